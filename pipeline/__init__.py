@@ -1,0 +1,1 @@
+"""The library: it opens no port and imports nothing from workers."""

@@ -1,0 +1,48 @@
+"""What needs no atomic commit with a memory: recall events and incognito conversations, as ids and numbers only."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.home import Home
+
+KEPT_DAYS = 90
+SCHEMA = """
+pragma journal_mode = wal;
+create table if not exists incognito (session text primary key, hidden integer not null);
+create table if not exists recall (
+    at real not null, session text not null, milliseconds real not null, memories text not null);
+create index if not exists recall_session on recall (session);
+"""
+
+
+class Activity:
+    def __init__(self, home: Home) -> None:
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(home.activity, timeout=10, isolation_level=None, check_same_thread=False)
+        self._db.executescript(SCHEMA)
+        self._db.execute("pragma synchronous = normal")
+
+    def _run(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._db.execute(query, values).fetchall()
+
+    def set_incognito(self, session: str, hidden: bool) -> None:
+        self._run("insert or replace into incognito values (?, ?)", session, hidden)
+        self._run("pragma wal_checkpoint")  # Syncs it: a promise of privacy must outlast a power cut.
+
+    def incognito(self, session: str) -> bool | None:
+        """None if nobody has said, in which case a fork follows its parent."""
+        return next((bool(row[0]) for row in self._run("select hidden from incognito where session = ?", session)), None)
+
+    def note_recall(self, session: str, milliseconds: float, memories: Sequence[str]) -> None:
+        self._run("insert into recall values (?, ?, ?, ?)", time.time(), session, milliseconds, " ".join(memories))
+
+    def recalled_in(self, session: str) -> list[str]:
+        rows = self._run("select memories from recall where session = ? order by at", session)
+        return list(dict.fromkeys(memory for (memories,) in rows for memory in memories.split()))
+
+    def prune(self) -> None:
+        self._run("delete from recall where at < ?", time.time() - KEPT_DAYS * 86400)

@@ -1,0 +1,17 @@
+"""Who is asking, and from where."""
+
+from msgspec import Struct
+
+
+class Caller(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    project: str
+    former: str | None = None
+    """The id that this repository had before it gained an origin."""
+    branch: str | None = None
+    session: str | None = None
+    """The DSH conversation. A caller without one is the user."""
+    turn: int | None = None
+    said: str = ""
+    """The user's messages in this turn, against which a model's `quote` is checked."""
+    read_only: str | None = None
+    """Why this caller may not write, if it may not."""

@@ -1,0 +1,1 @@
+"""A DSH turn becomes a candidate: parse, redact, filter."""

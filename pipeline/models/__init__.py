@@ -1,0 +1,1 @@
+"""The embedder, the judge, the reranker, and their export to ONNX."""

@@ -1,0 +1,135 @@
+"""Exports a sentence-transformers model to int8 ONNX. Only set-up imports this, since it brings torch."""
+
+import logging
+import shutil
+import tempfile
+import warnings
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import sentencepiece
+import torch
+from onnxruntime.quantization import quantize_dynamic
+from sentence_transformers import CrossEncoder, SentenceTransformer
+
+from pipeline.errors import Fault
+from pipeline.models.cache import Card, Role
+from pipeline.models.serve import Inference, Network
+from pipeline.models.tokens import PIECE_IDS, PIECES, TOKENIZER, load_tokenizer
+
+PROBES = (
+    "The staging server listens on port 8080.",
+    "The staging server does not listen on port 8080.",
+    "部署前先改API配置，再重跑 gen-docs。",
+    "def parse_config(path: str) -> dict:\n    return tomllib.loads(read(path))  # naïve",
+    "We moved from npm to pnpm last week, because installs took too long in CI.",
+)
+PAIRS = [(first, second) for first in PROBES for second in PROBES]
+MIN_PARITY = 0.95
+MAX_TOKENS = 512
+
+
+class _Graph(torch.nn.Module):  # type: ignore[misc]
+    """The whole model, with its own pooling, as a function of plain tensors."""
+
+    def __init__(self, model: Any, role: Role, inputs: list[str]) -> None:
+        super().__init__()
+        self.model, self.role, self.inputs = model, role, inputs
+
+    def forward(self, *tensors: Any) -> Any:
+        features = dict(zip(self.inputs, tensors, strict=True))
+        if self.role == "embedder":
+            return torch.nn.functional.normalize(self.model(features)["sentence_embedding"], dim=-1)
+        return self.model.model(**features).logits
+
+
+def export(source: Path, role: Role, target: Path) -> None:
+    """The target folder appears only once the export is whole and agrees with the original."""
+    load = SentenceTransformer if role == "embedder" else CrossEncoder
+    try:
+        model = load(
+            str(source),
+            device="cpu",
+            local_files_only=True,
+            model_kwargs={"dtype": torch.float32, "attn_implementation": "eager"},
+        )
+    except (OSError, ValueError) as error:
+        raise Fault(f"sentence-transformers cannot load the {role}: {error}") from error
+    card = _describe(model, role)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix="exporting-") as scratch:
+        draft = Path(scratch) / "model"
+        draft.mkdir()
+        _write_tokenizer(model.tokenizer, source, draft)
+        _write_graph(model, role, Path(scratch) / "float32.onnx", draft / "model.onnx")
+        _check_parity(model, role, Network(draft, card))
+        (draft / "card.json").write_bytes(msgspec.json.encode(card))
+        shutil.rmtree(target, ignore_errors=True)
+        draft.rename(target)
+
+
+def _describe(model: Any, role: Role) -> Card:
+    pair = model.tokenizer("a", "b")
+    words = [place for place, sequence in enumerate(pair.sequence_ids()) if sequence is not None]
+    ids = tuple(pair["input_ids"])
+    labels: tuple[str, ...] = ()
+    if role == "judge":
+        labels = tuple(label.lower() for _, label in sorted(model.model.config.id2label.items()))
+        if set(labels) != set(Inference._fields):
+            raise Fault(f"The judge must be an NLI model with the labels {', '.join(Inference._fields)}.")
+    prompts = model.prompts if role == "embedder" else {}
+    return Card(
+        max_tokens=min(model.max_seq_length or MAX_TOKENS, MAX_TOKENS),
+        opening=ids[: words[0]],
+        between=ids[words[0] + 1 : words[-1]],
+        closing=ids[words[-1] + 1 :],
+        query_prompt=prompts.get("query") or "",
+        document_prompt=prompts.get("document") or prompts.get("passage") or "",
+        labels=labels,
+    )
+
+
+def _write_tokenizer(tokenizer: Any, source: Path, draft: Path) -> None:
+    for file in source.glob("*.model"):
+        pieces = sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes())
+        ids = tokenizer.convert_tokens_to_ids(pieces.id_to_piece(list(range(pieces.vocab_size()))))
+        shutil.copyfile(file, draft / PIECES)
+        np.save(draft / PIECE_IDS, np.array(ids, dtype=np.int32))
+        if list(map(load_tokenizer(draft), PROBES)) == tokenizer(list(PROBES), add_special_tokens=False)["input_ids"]:
+            return
+        (draft / PIECES).unlink()
+    tokenizer.backend_tokenizer.save(str(draft / TOKENIZER), pretty=False)
+
+
+def _write_graph(model: Any, role: Role, float_file: Path, int8_file: Path) -> None:
+    example = model.tokenizer(list(PROBES[:2]), list(PROBES[2:4]), padding=True, return_tensors="pt")
+    inputs = list(example)
+    # The tracer and the quantiser both warn at length about things that the parity check settles.
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            torch.onnx.export(
+                _Graph(model, role, inputs).eval(),
+                tuple(example.values()),
+                str(float_file),
+                input_names=inputs,
+                dynamic_axes={name: {0: "texts", 1: "tokens"} for name in inputs},
+                opset_version=17,
+                dynamo=False,
+            )
+            # Full-range int8 overflows on x86 processors without VNNI: the cosine to the original falls to 0.5.
+            quantize_dynamic(float_file, int8_file, per_channel=True, reduce_range=True)
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _check_parity(model: Any, role: Role, network: Network) -> None:
+    if role == "embedder":
+        original = model.encode(list(PROBES), prompt="", normalize_embeddings=True)
+        parity = min(float(network.run(text) @ vector) for text, vector in zip(PROBES, original, strict=True))
+    else:
+        original = model.predict(PAIRS, activation_fn=torch.nn.Identity())
+        parity = float(np.corrcoef(np.ravel([network.run(*pair) for pair in PAIRS]), np.ravel(original))[0, 1])
+    if not parity >= MIN_PARITY:
+        raise Fault(f"The int8 {role} agrees with the original only to {parity:.2f}. Name another in config.toml.")

@@ -1,0 +1,1 @@
+"""Huey storage and the jobs."""

@@ -1,0 +1,73 @@
+"""The queue as the programs use it: typed jobs in and out of Huey."""
+
+from collections.abc import Iterator
+
+import msgspec
+from huey import Huey
+from huey.registry import Message
+from huey.serializer import JSONSerializer
+
+from pipeline.errors import Fault
+from pipeline.home import Home
+from pipeline.queue.jobs import AnyJob, Job
+from pipeline.queue.storage import LeasedStorage, Row
+from pipeline.store.records import new_id
+
+MAIN = "memory"
+
+
+class QueueStatus(msgspec.Struct, frozen=True, rename="camel"):
+    pending: int
+    running: int
+    waiting: int
+    """Jobs in another queue, which run only while a chat model is on loan."""
+    failed: int
+    oldest_seconds: float | None
+    done_last_minute: int
+
+    @property
+    def backlog(self) -> int:
+        return self.pending + self.running
+
+
+class Queue:
+    def __init__(self, home: Home, name: str = MAIN) -> None:
+        self._huey = Huey(
+            name,
+            storage_class=LeasedStorage,
+            filename=str(home.queue),
+            fsync=True,
+            timeout=30,
+            results=False,
+            serializer=JSONSerializer(),
+        )
+        self.storage: LeasedStorage = self._huey.storage
+
+    def enqueue(self, job: Job, job_id: str | None = None) -> None:
+        """Returns once the job is on disk."""
+        self.storage.enqueue(self.encode(job, job_id or new_id()), job.priority)
+
+    def encode(self, job: Job, job_id: str) -> bytes:
+        # Huey would name a task after its module, and moving that would strand queued jobs.
+        fields = msgspec.to_builtins(job)
+        return bytes(self._huey.serializer.serialize(Message(job_id, fields.pop("job"), args=(), kwargs=fields)))
+
+    def decode(self, row: Row) -> tuple[str, Job]:
+        try:
+            message = self._huey.serializer.deserialize(row.data)
+            return message.id, msgspec.convert(message.kwargs | {"job": message.name}, AnyJob)
+        except (ValueError, TypeError, AttributeError, msgspec.ValidationError) as error:
+            raise Fault(f"Job {row.id} cannot be read.") from error
+
+    def all_rows(self) -> Iterator[Row]:
+        after = 0
+        while rows := self.storage.rows(after=after):
+            yield from rows
+            after = rows[-1].id
+
+    def status(self) -> QueueStatus:
+        counts = self.storage.counts()
+        failed = sum(count for (_, state), count in counts.items() if state == "failed")
+        pending, running = counts.get((MAIN, "pending"), 0), counts.get((MAIN, "running"), 0)
+        waiting = sum(counts.values()) - pending - running - failed
+        return QueueStatus(pending, running, waiting, failed, self.storage.oldest_seconds(), self.storage.done_lately())

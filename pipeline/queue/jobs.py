@@ -1,0 +1,99 @@
+"""The jobs. Their tags and fields are stored in the queue, so they never change their names."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from pipeline.store.records import Memory, Speaker
+
+BULK, NORMAL, AWAITED = -10, 0, 10
+
+
+class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="job", tag=str.lower):
+    priority: ClassVar[int] = AWAITED
+
+
+class Capture(Job, frozen=True, kw_only=True):
+    """One turn, already redacted and cut."""
+
+    priority: ClassVar[int] = NORMAL
+
+    project: str
+    former: str | None = None
+    branch: str | None = None
+    session: str
+    turn: int
+    said_at: datetime
+    expires_at: datetime
+    request: str = ""
+    result: str = ""
+    fixes: str = ""
+    """In brief, the commands that failed and what then worked."""
+    statements: tuple[str, ...] = ()
+    """The user's sentences that state something lasting."""
+    rejects_previous: bool = False
+    keep: bool = True
+    """False for a turn that makes no episode (aborted, or small talk) but has statements or rejects a result."""
+
+
+class Save(Job, frozen=True, kw_only=True):
+    memory: Memory
+
+
+class Import(Job, frozen=True, kw_only=True):
+    priority: ClassVar[int] = BULK
+
+    run: str
+    memories: tuple[Memory, ...]
+
+
+class Revise(Job, frozen=True, kw_only=True):
+    id: str
+    fields: dict[str, Any]
+    actor: Speaker
+    said_at: datetime
+
+
+class Archive(Job, frozen=True, kw_only=True):
+    id: str
+    restore: bool = False
+    actor: Speaker
+
+
+class Reject(Job, frozen=True, kw_only=True):
+    id: str
+
+
+class Resolve(Job, frozen=True, kw_only=True):
+    conflict: str
+    keep: Literal["old", "new", "both"] | None = None
+    content: str | None = None
+    actor: Speaker
+
+
+class Undo(Job, frozen=True, kw_only=True):
+    id: str
+    """A ledger entry, or a whole run."""
+
+
+class Merge(Job, frozen=True, kw_only=True):
+    former: str
+    project: str
+    lasting: bool = True
+    """Whether later callers that name `former` mean `project` too."""
+
+
+class Erase(Job, frozen=True, kw_only=True):
+    """Erases one memory, or all of a project or a conversation. It queues behind the captures that may repeat them."""
+
+    priority: ClassVar[int] = NORMAL
+
+    id: str | None = None
+    project: str | None = None
+    session: str | None = None
+    asked_in: tuple[str, int] | None = None
+    """The session and turn that asked for it, which must not be captured."""
+
+
+AnyJob = Capture | Save | Import | Revise | Archive | Reject | Resolve | Undo | Merge | Erase

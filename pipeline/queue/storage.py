@@ -1,0 +1,151 @@
+"""Huey's SQLite storage, made at-least-once.
+
+Stock Huey deletes a job when it hands it out, and again on its way back from the schedule, so a kill loses it.
+Here a job's row stays in Huey's `task` table until it is acknowledged; leases, back-off and dead letters are columns.
+"""
+
+import sqlite3
+import time
+from typing import Literal, NamedTuple
+
+from huey.storage import SqliteStorage
+
+MAX_ATTEMPTS = 6
+FIRST_RETRY_SECONDS = 0.25
+THROUGHPUT_SECONDS = 60
+UNIX_TIME = "(julianday('now') - 2440587.5) * 86400"
+
+JobState = Literal["pending", "running", "failed"]
+
+
+class Row(NamedTuple):
+    id: int
+    queue: str
+    data: bytes
+    state: JobState
+    attempts: int
+    enqueued_at: float
+    error: str | None
+
+
+COLUMNS = ", ".join(Row._fields)
+
+
+class LeasedStorage(SqliteStorage):  # type: ignore[misc]
+    """A receipt is the job's row id, which is never used twice."""
+
+    ddl = (
+        *(statement for statement in SqliteStorage.ddl if "task" not in statement),
+        f"""create table if not exists task (
+            id integer primary key autoincrement, queue text not null, data blob not null,
+            priority real not null default 0, state text not null default 'pending',
+            attempts integer not null default 0, enqueued_at real not null default ({UNIX_TIME}),
+            retry_at real not null default 0, error text)""",
+        "create index if not exists task_order on task (queue, state, priority desc, id)",
+        "create table if not exists done (second integer primary key, jobs integer not null)",
+    )
+
+    def initialize_schema(self) -> None:
+        # Creating tables takes the write lock, which a hook must not wait for each time it starts.
+        if not self.sql("select 1 from sqlite_master where name = 'done'", results=True):
+            super().initialize_schema()
+
+    def _create_connection(self) -> sqlite3.Connection:
+        connection: sqlite3.Connection = super()._create_connection()
+        connection.execute("pragma secure_delete = on")
+        return connection
+
+    def lease(self, most: int, most_bytes: int) -> list[Row]:
+        """The next due jobs of one priority. A job that has failed before runs alone, so that it harms no other."""
+        # A retry never lies further ahead than its back-off, unless the clock has jumped back.
+        due = f"""select {COLUMNS}, priority from task where queue = ? and state = 'pending'
+            and retry_at not between {UNIX_TIME} and {UNIX_TIME} + 60 order by priority desc, id limit ?"""
+        if not self.sql(due, (self.name, 1), results=True):
+            return []
+        rows: list[Row] = []
+        with self.db(commit=True) as cursor:
+            level = None
+            for *fields, priority in cursor.execute(due, (self.name, most)):
+                row = Row(*fields)
+                most_bytes -= len(row.data)
+                if rows and (row.attempts or rows[0].attempts or priority != level or most_bytes < 0):
+                    break
+                rows.append(row)
+                level = priority
+            cursor.executemany(
+                "update task set state = 'running', attempts = attempts + 1 where id = ?", [(row.id,) for row in rows]
+            )
+        return rows
+
+    def reserve(self) -> tuple[bytes | None, int | None]:
+        return next(((row.data, row.id) for row in self.lease(1, 0)), (None, None))
+
+    def ack(self, *receipts: int) -> None:
+        second = int(time.time())
+        with self.db(commit=True) as cursor:
+            cursor.executemany("delete from task where id = ?", [(receipt,) for receipt in receipts])
+            cursor.execute("delete from done where second < ?", (second - THROUGHPUT_SECONDS,))
+            cursor.execute(
+                "insert into done values (?, ?) on conflict do update set jobs = jobs + excluded.jobs",
+                (second, len(receipts)),
+            )
+
+    def fail(self, error: str, receipt: int | None = None) -> None:
+        """Retry a running job later, or make it a dead letter. Without a receipt: all that a dead worker left."""
+        self.sql(
+            f"""update task set error = ?, state = iif(attempts >= {MAX_ATTEMPTS}, 'failed', 'pending'),
+                retry_at = {UNIX_TIME} + {FIRST_RETRY_SECONDS} * (1 << (attempts - 1))
+                where queue = ? and state = 'running' and id = coalesce(?, id)""",
+            (error, self.name, receipt),
+            commit=True,
+        )
+
+    def release(self, *receipts: int) -> None:
+        """Give jobs back without counting the attempt: the fault was not theirs."""
+        with self.db(commit=True) as cursor:
+            cursor.executemany(
+                "update task set state = 'pending', attempts = attempts - 1 where id = ? and state = 'running'",
+                [(receipt,) for receipt in receipts],
+            )
+
+    def dlq_size(self) -> int:
+        return self.counts().get((self.name, "failed"), 0)
+
+    def dlq_requeue(self, count: int | None = None, receipt: int | None = None) -> int:
+        with self.db(commit=True) as cursor:
+            cursor.execute(
+                """update task set state = 'pending', attempts = 0, retry_at = 0 where id in
+                    (select id from task where state = 'failed' and id = coalesce(?, id) order by id limit ?)""",
+                (receipt, count or -1),
+            )
+            return int(cursor.rowcount)
+
+    def drop(self, receipt: int) -> bool:
+        """Discard a job, unless it is running."""
+        with self.db(commit=True) as cursor:
+            return bool(cursor.execute("delete from task where id = ? and state != 'running'", (receipt,)).rowcount)
+
+    def rewrite(self, receipt: int, data: bytes) -> None:
+        self.sql("update task set data = ? where id = ?", (data, receipt), commit=True)
+
+    def rows(self, *, after: int = 0, limit: int = 100, state: JobState | None = None) -> list[Row]:
+        """Jobs of every queue in the file, oldest first."""
+        query = f"select {COLUMNS} from task where id > ? and state = coalesce(?, state) order by id limit ?"
+        return [Row(*fields) for fields in self.sql(query, (after, state, limit), results=True)]
+
+    def counts(self) -> dict[tuple[str, JobState], int]:
+        found = self.sql("select queue, state, count(*) from task group by queue, state", results=True)
+        return {(queue, state): count for queue, state, count in found}
+
+    def oldest_seconds(self) -> float | None:
+        query = "select enqueued_at from task where +queue = ? and state != 'failed' order by id limit 1"
+        return next((max(0.0, time.time() - at) for (at,) in self.sql(query, (self.name,), results=True)), None)
+
+    def done_lately(self) -> int:
+        query = "select total(jobs) from done where second >= ?"
+        return int(self.sql(query, (time.time() - THROUGHPUT_SECONDS,), results=True)[0][0])
+
+    def scrub(self) -> None:
+        """Acknowledged payloads stay readable in the write-ahead log until it is emptied."""
+        if self.sql("pragma wal_checkpoint(truncate)", results=True)[0][0]:
+            raise sqlite3.OperationalError("another process keeps the queue's log open")

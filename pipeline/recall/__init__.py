@@ -1,0 +1,1 @@
+"""Search, rank, gate and render."""

@@ -1,0 +1,1 @@
+"""Whether a fact is new, a duplicate, a replacement or a conflict."""

@@ -1,0 +1,1 @@
+"""The LanceDB table: records, commits, history, erasure and upkeep."""

@@ -1,0 +1,176 @@
+"""The records that the table holds, one typed class for each. Their fields are the stored format."""
+
+import hashlib
+import uuid
+from datetime import UTC, datetime
+from typing import Literal, Self
+
+from msgspec import Raw, Struct
+from msgspec.structs import replace
+
+GLOBAL = "*"
+"""The project of memories that hold everywhere."""
+
+Kind = Literal["episode", "fact", "pattern"]
+State = Literal["active", "superseded", "archived"]
+Speaker = Literal["user", "assistant", "import"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def derived_id(*parts: object) -> str:
+    """The same id each time for the same thing, so that a repeated delivery finds its first result."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def turn_id(session: str, turn: int) -> str:
+    """The id of a captured turn's episode."""
+    return derived_id("turn", session, turn)
+
+
+class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Record(Value, frozen=True, kw_only=True, tag_field="record", tag=str.lower):
+    id: str
+    project: str = GLOBAL
+
+
+class Versioned(Record, frozen=True, kw_only=True):
+    """A record that is never overwritten: each change keeps the version before it and names its ledger entry."""
+
+    version: int = 0
+    entry: str = ""
+
+    def withdrawn(self) -> Self:
+        """What becomes of this record when its creation is undone."""
+        raise NotImplementedError
+
+
+class Evidence(Value, frozen=True, kw_only=True):
+    """The turn that a fact came from and, if it was lifted, the user's sentence there."""
+
+    episode: str
+    sentence: str = ""
+
+
+class Repeat(Value, frozen=True, kw_only=True):
+    """A duplicate, kept in its own words on the memory that it repeats, so that a wrong fold can be undone."""
+
+    id: str
+    content: str
+    speaker: Speaker
+    confidence: float
+    said_at: datetime
+    session: str | None = None
+    turn: int | None = None
+    source: str | None = None
+
+
+class Memory(Versioned, frozen=True, kw_only=True):
+    kind: Kind
+    content: str
+    # Both are empty unless given; `pipeline.store.depths` derives them, so they follow a revised content.
+    title: str = ""
+    summary: str = ""
+    key: str | None = None
+    confidence: float
+    state: State = "active"
+    superseded_by: str | None = None
+    expires_at: datetime | None = None
+    pinned: bool = False
+    standing: bool = False
+    """The user stated it as a rule or preference that holds whatever the task."""
+    rejected: bool = False
+    """The user said that this turn's result was wrong."""
+    speaker: Speaker
+    said_at: datetime
+    session: str | None = None
+    turn: int | None = None
+    branch: str | None = None
+    source: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    repeats: tuple[Repeat, ...] = ()
+    related: tuple[str, ...] = ()
+
+    def withdrawn(self) -> Self:
+        return replace(self, state="archived")
+
+    def is_expired(self, at: datetime) -> bool:
+        return not self.pinned and self.expires_at is not None and self.expires_at <= at
+
+    def is_current(self, at: datetime) -> bool:
+        return self.state == "active" and not self.is_expired(at)
+
+
+class Conflict(Versioned, frozen=True, kw_only=True):
+    """Two memories that cannot both hold. `old` was said first."""
+
+    old: str
+    new: str
+    open: bool = True
+
+    def withdrawn(self) -> Self:
+        return replace(self, open=False)
+
+
+class Alias(Versioned, frozen=True, kw_only=True):
+    """The project id `former` was merged into `project`."""
+
+    former: str
+    active: bool = True
+
+    def withdrawn(self) -> Self:
+        return replace(self, active=False)
+
+
+class Version(Record, frozen=True, kw_only=True):
+    """An earlier version of a record."""
+
+    was: Memory | Conflict | Alias
+
+
+class Change(Value, frozen=True, kw_only=True):
+    id: str
+    version: int
+    """The version that the change made; 1 is the record's creation."""
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    """One line of the ledger. It holds ids and our own fixed phrases, never a memory's text."""
+
+    at: datetime
+    action: str
+    cause: str
+    actor: str
+    changes: tuple[Change, ...]
+    run: str | None = None
+    """Shared by the entries of one import or other bulk run, which can be undone together."""
+    undoes: str | None = None
+
+
+class Receipt(Record, frozen=True, kw_only=True):
+    """Proof that the job with this id has taken effect."""
+
+    result: Raw
+
+
+class Tombstone(Record, frozen=True, kw_only=True):
+    """The memory or turn with this id was erased, and must never come back."""
+
+    session: str | None = None
+    turn: int | None = None
+
+
+class Format(Record, frozen=True, kw_only=True):
+    number: int
+
+
+AnyRecord = Memory | Conflict | Alias | Version | Entry | Receipt | Tombstone | Format

@@ -1,0 +1,49 @@
+"""Small text helpers that capture, reconciling and recall share. They treat Chinese and English alike."""
+
+import re
+import unicodedata
+
+HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
+
+_WIDE = re.compile(f"[{HAN}\u3040-\u30ff\uac00-\ud7af]")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_SENTENCE_END = re.compile(r"(?<=[。！？；])|(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n")
+
+
+def well_formed(text: str) -> str:
+    """JavaScript strings may hold half a character, which no file or database takes."""
+    return _SURROGATE.sub("\ufffd", text)
+
+
+def plain(text: str) -> str:
+    """The form in which two texts count as equal: spacing and the final stop aside. Case can matter in code."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).rstrip(".。!！")
+
+
+def sentences(text: str) -> list[str]:
+    return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def wide_characters(text: str) -> int:
+    return 0 if text.isascii() else len(text) - len(_WIDE.sub("", text))
+
+
+def weight(text: str) -> int:
+    """A length in English characters: one Chinese character says about as much as three of those."""
+    return len(text) + 2 * wide_characters(text)
+
+
+def estimate_tokens(text: str) -> int:
+    """On the high side for both prose and code."""
+    return weight(text) * 10 // 35 + 1
+
+
+def shorten(text: str, most: int) -> str:
+    """One line of at most this weight."""
+    line = " ".join(text[: most * 4].split())
+    if weight(line) <= most and len(text) <= most * 4:
+        return line
+    line = line[: most - 1]
+    while (excess := weight(line) - most + 1) > 0:
+        line = line[: -max(1, excess // 3)]
+    return line.rstrip() + "…"

@@ -1,0 +1,34 @@
+"""How a client finds the worker of a data folder."""
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from pipeline.home import Home
+
+VERSION = "0.1.0"
+
+
+class Address(msgspec.Struct, frozen=True):
+    pid: int
+    version: str
+    port: int | None = None
+    """None until the worker serves recall."""
+    token: str = ""
+
+
+def is_running(home: Home) -> bool:
+    try:
+        with FileLock(home.lock, blocking=False):
+            # Whatever listens on a dead worker's port now must never be sent a prompt.
+            home.address.unlink(missing_ok=True)
+    except Timeout:
+        return True
+    return False
+
+
+def read_address(home: Home) -> Address | None:
+    """To be trusted only just after `is_running`."""
+    try:
+        return msgspec.json.decode(home.address.read_bytes(), type=Address)
+    except (OSError, msgspec.DecodeError):
+        return None
