@@ -59,6 +59,8 @@ class Evidence(Value, frozen=True, kw_only=True):
 
     episode: str
     sentence: str = ""
+    outdated: bool = False
+    """The fact has been revised since, so the sentence no longer holds."""
 
 
 class Repeat(Value, frozen=True, kw_only=True):

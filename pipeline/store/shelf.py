@@ -1,0 +1,111 @@
+"""One project's current records, held in memory so that a read costs no query."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
+
+from pipeline.recall.index import Index
+from pipeline.store.records import Conflict, Memory, Versioned
+from pipeline.text import plain
+
+Labels = Callable[[Versioned], Iterable[Hashable]]
+
+
+class Lookup:
+    """Finds records by the labels that a function gives them, in the order in which they came."""
+
+    def __init__(self, labels: Labels, records: Iterable[Versioned] = ()) -> None:
+        self._labels = labels
+        self._ids: dict[Hashable, dict[str, None]] = {}
+        for record in records:
+            self.swap(None, record)
+
+    def swap(self, old: Versioned | None, new: Versioned | None) -> None:
+        if old:
+            for label in set(self._labels(old)):
+                del self._ids[label][old.id]
+                if not self._ids[label]:
+                    del self._ids[label]
+        if new:
+            for label in self._labels(new):
+                self._ids.setdefault(label, {})[new.id] = None
+
+    def __getitem__(self, label: Hashable) -> list[str]:
+        return list(self._ids.get(label, ()))
+
+
+def links(record: Versioned) -> Iterator[Hashable]:
+    if isinstance(record, Memory):
+        if record.key:
+            yield "key", record.key
+        if record.standing or record.pinned:
+            yield "standing"
+        for evidence in record.evidence:
+            yield "from", evidence.episode
+    elif isinstance(record, Conflict) and record.open:
+        yield from (("disputes", record.old), ("disputes", record.new), "open")
+
+
+def wording(text: str) -> int:
+    return hash(plain(text))
+
+
+def wordings(record: Versioned) -> Iterator[Hashable]:
+    if isinstance(record, Memory):
+        yield wording(record.content)
+        yield from (wording(repeat.content) for repeat in record.repeats)
+
+
+class Shelf:
+    """Read it only while `Library.reading` holds it still, unless you are the writer."""
+
+    def __init__(self, project: str) -> None:
+        self.project = project
+        self.memories: dict[str, Memory] = {}
+        self.others: dict[str, Versioned] = {}
+        self.links = Lookup(links)
+        self.index = Index()
+
+    @cached_property
+    def wordings(self) -> Lookup:
+        """Only the writer needs this one, so recall doesn't wait for it."""
+        return Lookup(wordings, self.memories.values())
+
+    def get(self, record_id: str) -> Versioned | None:
+        return self.memories.get(record_id) or self.others.get(record_id)
+
+    def put(self, records: Iterable[Versioned]) -> None:
+        memories = []
+        for record in records:
+            self._relabel(self.get(record.id), record)
+            if isinstance(record, Memory):
+                self.memories[record.id] = record
+                memories.append(record)
+            else:
+                self.others[record.id] = record
+        self.index.put(memories)
+
+    def remove(self, record_ids: Iterable[str]) -> None:
+        gone = [record for record_id in record_ids if (record := self.get(record_id))]
+        self.index.remove([record.id for record in gone if isinstance(record, Memory)])
+        for record in gone:
+            self._relabel(record, None)
+            self.memories.pop(record.id, None)
+            self.others.pop(record.id, None)
+
+    def _relabel(self, old: Versioned | None, new: Versioned | None) -> None:
+        self.links.swap(old, new)
+        if "wordings" in vars(self):
+            self.wordings.swap(old, new)
+
+    def standing(self) -> list[Memory]:
+        """The standing rules and the pinned memories, in any state."""
+        return [self.memories[memory_id] for memory_id in self.links["standing"]]
+
+    def derived_from(self, episode_id: str) -> list[Memory]:
+        """The facts, in any state, that name this episode as their evidence."""
+        return [self.memories[memory_id] for memory_id in self.links["from", episode_id]]
+
+    def conflicts(self, memory_id: str | None = None) -> list[Conflict]:
+        """The open conflicts: of one memory, or all."""
+        found = (self.others[conflict_id] for conflict_id in self.links[("disputes", memory_id) if memory_id else "open"])
+        return [conflict for conflict in found if isinstance(conflict, Conflict)]

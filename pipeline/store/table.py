@@ -1,0 +1,166 @@
+"""The one LanceDB table: its schema, reads and commits."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import timedelta
+from functools import reduce
+from operator import and_
+from pathlib import Path
+from typing import Any, TypeVar
+
+import lancedb
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from lancedb.expr import col
+
+from pipeline.errors import Fault
+from pipeline.store.chunks import Chunk, ChunkColumns
+from pipeline.store.records import AnyRecord, Format, Memory, Record, Version
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Record)
+Match = str | Collection[str]
+
+NAME = "memories"
+FORMAT = 1
+CHUNK = "chunk"
+ROWS_AT_ONCE = 8192
+SCHEMA = pa.schema(
+    [
+        pa.field("id", pa.string(), nullable=False),
+        pa.field("record", pa.string()),
+        pa.field("project", pa.string()),
+        pa.field("memory_id", pa.string()),
+        pa.field("body", pa.string()),
+        # The rest is for chunks. A vector's length is free and its maker is named, so a new model needs no migration.
+        pa.field("number", pa.int32()),
+        pa.field("indexer", pa.string()),
+        pa.field("text", pa.string()),
+        pa.field("vector", pa.list_(pa.float32())),
+        pa.field("terms", pa.list_(pa.uint32())),
+    ]
+)
+# LanceDB syncs nothing unless each handle asks for it.
+STORAGE = {"local_fsync": "true"}
+
+_decode = msgspec.json.Decoder(AnyRecord).decode
+
+
+def tag(kind: type[Record]) -> str:
+    return str(kind.__struct_config__.tag)
+
+
+def chunk_id(memory_id: str, number: int) -> str:
+    return f"{memory_id}#{number}"
+
+
+def matching(**columns: Match) -> Any:
+    """A filter in which the values stay data, whatever quotes they hold."""
+    tests = (col(name) == want if isinstance(want, str) else col(name).isin(list(want)) for name, want in columns.items())
+    return reduce(and_, tests)
+
+
+def again_if_cleaned(read: Callable[[], T]) -> T:
+    """Upkeep may remove the files of the version that a read began on; the next one is whole."""
+    try:
+        return read()
+    except (RuntimeError, OSError):
+        return read()
+
+
+class Table:
+    def __init__(self, folder: Path, indexer: str) -> None:
+        self.indexer = indexer
+        """The model and the chunking that this process makes chunks with."""
+        # Without a limit, Lance keeps gigabytes of indexes and old manifests.
+        caches = lancedb.Session(index_cache_size_bytes=32 << 20, metadata_cache_size_bytes=16 << 20)
+        database = lancedb.connect(folder, read_consistency_interval=timedelta(0), session=caches)
+        if any(folder.glob(f"{NAME}.lance/_versions/*.manifest")):
+            self.lance = database.open_table(NAME, storage_options=STORAGE)
+        else:
+            self.lance = database.create_table(NAME, schema=SCHEMA, storage_options=STORAGE)
+        stored = self.records(Format, id="format")
+        if not stored:
+            self.commit([Format(id="format", number=FORMAT)], {})
+        elif stored[0].number > FORMAT:
+            raise Fault(f"The store has format {stored[0].number}, which a newer release wrote. Upgrade this package.")
+
+    def _batches(self, where: Any, columns: list[str], limit: int | None = None) -> Iterator[Any]:
+        yield from self.lance.search().where(where).select(columns).limit(limit).to_batches(ROWS_AT_ONCE)
+
+    def stream(self, kinds: Iterable[type[R]], **columns: Match) -> Iterator[R]:
+        if all(isinstance(want, str) or want for want in columns.values()):
+            for batch in self._batches(matching(record=[tag(kind) for kind in kinds], **columns), ["body"]):
+                yield from map(_decode, batch["body"].to_pylist())
+
+    def records(self, *kinds: type[R], **columns: Match) -> list[R]:
+        return again_if_cleaned(lambda: list(self.stream(kinds, **columns)))
+
+    def values(self, column: str, where: Any, limit: int | None = None) -> set[str]:
+        """The distinct values of one column."""
+        return again_if_cleaned(
+            lambda: {value for batch in self._batches(where, [column], limit) for value in batch[0].unique().to_pylist()}
+        )
+
+    def chunks(self, project: str) -> Iterator[ChunkColumns]:
+        columns = ["memory_id", "number", "indexer", "vector", "terms"]
+        return map(self._columns, self._batches(matching(record=CHUNK, project=project), columns))
+
+    def outdated(self, limit: int) -> set[str]:
+        """Memories whose chunks another model, or another chunking, made."""
+        return self.values("memory_id", col("indexer") != self.indexer, limit)
+
+    def commit(
+        self,
+        records: Iterable[Record],
+        chunks: Mapping[tuple[str, str], Sequence[Chunk]],
+        *,
+        deleted: Collection[str] = (),
+        all_new: bool = False,
+    ) -> dict[str, ChunkColumns]:
+        """Write records, and chunks by (project, memory id), in one synced commit. Returns the chunks by project."""
+        rows: list[dict[str, object]] = [_row(record) for record in records]
+        for (project, memory_id), pieces in chunks.items():
+            place = {"record": CHUNK, "project": project, "memory_id": memory_id, "indexer": self.indexer}
+            rows += [
+                {"id": chunk_id(memory_id, number), "number": number, **place, **piece._asdict()}
+                for number, piece in enumerate(pieces)
+            ]
+        data = pa.Table.from_pylist(rows, schema=SCHEMA)
+        if all_new and not deleted:
+            self.lance.add(data, on_bad_vectors="null")
+        else:
+            merge = self.lance.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
+            if deleted:
+                merge = merge.when_not_matched_by_source_delete(matching(id=deleted))
+            merge.execute(data, on_bad_vectors="null")
+        written = data.filter(pc.field("record") == CHUNK)
+        return {
+            project: self._columns(written.filter(pc.field("project") == project))
+            for project in {project for project, _ in chunks}
+        }
+
+    def _columns(self, rows: Any) -> ChunkColumns:
+        embedded = pc.equal(rows["indexer"], self.indexer)
+        vectors = rows["vector"] if pc.all(embedded).as_py() else rows["vector"].filter(embedded)
+        flat = np.asarray(pc.list_flatten(vectors))
+        return ChunkColumns(
+            owners=rows["memory_id"].to_pylist(),
+            numbers=np.asarray(rows["number"]),
+            embedded=np.asarray(embedded),
+            vectors=flat.reshape(len(vectors), len(flat) // max(len(vectors), 1)),
+            terms=np.asarray(pc.list_flatten(rows["terms"])),
+            term_counts=np.asarray(pc.list_value_length(rows["terms"])),
+        )
+
+
+def _row(record: Record) -> dict[str, object]:
+    subject = record.was if isinstance(record, Version) else record
+    return {
+        "id": record.id,
+        "record": tag(type(record)),
+        "project": record.project,
+        "memory_id": subject.id if isinstance(subject, Memory) else None,
+        "body": msgspec.json.encode(record).decode(),
+    }
