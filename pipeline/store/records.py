@@ -96,6 +96,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     said_at: datetime
     session: str | None = None
     turn: int | None = None
+    order: int = 0
+    """Its place in the file that it was imported from, which orders memories said at the same time."""
     branch: str | None = None
     source: str | None = None
     evidence: tuple[Evidence, ...] = ()
