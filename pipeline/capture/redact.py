@@ -1,0 +1,183 @@
+"""Takes secrets out of text, and leaves hashes, placeholders and ordinary code. Best effort, in linear time.
+
+A secret is known by its shape or by the name beside it. Randomness alone would take commit hashes and ids too.
+"""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+MARK = "[REDACTED]"
+
+_WORD = r"[A-Za-z0-9_-]"
+# Printable ASCII, less what usually closes a value. Chinese text runs on after one without a space.
+_BARE = r"[!#-&(-+\--:<-\[\]-_a-~]"
+_QUOTED = r"""(?P<quote>\\?["'`]|[“‘「])(?P<quoted>(?:(?!(?P=quote))[^\n”’」]){1,2048}+)(?:(?P=quote)|[”’」])"""
+_VALUE = rf"""(?:{_QUOTED}|["'`]?(?P<secret>(?:{_BARE}|[,;](?![\w-]{{1,40}}=)(?={_BARE}))++))"""
+_PASSWORD = r"pass(?:word|wd|phrase)|(?<![a-z])(?:pwd|(?<=_)pass)|密码|密碼|口令"
+_KEY = (
+    r"secret(?:[_ -]?key(?:_base)?)?|token|credentials?|(?<=_)auth|密钥|秘钥|密鑰|金鑰|令牌|私钥|授权码"
+    r"|(?:api|access|private|account|app|auth|client|signing|encryption|master|license|subscription)[_ -]?key"
+    r"|(?-i:(?<=[A-Z]_)KEY)|client-key-data"
+)
+_NAME = rf"(?:(?P<password>{_PASSWORD})|{_KEY})"
+_NAME_HINTS = ("pass", "pwd", "secret", "token", "credential", "_auth", "key", "密", "令", "钥", "鑰", "授权码")
+
+_SHAPES = {
+    "sk-": rf"sk-(?={_WORD}{{0,80}}\d){_WORD}{{20,}}",
+    "k_live_": r"[sr]k_live_[A-Za-z0-9]{16,}",
+    "k_test_": r"[sr]k_test_[A-Za-z0-9]{16,}",
+    **{f"gh{kind}_": rf"gh{kind}_[A-Za-z0-9]{{20,}}" for kind in "pousr"},
+    **{start: rf"{start}{_WORD}{{20,}}" for start in ("github_pat_", "glpat-", "GOCSPX-", "whsec_", "pypi-AgE")},
+    **{start: rf"{start}[A-Za-z0-9]{{30,}}" for start in ("hf_", "npm_", "gsk_", "xai-", "shpat_", "dop_v1_", "AKID")},
+    **{start: rf"{start}[A-Z0-9]{{16}}(?![A-Za-z0-9])" for start in ("AKIA", "ASIA")},
+    **{start: rf"{start}{_WORD}{{30,}}" for start in ("AIza", "AGE-SECRET-KEY-")},
+    "LTAI": r"LTAI[A-Za-z0-9]{12,}",
+    "xox": r"xox[a-z]-[A-Za-z0-9-]{10,}",
+    "xapp-": r"xapp-\d[A-Za-z0-9-]{10,}",
+    "ya29.": rf"ya29\.{_WORD}{{20,}}",
+    "SG.": rf"SG\.{_WORD}{{16,}}+\.{_WORD}{{16,}}",
+    "eyJ": rf"eyJ{_WORD}{{8,}}+\.{_WORD}{{8,}}+\.{_WORD}*",
+}
+
+_PLACEHOLDER = re.compile(
+    r"\[REDACTED|<[^>]*>?$|\{\{|\{[\w.\[\]'\"]*\}$|\$[{(]|\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d|env:\w+)$|%\(?\w+\)?[%s]?$"
+    r"|(?i:(?:[a-z]+[_-])*(?:[x*•._-]+|x{4}.*)$|your[_ -]|.*[_-]here$|(?:none|null|nil|true|false|undefined)$"
+    r"|(?:(?:my|the|some|new|old|test|fake|dummy|example)[_ -]?)?(?:pass(?:word|wd)?|pwd|secret|token|(?:api.?)?key)$)"
+)
+_CODE = re.compile(r"[A-Za-z_][\w.:]*(?:[(\[<]|->)|[A-Za-z_]+\??(?:\.[A-Za-z_]\w*\??)+[)\]}!]*$|[(\[{]|[~.]*/[\w.]+/")
+_IDENTIFIER = re.compile(r"[A-Za-z_/-]+[)\]}.:!?]*")
+_VARIABLE = re.compile(r"[A-Z]+(?:_[A-Z0-9]+)+")
+_TECHNICAL = re.compile(r"(?i)(?:base|sha|md|utf|aes|rsa|argon|pbkdf|oauth|[hre]s|ed|u?int|v)-?\d+[a-z-]*|\d+-?[a-z]+")
+
+
+class _Rule(NamedTuple):
+    hints: tuple[str, ...]
+    """The pattern runs only if the lower-cased text holds one of these, which is far quicker to find out."""
+    pattern: re.Pattern[str]
+    is_secret: Callable[[str, re.Match[str]], bool] = lambda value, match: True
+
+
+def _is_random(value: str) -> bool:
+    if len(value) < 8 or " " in value or not value.isascii() or _VARIABLE.fullmatch(value):
+        return False
+    if any(map(str.isdigit, value)):
+        return len(value) >= 16 or not value.isdigit()
+    return len(value) >= 20 and sum(map(str.isupper, value)) > len(value) / 4 and not value.isupper()
+
+
+def _is_assigned_secret(value: str, match: re.Match[str]) -> bool:
+    if match["quoted"]:
+        is_label = value.endswith((" ", ":")) or value.startswith((" ", ",", ")"))
+        return not is_label and (bool(match["password"]) or _is_random(value) or _is_constant(match))
+    if _CODE.match(value) or _VARIABLE.fullmatch(value):
+        return False
+    if _is_constant(match):
+        return bool(match["password"]) or not value.isdigit()
+    if match["password"]:
+        return len(value) >= 4 and (not _IDENTIFIER.fullmatch(value) or _is_setting(value, match))
+    return _is_random(value)
+
+
+def _is_constant(match: re.Match[str]) -> bool:
+    """As in an environment file, where even a plain word is the value itself."""
+    name = match["name"]
+    return name.isupper() and name not in ("KEY", "PWD") and len(match["quoted"] or match["secret"]) >= 4
+
+
+def _is_setting(value: str, match: re.Match[str]) -> bool:
+    """A plain word that ends a YAML or INI line, or a part of a connection string, and names no type or variable."""
+    ends = match.string[match.end() : match.end() + 1] in ("", "\n", "\r", ";")
+    is_name = re.search(r"(?i)pass|pwd|_|^(?:str|string|bytes|text|any|required|optional)$|str$", value)
+    return ends and value[-1].isalpha() and not is_name
+
+
+def _is_told_secret(value: str, match: re.Match[str]) -> bool:
+    if _VARIABLE.fullmatch(value) or (_TECHNICAL.fullmatch(value) and len(value) < 8):
+        return False
+    if not match["password"]:
+        return _is_random(value) and not _CODE.match(value)
+    if match["quoted"]:
+        return True
+    return len(value) >= 4 and not _IDENTIFIER.fullmatch(value) and not _CODE.match(value)
+
+
+def _rule(hints: tuple[str, ...], pattern: str, *check: Callable[[str, re.Match[str]], bool]) -> _Rule:
+    return _Rule(hints, re.compile(pattern), *check)
+
+
+_RULES = (
+    _rule(
+        ("private key",),
+        r"(?s)(?P<secret>-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?:(?!-----).)*+-----END [A-Z0-9 ]{0,40}"
+        r"-----|(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}|[\w-]{1,20}: [\w,-]+))+))",
+    ),
+    *(_rule((hint.lower(),), rf"(?<![A-Za-z0-9_-])(?P<secret>{shape})") for hint, shape in _SHAPES.items()),
+    _rule(("://",), r"://[^\s:/@]{0,256}+:(?!\d+[/?,])(?P<secret>[^\s/\"'`]{1,512}|[^\s@:\"'`]{1,128})@(?=[\w\[${])"),
+    _rule(("://",), r"://(?P<secret>[A-Za-z0-9_-]{20,512}+)(?::[\w-]{0,20})?@"),
+    _rule(
+        ("hook",),
+        r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks|/bot/v2/hook)/(?P<secret>[\w/-]{16,})",
+    ),
+    _rule(("sig", "key="), r"(?i)[?&](?:sig|(?:x-amz-)?signature|key)=(?P<secret>[A-Za-z0-9%+/=_-]{20,})"),
+    _rule(
+        ("authorization", "bearer"),
+        r"""(?i)(?:authorization["']?[ ]?[:=][ ]?["']?(?:(?P<basic>basic )|bearer |token )?|bearer )"""
+        r"(?P<secret>[A-Za-z0-9._~+/=-]{8,})",
+        lambda value, match: bool(match["basic"]) or (_is_random(value) and not _CODE.match(value)),
+    ),
+    _rule(
+        ("cookie:",), r"""(?i)cookie: ?(?P<secret>[\w.-]{1,80}=[!#-&(-_a-~]{8,}+(?:; [\w.-]{1,80}=[!#-&(-_a-~]*+)*)"""
+    ),
+    _rule(("curl",), r"""curl\b[^\n]{0,300}? (?:-u ?|--user[ =])["']?[^\s:]{1,100}:(?P<secret>[^\s"'`]+)"""),
+    _rule(("mysql", "mariadb"), rf"(?:mysql|mariadb)[^\n|;&]{{0,200}}? -p{_VALUE}"),
+    _rule(
+        ("sshpass", "redis-cli", " login"),
+        rf"(?:sshpass -p ?|redis-cli[^\n|;&]{{0,200}}? -a |(?:docker|podman) login[^\n|;&]{{0,200}}? -p ){_VALUE}",
+    ),
+    _rule(("identified",), rf"(?i)identified (?:with \w{{1,40}} )?by {_QUOTED}"),
+    _rule(("<password>",), r"(?i)<password>(?P<secret>[^<\n]{1,512})</"),
+    _rule(
+        _NAME_HINTS,
+        rf"""(?i)(?P<name>{_NAME})(?:\\?["'`]\]?|\*\*)?[ \t]{{0,40}}(?:: ?(?:str|string) ?=|:=|=>|[:=：](?![=:]))"""
+        rf"(?:\*\* )?[ \t]{{0,40}}{_VALUE}",
+        _is_assigned_secret,
+    ),
+    _rule(
+        _NAME_HINTS,
+        rf"(?i){_NAME}(?:(?: (?:for|of|on)(?: [\w.@-]{{1,40}}){{1,4}}?)? (?:is now|is|was|to):? "
+        rf"| ?(?:现在|已经?|就|还)?(?:[改换设重][置]?[为成]了?|是|为|為)[:：]? ?| (?!-)|(?<![a-z])){_VALUE}",
+        _is_told_secret,
+    ),
+)
+
+
+def redact(text: str) -> str:
+    lowered = text.lower()
+    for rule in _RULES:
+        if any(hint in lowered for hint in rule.hints):
+            text = _apply(rule, text)
+    return text
+
+
+def _apply(rule: _Rule, text: str) -> str:
+    parts: list[str] = []
+    copied = position = 0
+    while match := rule.pattern.search(text, position):
+        group = "quoted" if match.groupdict().get("quoted") else "secret"
+        value = match[group] if group == "quoted" else _without_closing(match[group])
+        start = match.start(group)
+        if value and not _PLACEHOLDER.match(value[:200]) and rule.is_secret(value, match):
+            parts += text[copied:start], MARK
+            copied = position = start + len(value)
+        else:
+            # A harmless value may hold the next name, as in `token=next&password=...`. Going back only a little way
+            # keeps the time linear.
+            position = max(start, match.end() - 200)
+    return "".join(parts) + text[copied:]
+
+
+def _without_closing(value: str) -> str:
+    """Less the full stop or bracket of the sentence around it, and the rest of a URL's query."""
+    value = re.split(r"&[\w-]{1,40}=", value, maxsplit=1)[0]
+    return value.rstrip(".:" + "".join(close for start, close in ("()", "[]", "{}") if start not in value))
