@@ -1,0 +1,198 @@
+"""One project's memories as arrays: a slot for each memory, and a row for each of its chunks."""
+
+import math
+import time
+from collections.abc import Collection, Iterable
+from itertools import compress
+from typing import get_args
+
+import numkong
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.recall.columns import Columns
+from pipeline.recall.postings import Postings
+from pipeline.store.chunks import ChunkColumns
+from pipeline.store.records import Kind, Memory
+
+NOBODY = 0
+"""A slot that is always empty. It is the neighbour of a turn that has none."""
+
+_KINDS = {kind: number for number, kind in enumerate(get_args(Kind))}
+_SLOT_COLUMNS = {
+    "used": np.bool_,
+    "active": np.bool_,
+    "kind": np.int8,
+    "expires": np.float64,
+    "said": np.float64,
+    "confidence": np.float32,
+    "session": np.int64,
+    "turn": np.float64,
+    "order": np.float64,
+    "before": np.intp,
+    "after": np.intp,
+    "opening": np.intp,
+    "chunks": np.int32,
+}
+_ROW_COLUMNS = {
+    "slot": np.intp,
+    "number": np.int32,
+    "length": np.float32,
+    "scale": np.float32,
+    "vector": (np.int8, (1,)),
+}
+
+
+class Index:
+    """What is removed only loses its slot. The arrays are packed again once a third of them is such waste."""
+
+    def __init__(self) -> None:
+        self.slots = Columns(_SLOT_COLUMNS)
+        self.rows = Columns(_ROW_COLUMNS)
+        self.postings = Postings()
+        self._memories: list[Memory | None] = [None]
+        self._slot_of: dict[str, int] = {}
+        self._waste = 0
+        self.slots.grow(1)
+
+    def memory(self, slot: int) -> Memory:
+        memory = self._memories[slot]
+        assert memory
+        return memory
+
+    def put(self, memories: Iterable[Memory]) -> None:
+        """Add memories, or change them and keep their chunks."""
+        latest = {memory.id: memory for memory in memories}
+        new = [memory_id for memory_id in latest if memory_id not in self._slot_of]
+        self._slot_of.update(zip(new, range(len(self.slots), self.slots.grow(len(new)).stop), strict=True))
+        self._memories += [None] * len(new)
+        places = [self._slot_of[memory_id] for memory_id in latest]
+        for place, memory in zip(places, latest.values(), strict=True):
+            self._memories[place] = memory
+        slots = np.array(places, np.intp)
+        sessions_left = self.slots["session"][slots]
+        for name, values in _describe(latest.values()).items():
+            self.slots[name][slots] = values
+        self.slots["before"][slots] = self.slots["after"][slots] = NOBODY
+        self._link(np.concatenate([sessions_left, self.slots["session"][slots]]))
+
+    def add_chunks(self, chunks: ChunkColumns) -> None:
+        rows = self.rows
+        added = rows.grow(len(chunks.owners))
+        owners = np.array([self._slot_of[owner] for owner in chunks.owners], np.intp)
+        rows["slot"][added], rows["number"][added], rows["length"][added] = owners, chunks.numbers, chunks.term_counts
+        np.add.at(self.slots["chunks"], owners, np.int32(1))
+        openings = np.flatnonzero(chunks.numbers == 0)
+        self.slots["opening"][owners[openings]] = openings + added.start
+        self.postings.add(added.start, chunks.terms, chunks.term_counts)
+        if len(chunks.vectors):
+            if rows["vector"].shape[1] != chunks.vectors.shape[1]:
+                rows.define("vector", (np.int8, chunks.vectors.shape[1:]))
+                rows["scale"][:] = 0
+            embedded = np.flatnonzero(chunks.embedded) + added.start
+            rows["vector"][embedded], rows["scale"][embedded] = _quantise(chunks.vectors)
+
+    def drop_chunks(self, memory_ids: Iterable[str]) -> None:
+        chunks = self.slots["chunks"]
+        indexed = [self.memory(slot) for slot in map(self._slot_of.get, memory_ids) if slot and chunks[slot]]
+        if indexed:
+            self.remove(memory.id for memory in indexed)
+            self.put(indexed)
+
+    def remove(self, memory_ids: Iterable[str]) -> None:
+        gone = [slot for memory_id in memory_ids if (slot := self._slot_of.pop(memory_id, NOBODY))]
+        for slot in gone:
+            self._memories[slot] = None
+        self.slots["used"][gone] = self.slots["active"][gone] = False
+        self._link(self.slots["session"][gone])
+        self._waste += len(gone) + int(self.slots["chunks"][gone].sum())
+        if self._waste * 3 > len(self.slots) + len(self.rows):
+            self._pack()
+
+    def admitted(self, at: float, *, expired: bool = False, archived: bool = False) -> NDArray[np.bool_]:
+        """The slots that a search may return."""
+        slots = self.slots["used" if archived else "active"] & (self.slots["chunks"] > 0)
+        return slots if expired else slots & (self.slots["expires"] > at)
+
+    def cosines(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
+        """One for each row; 0 where the row has no vector yet."""
+        if not len(self.rows) or self.rows["vector"].shape[1] != len(vector):
+            return np.zeros(len(self.rows), np.float32)
+        rounded, scale = _quantise(vector[None])
+        cosines = np.asarray(numkong.cdist(rounded, self.rows["vector"], metric="dot", out_dtype="float32"))[0]
+        cosines *= self.rows["scale"]
+        cosines *= scale
+        return np.asarray(cosines)
+
+    def nearest(self, vector: NDArray[np.float32], kinds: Collection[Kind], most: int) -> list[tuple[str, float]]:
+        """Current memories by the cosine of their best chunk, which is right to about 0.002."""
+        wanted = self.admitted(time.time()) & np.array([kind in kinds for kind in _KINDS])[self.slots["kind"]]
+        rows = np.flatnonzero(wanted[self.rows["slot"]] & (self.rows["scale"] > 0))
+        if not len(rows):
+            return []
+        best = np.full(len(self.slots), -np.inf, np.float32)
+        np.maximum.at(best, self.rows["slot"][rows], self.cosines(vector)[rows])
+        slots = highest(best, most)
+        slots = slots[np.argsort(-best[slots], kind="stable")][:most]
+        return [(self.memory(slot).id, min(float(best[slot]), 1.0)) for slot in slots.tolist()]
+
+    def _link(self, sessions: NDArray[np.int64]) -> None:
+        """Chain the episodes of these sessions in the order in which they were said."""
+        sessions = np.unique(sessions[sessions != 0])
+        if not len(sessions):
+            return
+        slots = self.slots
+        members = np.flatnonzero(np.isin(slots["session"], sessions) & slots["used"])
+        members = members[np.lexsort([slots[name][members] for name in ("order", "turn", "said", "session")])]
+        joined = slots["session"][members[1:]] == slots["session"][members[:-1]]
+        slots["before"][members] = slots["after"][members] = NOBODY
+        slots["before"][members[1:][joined]] = members[:-1][joined]
+        slots["after"][members[:-1][joined]] = members[1:][joined]
+
+    def _pack(self) -> None:
+        kept = self.slots["used"].copy()
+        kept[NOBODY] = True
+        kept_rows = kept[self.rows["slot"]]
+        new_slot, new_row = np.cumsum(kept) - kept, np.append(np.cumsum(kept_rows) - kept_rows, 0)
+        self.slots.keep(kept)
+        self.rows.keep(kept_rows)
+        self.postings.keep(kept_rows)
+        for column in (self.rows["slot"], self.slots["before"], self.slots["after"]):
+            column[:] = new_slot[column]
+        self.slots["opening"][:] = new_row[self.slots["opening"]] * (self.slots["chunks"] > 0)
+        self._memories = list(compress(self._memories, kept.tolist()))
+        self._slot_of = {memory.id: slot for slot, memory in enumerate(self._memories) if memory}
+        self._waste = 0
+
+
+def highest(values: NDArray[np.float32], most: int) -> NDArray[np.intp]:
+    """The places of the `most` highest finite values, in no order."""
+    # Cutting at the threshold of a sample first spares sorting through all of a long array.
+    sample = values[:: max(1, math.isqrt(len(values) // max(most, 1)))]
+    floor = np.partition(sample, -most)[-most] if 0 < most < len(sample) else -np.inf
+    places = np.flatnonzero(values >= floor if floor > -np.inf else values > floor)
+    return places[np.argpartition(values[places], -most)[len(places) - most :]] if len(places) > most else places
+
+
+def _describe(memories: Collection[Memory]) -> dict[str, object]:
+    return {
+        "used": True,
+        "active": [memory.state == "active" for memory in memories],
+        "kind": [_KINDS[memory.kind] for memory in memories],
+        "expires": [
+            memory.expires_at.timestamp() if memory.expires_at and not memory.pinned else math.inf
+            for memory in memories
+        ],
+        "said": [memory.said_at.timestamp() for memory in memories],
+        "confidence": [memory.confidence for memory in memories],
+        "session": [hash(memory.session) if memory.session and memory.kind == "episode" else 0 for memory in memories],
+        "turn": [memory.turn or 0 for memory in memories],
+        "order": [memory.order for memory in memories],
+    }
+
+
+def _quantise(vectors: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+    """A quarter of the bytes makes the scan four times as fast, since memory's speed is its limit."""
+    scales = np.maximum(np.abs(vectors).max(axis=1), 1e-9) / 127
+    scaled = vectors / scales[:, None]
+    return np.rint(scaled, out=scaled).astype(np.int8), scales
