@@ -1,0 +1,175 @@
+"""Reads an explicit change ("we moved from npm to pnpm") and finds whether it is a change to an earlier statement."""
+
+import re
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from pipeline.reconcile.alternatives import listed_under, memberships, rivals
+from pipeline.reconcile.roles import CHOOSING, COPULAS, PREPOSITIONS, is_content, verb_at
+from pipeline.reconcile.terms import Term, Terms, read_terms, same_thing, word_set
+
+
+class Change(NamedTuple):
+    dropped: Terms
+    adopted: Terms
+    subject: Terms
+    """What changed, as named before the verb or as its object."""
+    purpose: Terms
+
+
+# "Old files are moved to the archive" is a routine, not a change.
+_MOVED = (
+    r"\b(?:(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bget )(?<!\bgets )"
+    r"(?:mov|switch|migrat|chang|upgrad|downgrad|bump|renam|updat|revert|rais|lower|increas|reduc)ed"
+    r"|moving|switching|migrating)\b"
+)
+_MOVED_ZH = "(?:迁移|迁|切换|切|更换|换|修改|更改|改名|改|升级|降级|调整|调|搬|替换|更新|变更|挪)(?:到|成|为|至|用|回)"
+_OLD, _NEW, _WHAT = r"(?P<old>[^,]+?)", r"(?P<new>[^,]+)", r"(?P<what>[^,]*?)"
+_INSTEAD = rf"(?:(?:,| and| but| in favou?r of| for(?= \S+$)) ?{_NEW})?$"
+_FORMS = [
+    re.compile(form, re.I)
+    for form in (
+        rf"(?:{_MOVED}|\b(?:switch|went)\b){_WHAT} from {_OLD} to {_NEW}",
+        rf"{_MOVED}{_WHAT} to (?P<new>[^,]+?) from (?P<old>[^,]+)",
+        rf"\b(?:replac|swapp)(?:ed|ing) {_OLD} (?:with|by|for) {_NEW}",
+        rf"^{_OLD} (?:was|is|has been|got) (?:replaced|superseded) (?:with|by) {_NEW}",
+        r"^(?P<new>[^,]+?) (?:has )?replace[sd] (?P<old>[^,]+)",
+        r"\b(?:use|uses|using|prefer) (?P<new>[^,]+?),? (?:instead of|rather than) (?P<old>[^,]+)",
+        rf"(?:\bno longer|\bno more|\bstop(?:ped)? using|\bdropped|\bditched|{_MOVED} (?:off|away from)) {_OLD}{_INSTEAD}",
+        rf"(?:n't|\bnot) {_OLD} (?:any ?more|any longer){_INSTEAD}",
+        rf"(?:{_MOVED}|^switch\b){_WHAT} to {_NEW}",
+        rf"[从由]{_OLD}{_MOVED_ZH}{_NEW}",
+        rf"[把将]{_OLD}{_MOVED_ZH}{_NEW}",
+        r"用(?P<new>[^,]+?)(?:代替|替代|取代|替换)(?:掉)?(?P<old>[^,]+)",
+        rf"(?:不再|弃用|停用了|放弃了?|不(?=[用要][^,]+了)){_OLD}(?:,.*?(?:{_MOVED_ZH}|用){_NEW}|,|$)",
+        rf"{_MOVED_ZH}{_NEW}",
+    )
+]
+_REASON = re.compile(r"(?:\b(?:because|since|due to|so that|as it)\b|因为|由于).*", re.I)
+_WHEN = re.compile(
+    r"\b(?:(?:last|this) (?:week|month|year|sprint|quarter)|yesterday|today|recently|already|just|finally|going forward)\b"
+    r"|上周|上个月|昨天|今天|最近|已经|已|刚刚|以后|今后",
+    re.I,
+)
+_REVISING = re.compile(
+    r"\b(?:from now on|now|actually|instead(?! of)|these days)\b,?|^(?:correction|update|no|sorry)[:,]"
+    r"|(?:从现在开始|从现在起|现在|其实|实际上|更正|纠正一下|不对)[,:]?",
+    re.I,
+)
+_CHANGE_HINT = re.compile(
+    rf"{_MOVED}|switch|went|replace|swapp|instead|rather|longer|more|stop|dropped|ditched|{_MOVED_ZH}|[替取代弃停]|不[再用要]",
+    re.I,
+)
+_GENERAL = CHOOSING | word_set("project repo repository team codebase over back here 项目 仓库 团队 本 这里 全部 再")
+_PLACING = CHOOSING | COPULAS | PREPOSITIONS
+
+
+def without_revising(text: str) -> str:
+    """The statement less any "now" or "actually"."""
+    return _REVISING.sub("", text).strip()
+
+
+@lru_cache(maxsize=512)
+def read_change(text: str) -> Change | None:
+    if not _CHANGE_HINT.search(text):
+        return None
+    text = re.sub("[，；;]", ",", text.replace("’", "'"))
+    text = " ".join(_WHEN.sub("", without_revising(_REASON.sub("", text))).split()).strip(",.。!！ ")
+    for form in _FORMS:
+        if found := form.search(text):
+            parts = found.groupdict()
+            lead = read_terms(text[: found.start()].rpartition(",")[2])
+            if any(term.sort == "negation" or term.word in _UNREAL for term in lead):
+                return None
+            dropped, dropped_for = _split_purpose(parts.get("old") or "")
+            adopted, adopted_for = _split_purpose(parts.get("new") or "")
+            subject = _specific(lead + read_terms(parts.get("what") or ""))
+            return Change(dropped, adopted, subject, dropped_for + adopted_for)
+    return None
+
+
+_UNREAL = word_set(
+    "if when before after might may could would consider considering considered tried about"
+    " 如果 可能 考虑 打算 计划 尝试 会 要 需要 必须 可以 自动 时 后 前 每 每天"
+)
+
+
+def _split_purpose(phrase: str) -> tuple[Terms, Terms]:
+    terms = read_terms(phrase)
+    at = next(
+        (at for at, t in enumerate(terms) if t.word in ("for", "in", "as", "做", "作为") and _specific(terms[:at])),
+        len(terms),
+    )
+    return _specific(terms[:at]), _specific(terms[at + 1 :])
+
+
+def _specific(terms: Terms) -> Terms:
+    return tuple(term for term in terms if is_content(term) and term.word not in _GENERAL)
+
+
+def _among(term: Term, others: Terms) -> bool:
+    return any(same_thing(term, other) for other in others)
+
+
+def _held(text: str) -> tuple[Terms, Terms]:
+    """A statement's terms less what it turns down, and those of them that it puts forward as a value."""
+    if change := read_change(text):
+        return change.subject + change.adopted + change.purpose, change.adopted
+    terms = read_terms(text)
+    terms = terms[: next((at for at, term in enumerate(terms) if term.sort == "negation"), len(terms))]
+    return _specific(terms), _specific(terms[verb_at(terms) :])
+
+
+def effect(change: Change, old: str) -> Literal["corrects", "conflicts"] | None:
+    """A change that covers only a part of the old statement must not retire the rest, so it disputes it."""
+    held, values = _held(old)
+    target = _target(change, held, values)
+    if not target:
+        return None
+    topic = tuple(term for term in change.subject + change.dropped + change.purpose if not _among(term, target))
+    rest = tuple(term for term in held if term not in target and not _among(term, change.adopted))
+    if topic and rest and not _same_topic(topic, rest):
+        return None
+    if rest and not topic and not _is_chosen(target[0], old):
+        return None
+    others = [term for term in rest if term in values and term.literal and listed_under("tools", term.text)]
+    partial = any(not _among(term, topic) for term in others) or (change.subject and topic and not rest)
+    guessed = not change.dropped and len(rest) > len(topic) > 0 and not _competes(target, change.adopted)
+    return "conflicts" if partial or guessed else "corrects"
+
+
+def _competes(old: Terms, new: Terms) -> bool:
+    return any(rivals(a.text, b.text) or a.sort == b.sort == "number" for a in old for b in new)
+
+
+def _target(change: Change, held: Terms, values: Terms) -> Terms:
+    """The old statement's terms that the change replaces."""
+    if change.adopted and all(_among(term, held) for term in change.adopted):
+        return ()
+    named = tuple(term for term in values if _among(term, change.dropped + change.subject))
+    if change.dropped and named and all(_among(term, held) for term in change.dropped if term.literal):
+        return named
+    fresh = [term for term in change.adopted if not _among(term, held)]
+    if competing := tuple(term for term in values if any(rivals(term.text, other.text) for other in fresh)):
+        return competing
+    topic = change.subject + change.dropped + tuple(term for term in change.adopted if term not in fresh)
+    if not (topic and fresh and all(_among(term, held) for term in topic)):
+        return ()
+    numeric = any(term.sort == "number" for term in fresh)
+    left = tuple(term for term in values if not _among(term, topic) and (term.sort == "number") == numeric)
+    # Both being listed and no rivals, they are of different kinds.
+    if not numeric and all(any(memberships(term.text) for term in side) for side in (left, fresh)):
+        return ()
+    unexplained = [term for term in held if not _among(term, topic) and term not in left]
+    return left if len(unexplained) <= 1 and (numeric or len(left) <= len(fresh) + 1) else ()
+
+
+def _same_topic(topic: Terms, rest: Terms) -> bool:
+    return all(_among(term, rest) for term in topic) or all(_among(term, topic) for term in rest)
+
+
+def _is_chosen(value: Term, text: str) -> bool:
+    """ "We build with npm" records a choice, while "npm audit fails" only mentions it."""
+    terms = read_terms(text)
+    at = next((at for at, term in enumerate(terms) if term.key == value.key), 0)
+    return read_change(text) is not None or any(term.word in _PLACING for term in terms[max(0, at - 2) : at])

@@ -1,0 +1,142 @@
+"""Tells what a statement is about from what it says of that, by its function words.
+
+Two statements can only clash in a value: "Staging listens on 8080" is about staging, and 8080 is the value.
+"""
+
+from pipeline.reconcile.alternatives import listed_under
+from pipeline.reconcile.terms import Term, Terms, is_chinese, word_set
+
+SPEAKERS = word_set("we i you our my us 我们 我 咱们 你")
+MOODS = word_set(
+    "always do does did must should shall will can may ever only 要 必须 应该 应 应当 需要 需 可以 能 会 允许 总是 一律 统一 永远 始终"
+)
+COPULAS = word_set("is are was were be been am s 是 为")
+CHOOSING = word_set(
+    "use uses used using prefer prefers preferred like likes want wants choose chose"
+    " 用 使用 采用 选用 喜欢 偏好 习惯 基于"
+)
+PREPOSITIONS = word_set("in on at to from with by for of as into over via under through 在 到 于 由 从 以 按 给 向")
+_HELPERS = COPULAS | MOODS | word_set("has have had 默认")
+# What can be done to many things at once: a second object adds to the first.
+_ADDITIVE = word_set(
+    "add include import install support contain have has need require depend ignore check test mention document know"
+    " 支持 包含 包括 添加 加上 导入 引入 安装 依赖 有 忽略 检查"
+)
+_CONDITIONS = word_set("when whenever if unless while where during")
+_CHINESE_CONDITIONS = word_set("时 时候 的话")
+_SUBORDINATORS = _CONDITIONS | word_set("that which who because so but before after even")
+_COMMANDS = word_set(
+    "run keep store put write send deploy name start end set make call save answer reply respond indent format"
+    " merge commit push sort return wrap limit pin publish release follow prefix log retry treat build"
+)
+_CHINESE_VERBS = word_set(
+    "监听 返回 保留 保存 存储 存放 存 放 放在 位于 设为 设置 运行 执行 走 叫 写 每 最多 最少 至少 负责 属于 等于 只 先 通过 输出"
+    " 支持 包含 包括 依赖 调用 发送 显示 读取 写入 生成 处理 提供"
+)
+
+
+def is_content(term: Term) -> bool:
+    return term.sort not in ("pause", "negation") and term.word not in _FUNCTION_WORDS
+
+
+_FUNCTION_WORDS = SPEAKERS | _HELPERS | PREPOSITIONS | word_set("and it its this that there all 里 中 上 个 和 这个 把")
+
+
+def verb_at(terms: Terms) -> int:
+    """Where the subject ends, as well as can be told without a parser."""
+    opening = _opening(terms)
+    rest = list(enumerate(terms))[opening:]
+    if not rest or terms[opening].word in CHOOSING | MOODS or terms[opening].sort == "negation":
+        return opening
+    if any(is_chinese(term.text) for term in terms):
+        return _chinese_verb_at(terms, opening)
+    for at, term in rest[1:]:
+        if term.word in _HELPERS - {"s", "am"} and term.sort == "word":
+            return at
+        if term.word in _SUBORDINATORS and at > opening + 2:
+            break
+    if terms[opening].word in SPEAKERS - {"our", "my"}:
+        return opening + 1
+    if terms[opening].word in _COMMANDS | _ADDITIVE and not any(t.word in CHOOSING for t in terms):
+        return opening
+    for at, term in rest[1:]:
+        if term.sort == "word" and (term.word in CHOOSING or _inflected(term) or _inflected(terms[at - 1])):
+            return at
+    return next((at - 1 for at, term in rest[2:] if term.word in PREPOSITIONS - {"of", "for"}), len(terms) - 1)
+
+
+def _opening(terms: Terms) -> int:
+    """The end of a setting such as "In staging," or "billing:"."""
+    pause = next((at for at, term in enumerate(terms) if term.sort == "pause"), None)
+    if pause is not None and (pause < 2 or terms[0].word in PREPOSITIONS | _CONDITIONS):
+        return pause + 1
+    return 0
+
+
+def _inflected(term: Term) -> bool:
+    return term.sort == "word" and term.word.endswith(("s", "ed")) and not term.word.endswith(("ss", "us", "is"))
+
+
+def _chinese_verb_at(terms: Terms, opening: int) -> int:
+    for at, term in list(enumerate(terms))[opening:]:
+        if term.word in _HELPERS | CHOOSING | _CHINESE_VERBS | PREPOSITIONS or term.sort == "negation":
+            return at
+    # Without a marker, a Chinese statement mostly opens with a topic of one or two words.
+    return min(opening + 2, len(terms) - 1)
+
+
+def is_value(terms: Terms, start: int, end: int) -> bool:
+    """Whether these terms fill a slot that holds one value at a time."""
+    span, verb = terms[start:end], verb_at(terms)
+    if span and all(listed_under("times", term.text) for term in span) and terms[end:][:1] != _copula(terms):
+        return True
+    if start < verb or _in_condition(terms, verb, start, end):
+        return False
+    lead = [term.word for term in terms[verb:start]]
+    if any(term.sort == "number" for term in span):
+        return True
+    if _accumulates(terms[verb:start]):
+        return False
+    following = {term.word for term in terms[end:]}
+    if "把" in (term.word for term in terms[:start]) and following & PREPOSITIONS:
+        return False
+    if CHOOSING.intersection(lead):
+        return not _after_object(terms[verb:start], {"for", "in", "on", "to", "with"})
+    if _after_object(terms[verb:start], {"for"}):
+        return False
+    commanded = not any(map(is_content, terms[:verb])) and sum(map(is_content, terms[verb:start])) > 0
+    # In "store logs in S3", the logs are what the rule is about.
+    return not (commanded and not PREPOSITIONS.intersection(lead) and following & (PREPOSITIONS - {"for", "of"}))
+
+
+def _copula(terms: Terms) -> Terms | None:
+    return next(((term,) for term in terms if term.word in COPULAS), None)
+
+
+def _accumulates(lead: Terms) -> bool:
+    """A ban on one thing leaves room for a ban on another, too."""
+    return any(term.sort == "negation" or {term.word, term.word.removesuffix("s")} & _ADDITIVE for term in lead)
+
+
+def _in_condition(terms: Terms, verb: int, start: int, end: int) -> bool:
+    return any(term.word in _CONDITIONS for term in terms[verb:start]) or any(
+        term.word in _CHINESE_CONDITIONS for term in terms[end:]
+    )
+
+
+def _after_object(lead: Terms, prepositions: set[str]) -> bool:
+    """Whether the verb already has its object, so that what follows the preposition only says where it applies."""
+    return any(term.word in prepositions and sum(map(is_content, lead[:at])) > 1 for at, term in enumerate(lead))
+
+
+def is_rule(terms: Terms) -> bool:
+    """A rule or a denial says more, not less, when a word is left out of it."""
+    return not any(map(is_content, terms[: verb_at(terms)])) or any(
+        term.sort == "negation" or term.word in MOODS | CHOOSING | _CONDITIONS | {"all", "every"} for term in terms
+    )
+
+
+def is_bare_choice(terms: Terms, start: int, end: int) -> bool:
+    """ "We use X" doesn't say what X is for, so only X's own kind can tell what it would replace."""
+    lead = [term for term in terms[:start] if term.word not in MOODS]
+    return bool(lead) and lead[-1].word in CHOOSING and not any(map(is_content, terms[end:]))
