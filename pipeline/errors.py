@@ -5,5 +5,9 @@ class Fault(Exception):
     """Something that the reader can mend. The message names the cause, and trying again unchanged won't help."""
 
 
+class Refused(Fault):
+    """The rules forbid this change. A job that is refused has been answered, and is not tried again."""
+
+
 class Unavailable(Fault):
     """The worker isn't answering."""

@@ -6,6 +6,7 @@ import unicodedata
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 
 _WIDE = re.compile(f"[{HAN}\u3040-\u30ff\uac00-\ud7af]")
+_WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[。！？；])|(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n")
 
@@ -22,6 +23,11 @@ def plain(text: str) -> str:
 
 def sentences(text: str) -> list[str]:
     return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
+
+
+def words(text: str) -> frozenset[str]:
+    """The distinct words, without case. Each Chinese character counts as one."""
+    return frozenset(_WORD.findall(text.casefold()))
 
 
 def wide_characters(text: str) -> int:

@@ -12,6 +12,8 @@ BULK, NORMAL, AWAITED = -10, 0, 10
 
 class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="job", tag=str.lower):
     priority: ClassVar[int] = AWAITED
+    alone: ClassVar[bool] = False
+    """Whether it reads the table itself, and so cannot share a commit with other jobs."""
 
 
 class Capture(Job, frozen=True, kw_only=True):
@@ -73,11 +75,15 @@ class Resolve(Job, frozen=True, kw_only=True):
 
 
 class Undo(Job, frozen=True, kw_only=True):
+    alone: ClassVar[bool] = True
+
     id: str
     """A ledger entry, or a whole run."""
 
 
 class Merge(Job, frozen=True, kw_only=True):
+    alone: ClassVar[bool] = True
+
     former: str
     project: str
     lasting: bool = True
@@ -88,6 +94,7 @@ class Erase(Job, frozen=True, kw_only=True):
     """Erases one memory, or all of a project or a conversation. It queues behind the captures that may repeat them."""
 
     priority: ClassVar[int] = NORMAL
+    alone: ClassVar[bool] = True
 
     id: str | None = None
     project: str | None = None
@@ -96,4 +103,13 @@ class Erase(Job, frozen=True, kw_only=True):
     """The session and turn that asked for it, which must not be captured."""
 
 
-AnyJob = Capture | Save | Import | Revise | Archive | Reject | Resolve | Undo | Merge | Erase
+class Probe(Job, frozen=True, kw_only=True):
+    """Puts the doctor's test memory in the table or, with no content, takes it out."""
+
+    priority: ClassVar[int] = NORMAL
+    alone: ClassVar[bool] = True
+
+    content: str | None = None
+
+
+AnyJob = Capture | Save | Import | Revise | Archive | Reject | Resolve | Undo | Merge | Erase | Probe

@@ -11,6 +11,9 @@ from msgspec.structs import replace
 GLOBAL = "*"
 """The project of memories that hold everywhere."""
 
+PROBE = "(doctor)"
+"""The project, and the id, of the memory that `doctor` writes, recalls and removes."""
+
 Kind = Literal["episode", "fact", "pattern"]
 State = Literal["active", "superseded", "archived"]
 Speaker = Literal["user", "assistant", "import"]
@@ -110,6 +113,13 @@ class Memory(Versioned, frozen=True, kw_only=True):
     def is_expired(self, at: datetime) -> bool:
         return not self.pinned and self.expires_at is not None and self.expires_at <= at
 
+    def sayings(self) -> tuple[Self | Repeat, ...]:
+        """Each time that it was said: itself, then its repeats."""
+        return self, *self.repeats
+
+    def last_said(self) -> datetime:
+        return max(said.said_at for said in self.sayings())
+
     def is_current(self, at: datetime) -> bool:
         return self.state == "active" and not self.is_expired(at)
 
@@ -135,10 +145,18 @@ class Alias(Versioned, frozen=True, kw_only=True):
         return replace(self, active=False)
 
 
+Head = Memory | Conflict | Alias
+"""Every kind of `Versioned` record."""
+
+
+def version_id(record_id: str, version: int) -> str:
+    return f"{record_id}@{version}"
+
+
 class Version(Record, frozen=True, kw_only=True):
     """An earlier version of a record."""
 
-    was: Memory | Conflict | Alias
+    was: Head
 
 
 class Change(Value, frozen=True, kw_only=True):
@@ -167,8 +185,12 @@ class Receipt(Record, frozen=True, kw_only=True):
 
 
 class Tombstone(Record, frozen=True, kw_only=True):
-    """The memory or turn with this id was erased, and must never come back."""
+    """It takes the row of an erased memory or turn, so that no replay or backfill brings that back.
 
+    The one for a whole conversation or project covers what was said there up to `at`.
+    """
+
+    at: datetime
     session: str | None = None
     turn: int | None = None
 
@@ -177,4 +199,4 @@ class Format(Record, frozen=True, kw_only=True):
     number: int
 
 
-AnyRecord = Memory | Conflict | Alias | Version | Entry | Receipt | Tombstone | Format
+AnyRecord = Head | Version | Entry | Receipt | Tombstone | Format

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 
 from pipeline.recall.index import Index
-from pipeline.store.records import Conflict, Memory, Versioned
+from pipeline.store.records import Conflict, Memory, Versioned, now
 from pipeline.text import plain
 
 Labels = Callable[[Versioned], Iterable[Hashable]]
@@ -51,8 +51,7 @@ def wording(text: str) -> int:
 
 def wordings(record: Versioned) -> Iterator[Hashable]:
     if isinstance(record, Memory):
-        yield wording(record.content)
-        yield from (wording(repeat.content) for repeat in record.repeats)
+        yield from (wording(said.content) for said in record.sayings())
 
 
 class Shelf:
@@ -106,6 +105,11 @@ class Shelf:
         return [self.memories[memory_id] for memory_id in self.links["from", episode_id]]
 
     def conflicts(self, memory_id: str | None = None) -> list[Conflict]:
-        """The open conflicts: of one memory, or all."""
-        found = (self.others[conflict_id] for conflict_id in self.links[("disputes", memory_id) if memory_id else "open"])
-        return [conflict for conflict in found if isinstance(conflict, Conflict)]
+        """The open conflicts, of one memory or of all. One rests while either side is out of recall."""
+        ids = self.links[("disputes", memory_id) if memory_id else "open"]
+        return [
+            conflict
+            for conflict in map(self.others.get, ids)
+            if isinstance(conflict, Conflict)
+            and all(side and side.is_current(now()) for side in map(self.memories.get, (conflict.old, conflict.new)))
+        ]

@@ -13,10 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from lancedb.expr import col
+from numpy.typing import NDArray
 
 from pipeline.errors import Fault
 from pipeline.store.chunks import Chunk, ChunkColumns
-from pipeline.store.records import AnyRecord, Format, Memory, Record, Version
+from pipeline.store.records import PROBE, AnyRecord, Entry, Format, Memory, Record, Version
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -32,6 +33,7 @@ SCHEMA = pa.schema(
         pa.field("record", pa.string()),
         pa.field("project", pa.string()),
         pa.field("memory_id", pa.string()),
+        pa.field("run", pa.string()),
         pa.field("body", pa.string()),
         # The rest is for chunks. A vector's length is free and its maker is named, so a new model needs no migration.
         pa.field("number", pa.int32()),
@@ -57,8 +59,14 @@ def chunk_id(memory_id: str, number: int) -> str:
 
 def matching(**columns: Match) -> Any:
     """A filter in which the values stay data, whatever quotes they hold."""
-    tests = (col(name) == want if isinstance(want, str) else col(name).isin(list(want)) for name, want in columns.items())
+    tests = (
+        col(name) == want if isinstance(want, str) else col(name).isin(list(want)) for name, want in columns.items()
+    )
     return reduce(and_, tests)
+
+
+def _can_match(columns: Mapping[str, Match]) -> bool:
+    return all(isinstance(want, str) or want for want in columns.values())
 
 
 def again_if_cleaned(read: Callable[[], T]) -> T:
@@ -90,7 +98,7 @@ class Table:
         yield from self.lance.search().where(where).select(columns).limit(limit).to_batches(ROWS_AT_ONCE)
 
     def stream(self, kinds: Iterable[type[R]], **columns: Match) -> Iterator[R]:
-        if all(isinstance(want, str) or want for want in columns.values()):
+        if _can_match(columns):
             for batch in self._batches(matching(record=[tag(kind) for kind in kinds], **columns), ["body"]):
                 yield from map(_decode, batch["body"].to_pylist())
 
@@ -100,12 +108,34 @@ class Table:
     def values(self, column: str, where: Any, limit: int | None = None) -> set[str]:
         """The distinct values of one column."""
         return again_if_cleaned(
-            lambda: {value for batch in self._batches(where, [column], limit) for value in batch[0].unique().to_pylist()}
+            lambda: {
+                value for batch in self._batches(where, [column], limit) for value in batch[0].unique().to_pylist()
+            }
         )
 
     def chunks(self, project: str) -> Iterator[ChunkColumns]:
         columns = ["memory_id", "number", "indexer", "vector", "terms"]
         return map(self._columns, self._batches(matching(record=CHUNK, project=project), columns))
+
+    def vectors(self, project: str) -> Iterator[tuple[str, NDArray[np.float32]]]:
+        """Each chunk's text and vector, so that a memory can move without being embedded again."""
+        for batch in self._batches(matching(project=project, indexer=self.indexer), ["text", "vector"]):
+            yield from zip(batch["text"].to_pylist(), batch["vector"].to_numpy(zero_copy_only=False), strict=True)
+
+    def ids(self, **columns: Match) -> set[str]:
+        return self.values("id", matching(**columns)) if _can_match(columns) else set()
+
+    def projects(self) -> set[str]:
+        return set(self.count_by_project())
+
+    def count_by_project(self) -> dict[str, int]:
+        """How many memories each project has, in any state."""
+        query = self.lance.search().where(matching(record=tag(Memory))).select(["project"])
+        counts = pc.value_counts(again_if_cleaned(query.to_arrow)["project"]).to_pylist()
+        return {count["values"]: count["counts"] for count in counts if count["values"] != PROBE}
+
+    def runs(self) -> set[str]:
+        return self.values("run", col("run") != "")
 
     def outdated(self, limit: int) -> set[str]:
         """Memories whose chunks another model, or another chunking, made."""
@@ -162,5 +192,6 @@ def _row(record: Record) -> dict[str, object]:
         "record": tag(type(record)),
         "project": record.project,
         "memory_id": subject.id if isinstance(subject, Memory) else None,
+        "run": record.run if isinstance(record, Entry) else None,
         "body": msgspec.json.encode(record).decode(),
     }

@@ -1,0 +1,145 @@
+"""Lets a new memory in: as new, as a duplicate, as a replacement or in conflict."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from pipeline.recall.chunking import chunk_texts
+from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
+from pipeline.store.draft import Draft
+from pipeline.store.records import Conflict, Head, Memory, Repeat, new_id, now
+from pipeline.store.trust import is_the_users
+
+MARGIN = 0.15
+NEIGHBOURS = 6
+REPEATS_KEPT = 20
+"""Older repeats stay in the memory's earlier versions."""
+
+Verdict = Literal["same", "conflicts", "corrects"]
+
+
+class Admitted(Struct, frozen=True, rename="camel"):
+    id: str
+    outcome: Literal["created", "duplicate", "replaced", "conflict"]
+    conflict_id: str | None = None
+
+
+def admit(draft: Draft, new: Memory, cause: str, run: str | None = None) -> Admitted:
+    rivals = judge_rivals(draft, new)
+    twin = next((old for old, verdict in rivals if verdict == "same"), None)
+    memory = _folded(twin, new) if twin else new
+    opposed = [(old, verdict) for old, verdict in rivals if verdict != "same" and not new.is_expired(now())]
+    retired, disputed, successor = _contest(memory, opposed)
+    changed: list[Head] = [superseded(old, memory) for old in retired]
+    if twin:
+        # Whatever else it opposes was settled, or put in dispute, when the twin came in.
+        admitted = Admitted(memory.id, "duplicate")
+    elif successor:
+        memory, changed = superseded(memory, successor), []
+        admitted = Admitted(memory.id, "replaced")
+    elif disputed:
+        conflicts = [conflict_between(old, memory) for old in disputed]
+        changed += conflicts
+        admitted = Admitted(memory.id, "conflict", conflicts[0].id)
+    else:
+        admitted = Admitted(memory.id, "replaced" if retired else "created")
+    draft.change(admitted.outcome, cause, new.speaker, memory, *changed, run=run)
+    return admitted
+
+
+def judge_rivals(draft: Draft, new: Memory) -> list[tuple[Memory, Verdict]]:
+    """The current memories of the same scope and kind that say the same as this one, or oppose it."""
+
+    def comparable(old: Memory) -> bool:
+        other_subject = old.key and new.key and old.key != new.key
+        return old.id != new.id and old.kind == new.kind and old.is_current(at) and not other_subject
+
+    at = now()
+    equal = list(filter(comparable, draft.worded(new.project, new.content)))
+    if new.kind != "fact":
+        return [(old, "same") for old in equal]
+    others = list(filter(comparable, draft.linked(Memory, new.project, ("key", new.key))))
+    if not others:
+        near = draft.nearest(new.project, draft.vector(chunk_texts(new)[0]), ["fact"], NEIGHBOURS + 1)
+        others = [old for old, cosine in near if cosine >= NEIGHBOUR_COSINE and comparable(old)]
+    else:
+        equal = [old for old in equal if old.key]
+    verdicts = [(old, "same" if old in equal else _judge(draft, old, new)) for old in dict.fromkeys(equal + others)]
+    return [(old, verdict) for old, verdict in verdicts if verdict]
+
+
+def superseded(memory: Memory, by: Memory) -> Memory:
+    return replace(memory, state="superseded", superseded_by=by.id)
+
+
+def conflict_between(stored: Memory, new: Memory) -> Conflict:
+    earlier, later = _as_said(stored, new)
+    return Conflict(id=new_id(), project=new.project, old=earlier.id, new=later.id)
+
+
+def fresh_conflicts(draft: Draft, memory: Memory, rivals: list[tuple[Memory, Verdict]]) -> list[Conflict]:
+    """The conflicts that a changed or restored memory is in, and that aren't open yet."""
+    known = {side for conflict in draft.conflicts(memory) for side in (conflict.old, conflict.new)}
+    return [conflict_between(old, memory) for old, verdict in rivals if verdict != "same" and old.id not in known]
+
+
+def _as_said(stored: Memory, new: Memory) -> tuple[Memory, Memory]:
+    return (stored, new) if stored.last_said() <= new.last_said() else (new, stored)
+
+
+def _judge(draft: Draft, stored: Memory, new: Memory) -> Verdict | None:
+    earlier, later = _as_said(stored, new)
+    verdict = compare(earlier.content, later.content, draft.models)
+    if verdict == "different":
+        return "conflicts" if new.key and new.key == stored.key else None
+    return verdict
+
+
+def _contest(
+    new: Memory, opposed: Sequence[tuple[Memory, Verdict]]
+) -> tuple[list[Memory], list[Memory], Memory | None]:
+    """Those that the new memory replaces, those that it disputes, and one that was said later and replaces it."""
+    retired, disputed, successor = [], [], None
+    for old, verdict in opposed:
+        earlier, later = _as_said(old, new)
+        if not _replaces(later, earlier, verdict):
+            disputed.append(old)
+        elif later is new:
+            retired.append(old)
+        else:
+            successor = old
+    return retired, disputed, successor
+
+
+def _replaces(later: Memory, earlier: Memory, verdict: Verdict) -> bool:
+    if later.speaker == "user" and verdict == "corrects":
+        return True
+    if later.speaker == "assistant" and is_the_users(earlier):
+        return False
+    # Rounded, because in floating point 0.70 - 0.55 falls just short of 0.15.
+    return round(later.confidence - earlier.confidence, 9) >= MARGIN
+
+
+def _folded(old: Memory, new: Memory) -> Memory:
+    repeat = Repeat(**{field: getattr(new, field) for field in Repeat.__struct_fields__})
+    by_user = new.speaker == "user" and new.kind == "fact"
+    return replace(
+        old,
+        key=old.key or new.key,
+        title=old.title or new.title,
+        summary=old.summary or new.summary,
+        confidence=max(old.confidence, new.confidence),
+        expires_at=_later_expiry(old.expires_at, new.expires_at),
+        speaker="user" if by_user else old.speaker,
+        standing=old.standing or new.standing,
+        rejected=old.rejected and not by_user,
+        evidence=tuple(dict.fromkeys(old.evidence + new.evidence)),
+        repeats=(*old.repeats, repeat)[-REPEATS_KEPT:],
+    )
+
+
+def _later_expiry(first: datetime | None, second: datetime | None) -> datetime | None:
+    return max(first, second) if first and second else None

@@ -1,0 +1,156 @@
+"""Deliberate changes: revise, archive, restore, resolve a conflict, merge two projects."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from pipeline.capture.lift import is_standing
+from pipeline.errors import Refused
+from pipeline.queue.jobs import Archive, Merge, Resolve, Revise
+from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
+from pipeline.store.draft import Draft
+from pipeline.store.records import GLOBAL, Alias, Conflict, Head, Memory, Speaker, new_id, now
+from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
+from pipeline.text import plain, words
+
+
+def revise(draft: Draft, job: Revise) -> str | None:
+    """Returns a conflict's id if the model tried to change what the user said."""
+    old = draft.need(Memory, job.id)
+    new = msgspec.convert(msgspec.to_builtins(old) | job.fields, Memory)
+    reworded = plain(new.content) != plain(old.content)
+    if reworded:
+        new = _reworded(old, new, job.actor, job.said_at, job.fields)
+    if job.actor == "assistant":
+        if GLOBAL in (old.project, new.project) or new.pinned != old.pinned:
+            raise Refused(f"Only the user can pin a memory or change a global one. {ASK_THE_USER}")
+        new = replace(new, confidence=min(new.confidence, ASSISTANT_CONFIDENCE))
+        if is_the_users(old):
+            if not reworded:
+                raise Refused(f"This memory is the user's own statement. {ASK_THE_USER}")
+            return _dispute(draft, old, new)
+    if new != old:
+        consequences = _rejudged(draft, new) if reworded or (new.key, new.project) != (old.key, old.project) else []
+        draft.change("revised", "asked for", job.actor, new, *consequences)
+    return None
+
+
+def archive(draft: Draft, job: Archive) -> None:
+    memory = draft.need(Memory, job.id)
+    successor = _successor(draft, memory) if job.restore else None
+    _check_may_change(job.actor, memory, successor)
+    if not job.restore:
+        if memory.state != "archived":
+            draft.change("archived", "asked for", job.actor, replace(memory, state="archived"))
+        return
+    expiry = None if memory.is_expired(now()) else memory.expires_at
+    restored = replace(memory, state="active", superseded_by=None, expires_at=expiry, rejected=False)
+    if restored != memory:
+        rivals = [(old, verdict) for old, verdict in judge_rivals(draft, restored) if old != successor]
+        retired = [superseded(successor, restored)] if successor else []
+        draft.change("restored", "asked for", job.actor, restored, *retired, *fresh_conflicts(draft, restored, rivals))
+
+
+def resolve(draft: Draft, job: Resolve) -> list[str]:
+    """Returns the memories that are now active."""
+    conflict = draft.need(Conflict, job.conflict)
+    old, new = draft.need(Memory, conflict.old), draft.need(Memory, conflict.new)
+    if not (conflict.open and old.is_current(now()) and new.is_current(now())):
+        raise Refused("That conflict is no longer open.")
+    _check_may_change(job.actor, old, new)
+    closed = replace(conflict, open=False)
+    if job.keep == "both":
+        draft.change("resolved", "both hold", job.actor, closed)
+        return [old.id, new.id]
+    kept, dropped = (old, new) if job.keep == "old" else (new, old)
+    changed: list[Head] = [superseded(dropped, kept), closed]
+    if job.content:
+        changed.append(_reworded(kept, replace(kept, content=job.content), job.actor, now(), {}))
+    draft.change("resolved", f"kept the {job.keep} one" if job.keep else "merged", job.actor, *changed)
+    return [kept.id]
+
+
+def merge_projects(draft: Draft, job: Merge) -> int:
+    """Returns the number of memories moved."""
+    former, project = draft.library.resolve(job.former), draft.library.resolve(job.project)
+    if former == project or GLOBAL in (former, project):
+        raise Refused("Name two different projects.")
+    shelf = draft.library.shelf(former)
+    moved = [replace(memory, project=project) for memory in shelf.memories.values()]
+    others: list[Any] = [replace(record, project=project) for record in shelf.others.values()]
+    for memory in moved:
+        if memory.key and memory.is_current(now()):
+            others += fresh_conflicts(draft, memory, judge_rivals(draft, memory))
+    if job.lasting:
+        others.append(Alias(id=new_id(), project=project, former=former))
+    if moved or others:
+        cause = "asked for" if job.lasting else "the repository gained an origin"
+        draft.change("merged projects", cause, "user", *moved, *others)
+    return len(moved)
+
+
+def _reworded(old: Memory, new: Memory, actor: Speaker, said_at: datetime, given: dict[str, Any]) -> Memory:
+    """Nothing that describes the old wording may linger and be recalled as current."""
+    dropped = words(old.content) - words(new.content)
+    stale = {field: "" for field in ("title", "summary") if field not in given and words(getattr(old, field)) & dropped}
+    floor = USER_CONFIDENCE if actor == "user" and "confidence" not in given else 0
+    return replace(
+        new,
+        **stale,
+        speaker=actor,
+        said_at=said_at,
+        confidence=max(new.confidence, floor),
+        standing=actor == "user" and new.kind == "fact" and (old.standing or is_standing(new.content)),
+        rejected=False,
+        repeats=(),
+        evidence=tuple(replace(evidence, outdated=True) for evidence in old.evidence),
+    )
+
+
+def _dispute(draft: Draft, old: Memory, proposed: Memory) -> str:
+    for conflict in draft.conflicts(old):
+        if plain(draft.need(Memory, conflict.new).content) == plain(proposed.content):
+            return conflict.id
+    claim = replace(
+        proposed,
+        id=new_id(),
+        version=0,
+        state="active",
+        pinned=False,
+        evidence=(),
+        session=None,
+        turn=None,
+        source=None,
+    )
+    conflict = conflict_between(old, claim)
+    draft.change("conflict", "the model tried to revise the user's statement", "assistant", claim, conflict)
+    return conflict.id
+
+
+def _rejudged(draft: Draft, memory: Memory) -> list[Conflict]:
+    """The conflicts that a revision ends, and those that it starts."""
+    rivals = judge_rivals(draft, memory) if memory.is_current(now()) else []
+    opposed = {old.id for old, verdict in rivals if verdict != "same"}
+    stored = draft.need(Memory, memory.id)
+    ended = [replace(c, open=False) for c in draft.conflicts(stored) if not opposed & {c.old, c.new}]
+    return [*ended, *fresh_conflicts(draft, memory, rivals)]
+
+
+def _successor(draft: Draft, memory: Memory) -> Memory | None:
+    """The active memory that has taken this one's place, however many replacements later."""
+    passed = {memory.id}
+    while memory.superseded_by and memory.superseded_by not in passed:
+        passed.add(memory.superseded_by)
+        if not isinstance(following := draft.get(memory.superseded_by), Memory):
+            return None
+        if following.state == "active":
+            return following
+        memory = following
+    return None
+
+
+def _check_may_change(actor: Speaker, *memories: Memory | None) -> None:
+    if actor == "assistant" and any(m and (is_the_users(m) or m.project == GLOBAL) for m in memories):
+        raise Refused(f"That would set aside or bring back the user's own statement. {ASK_THE_USER}")

@@ -1,0 +1,75 @@
+"""A captured turn becomes an episode, and the user's lasting statements in it become facts."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from pipeline.capture.lift import is_standing
+from pipeline.queue.jobs import Capture
+from pipeline.reconcile.admit import admit
+from pipeline.reconcile.echo import is_echo
+from pipeline.store.depths import turn_content
+from pipeline.store.draft import Draft
+from pipeline.store.erase import forgotten_ids
+from pipeline.store.records import GLOBAL, Evidence, Memory, Tombstone, derived_id, turn_id
+from pipeline.store.trust import TURN_CONFIDENCE, USER_CONFIDENCE
+
+
+def candidates(job: Capture) -> list[Memory]:
+    """The turn's facts, then its episode."""
+    episode_id = turn_id(job.session, job.turn)
+    said = partial(
+        Memory, project=job.project, said_at=job.said_at, session=job.session, turn=job.turn, branch=job.branch
+    )
+    facts = [
+        said(
+            id=derived_id(episode_id, number),
+            kind="fact",
+            content=sentence,
+            confidence=USER_CONFIDENCE,
+            speaker="user",
+            standing=is_standing(sentence),
+            evidence=(Evidence(episode=episode_id, sentence=sentence),),
+        )
+        for number, sentence in enumerate(job.statements)
+    ]
+    episode = said(
+        id=episode_id,
+        kind="episode",
+        content=turn_content(job.request, job.result, job.fixes),
+        confidence=TURN_CONFIDENCE,
+        speaker="assistant",
+        expires_at=job.expires_at,
+    )
+    return [*facts, episode] if job.keep else facts
+
+
+def take_turn(draft: Draft, job: Capture) -> None:
+    job = replace(job, project=draft.library.resolve(job.project))
+    memories = candidates(job)
+    if job.project == GLOBAL or _was_delivered(draft, job, memories):
+        return
+    if job.rejects_previous and isinstance(previous := draft.get(turn_id(job.session, job.turn - 1)), Memory):
+        reject(draft, previous, "the user's next message rejected the result")
+    outcomes = {admit(draft, fact, "said by the user").outcome for fact in memories if fact.kind == "fact"}
+    if job.keep and not (outcomes <= {"duplicate"} and is_echo(draft, job)):
+        admit(draft, memories[-1], "captured turn")
+
+
+def reject(draft: Draft, memory: Memory, cause: str) -> None:
+    """What the user said in a turn still holds when its result is wrong; what the model made of it doesn't."""
+    derived = [fact for fact in draft.linked(Memory, memory.project, ("from", memory.id)) if fact.speaker != "user"]
+    if marked := [replace(wrong, rejected=True) for wrong in (memory, *derived) if not wrong.rejected]:
+        draft.change("rejected", cause, "user", *marked)
+
+
+def _was_delivered(draft: Draft, job: Capture, memories: list[Memory]) -> bool:
+    """Whether this turn has been taken before, or has been erased."""
+    ids = {turn_id(job.session, job.turn), *(memory.id for memory in memories)}
+    folded = (old for memory in memories for old in draft.worded(job.project, memory.content))
+    if any(repeat.id in ids for old in folded for repeat in old.repeats):
+        return True
+    wholes = forgotten_ids(project=job.project, session=job.session)
+    taken = draft.taken([*ids, *wholes])
+    forgotten = draft.library.table.records(Tombstone, id=taken - ids)
+    return bool(taken & ids) or any(job.said_at <= tombstone.at for tombstone in forgotten)

@@ -1,0 +1,94 @@
+"""Reverses ledger entries, by adding versions like any other change."""
+
+from typing import Any
+
+from msgspec.structs import asdict, replace
+
+from pipeline.errors import Refused
+from pipeline.reconcile.admit import REPEATS_KEPT, fresh_conflicts, judge_rivals
+from pipeline.store.draft import Draft
+from pipeline.store.records import Entry, Head, Memory, Version, new_id, now, version_id
+
+BOOKKEEPING = ("version", "entry")
+
+
+def undo(draft: Draft, target: str) -> str:
+    """Undo one entry, or every entry of a run. Returns the id by which that can be undone in turn."""
+    table = draft.library.table
+    entries = table.records(Entry, id=target) or table.records(Entry, run=target)
+    if any(entry.action == "deleted" for entry in entries):
+        raise Refused("A delete cannot be undone: what it erased is gone.")
+    wanted = [version_id(c.id, c.version - back) for entry in entries for c in entry.changes for back in (0, 1)]
+    past = {version.id: version.was for version in table.records(Version, id=[i for i in wanted if i[-2:] != "@0"])}
+    for project in {entry.project for entry in entries}:
+        draft.library.shelf(project)
+    run = new_id() if len(entries) > 1 else None
+    done = []
+    for entry in sorted(entries, key=lambda entry: entry.at, reverse=True):
+        draft.pause()
+        if reverted := _reverted(draft, entry, past):
+            revived = [memory for memory in reverted if isinstance(memory, Memory) and _is_revived(draft, memory)]
+            done.append(draft.change("undone", f"undo of {entry.action}", "user", *reverted, run=run, undoes=entry.id))
+            for memory in revived:
+                if conflicts := fresh_conflicts(draft, memory, judge_rivals(draft, memory)):
+                    draft.change("conflict", "an undo brought back a rival", "user", *conflicts, run=run)
+    if not done:
+        raise Refused("There is nothing to undo: that change is no longer in effect.")
+    return run or done[0]
+
+
+def _reverted(draft: Draft, entry: Entry, past: dict[str, Head]) -> list[Head]:
+    records: list[Head] = []
+    for change in entry.changes:
+        current: Any = draft.get(change.id)
+        if current is None:
+            continue  # It has been erased since.
+        # An earlier step of the same undo may have put a version on top that the table doesn't have yet.
+        after: Any = past.get(version_id(change.id, change.version)) or draft.library.find(change.id)
+        before = past.get(version_id(change.id, change.version - 1))
+        record = _without_change(current, before, after) if before else current.withdrawn()
+        if record != current:
+            records.append(record)
+            if entry.action == "duplicate" and isinstance(current, Memory) and change is entry.changes[0]:
+                records += _unfolded(draft, current, before, after)
+    return records
+
+
+def _without_change(current: Head, before: Head, after: Head) -> Head:
+    """Put back the fields that the change touched, and keep what later changes did to the others."""
+    fields: dict[str, Any] = {}
+    for name, old in asdict(before).items():
+        new, latest = getattr(after, name), getattr(current, name)
+        if name in BOOKKEEPING or old == new:
+            continue
+        if isinstance(old, tuple) and latest != new:
+            old = tuple(
+                dict.fromkeys([*(x for x in old if x not in new), *(x for x in latest if x in old or x not in new)])
+            )
+        fields[name] = old[-REPEATS_KEPT:] if name == "repeats" else old
+    return replace(current, **fields)
+
+
+def _unfolded(draft: Draft, host: Memory, before: Any, after: Memory) -> list[Memory]:
+    """The duplicate that a fold swallowed becomes a memory of its own."""
+    return [
+        Memory(
+            **asdict(repeat),
+            project=host.project,
+            kind=host.kind,
+            standing=after.standing and repeat.speaker == "user",
+            expires_at=after.expires_at,
+            evidence=tuple(evidence for evidence in after.evidence if evidence not in before.evidence),
+        )
+        for repeat in after.repeats
+        if repeat not in before.repeats and not draft.taken([repeat.id])
+    ]
+
+
+def _is_revived(draft: Draft, memory: Memory) -> bool:
+    old = draft.get(memory.id)
+    return (
+        isinstance(old, Memory)
+        and memory.is_current(now())
+        and (not old.is_current(now()) or (old.content, old.key) != (memory.content, memory.key))
+    )

@@ -1,0 +1,151 @@
+"""The changes of one commit, while the writer decides them. Its reads see the store with those changes made."""
+
+from collections.abc import Callable, Collection, Hashable, Iterable
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from pipeline.errors import Refused
+from pipeline.models.serve import Models, Vector
+from pipeline.recall.chunking import chunk_terms, chunk_texts
+from pipeline.store.chunks import Chunk
+from pipeline.store.library import Library
+from pipeline.store.records import (
+    Change,
+    Conflict,
+    Entry,
+    Head,
+    Kind,
+    Memory,
+    Record,
+    Version,
+    Versioned,
+    new_id,
+    now,
+    version_id,
+)
+from pipeline.store.shelf import Lookup, links, wording, wordings
+from pipeline.store.table import chunk_id
+
+V = TypeVar("V", bound=Versioned)
+
+INDEXED_FIELDS = ("project", "content", "title", "summary", "key", "said_at")
+
+
+class Draft:
+    def __init__(self, library: Library, models: Models, vectors: dict[str, Vector], pause: Callable[[], None]) -> None:
+        self.library, self.models = library, models
+        self.pause = pause
+        """Long jobs call this between steps, to let a recall through."""
+        self._vectors = vectors
+        self._rows: dict[str, Record] = {}
+        self._chunks: dict[str, list[Chunk]] = {}
+        self._deleted: set[str] = set()
+        self._labels = Lookup(lambda record: [*links(record), *wordings(record)])
+        self._moved_from: set[str] = set()
+        self._all_new = True
+
+    def get(self, record_id: str) -> Versioned | None:
+        record = self._rows.get(record_id) or self.library.find(record_id)
+        return record if isinstance(record, Versioned) else None
+
+    def need(self, kind: type[V], record_id: str) -> V:
+        record = self.get(record_id)
+        if not isinstance(record, kind):
+            raise Refused(f"There is no {kind.__name__.lower()} with the id {record_id}.")
+        return record
+
+    def taken(self, ids: Collection[str]) -> set[str]:
+        """The ids that have a row already: a record, or its tombstone."""
+        return self.library.table.ids(id=ids) | (self._rows.keys() & ids)
+
+    def linked(self, kind: type[V], project: str, label: Hashable) -> list[V]:
+        """The project's records to which `shelf.links` gives this label."""
+        ids = [*self.library.shelf(project).links[label], *self._labels[label]]
+        return [record for record in self._latest(kind, project, ids) if label in links(record)]
+
+    def worded(self, project: str, content: str) -> list[Memory]:
+        """The project's memories, in any state, that have this text as their content or as a repeat."""
+        label = wording(content)
+        ids = [*self.library.shelf(project).wordings[label], *self._labels[label]]
+        return [memory for memory in self._latest(Memory, project, ids) if label in wordings(memory)]
+
+    def conflicts(self, memory: Memory) -> list[Conflict]:
+        return self.linked(Conflict, memory.project, ("disputes", memory.id))
+
+    def nearest(self, project: str, vector: Vector, kinds: Collection[Kind], most: int) -> list[tuple[Memory, float]]:
+        """The project's current memories that are closest in meaning, each with its cosine."""
+        cosines = dict(self.library.shelf(project).index.nearest(vector, kinds, most))
+        for memory in self._latest(Memory, project, self._chunks):
+            if memory.kind in kinds:
+                cosines[memory.id] = max(float(chunk.vector @ vector) for chunk in self._chunks[memory.id])
+        at = now()
+        ranked = self._latest(Memory, project, sorted(cosines, key=cosines.__getitem__, reverse=True))
+        return [(memory, cosines[memory.id]) for memory in ranked if memory.is_current(at)][:most]
+
+    def vector(self, text: str) -> Vector:
+        if text not in self._vectors:
+            self._vectors[text] = self.models.embed_document(text)
+        return self._vectors[text]
+
+    def change(
+        self, action: str, cause: str, actor: str, *records: Head, run: str | None = None, undoes: str | None = None
+    ) -> str:
+        """Make a new version of each record, under one ledger entry, whose id is returned."""
+        entry = new_id()
+        changes = [self._put(record, entry) for record in {record.id: record for record in records}.values()]
+        self._rows[entry] = Entry(
+            id=entry,
+            project=records[0].project,
+            at=now(),
+            action=action,
+            cause=cause,
+            actor=actor,
+            changes=tuple(changes),
+            run=run,
+            undoes=undoes,
+        )
+        return entry
+
+    def append(self, record: Record) -> None:
+        """Add a row that has a fresh id and no history."""
+        self._rows[record.id] = record
+
+    def overwrite(self, records: Iterable[Record], deleted: Iterable[str] = ()) -> None:
+        """Change rows and keep no history, as only erasure may."""
+        self._rows |= {record.id: record for record in records}
+        self._deleted.update(deleted)
+        self._all_new = False
+
+    def reindex(self, memory: Memory) -> None:
+        texts = chunk_texts(memory)
+        self._chunks[memory.id] = [Chunk(text, self.vector(text), chunk_terms(memory, text)) for text in texts]
+
+    def commit(self, *, reindexing: bool = False) -> None:
+        memories = [self.need(Memory, memory_id) for memory_id in self._chunks]
+        chunks = {(memory.project, memory.id): self._chunks[memory.id] for memory in memories}
+        rewritten = [memory.id for memory in memories if reindexing or memory.version > 1]
+        surplus = self.library.table.ids(record="chunk", memory_id=rewritten) - {
+            chunk_id(memory_id, number) for memory_id in rewritten for number in range(len(self._chunks[memory_id]))
+        }
+        deleted = (self._deleted | surplus) - self._rows.keys()
+        self.library.commit(self._rows.values(), chunks, deleted=deleted, all_new=self._all_new and not rewritten)
+
+    def _latest(self, kind: type[V], project: str, ids: Iterable[str]) -> list[V]:
+        shelf = self.library.shelf(project)
+        found = (self._rows.get(record_id) or shelf.get(record_id) for record_id in dict.fromkeys(ids))
+        return [record for record in found if isinstance(record, kind) and record.project == project]
+
+    def _put(self, record: Head, entry: str) -> Change:
+        old = self.need(type(record), record.id) if record.version else None
+        new = replace(record, version=old.version + 1 if old else 1, entry=entry)
+        if old:
+            self.overwrite([Version(id=version_id(old.id, old.version), project=new.project, was=old)])
+            if old.project != new.project and old.project not in self._moved_from:
+                self._moved_from.add(old.project)
+                self._vectors.update(self.library.table.vectors(old.project))
+        self._labels.swap(old if new.id in self._rows else None, new)
+        self._rows[new.id] = new
+        if isinstance(new, Memory) and any(not old or getattr(old, f) != getattr(new, f) for f in INDEXED_FIELDS):
+            self.reindex(new)
+        return Change(id=new.id, version=new.version)

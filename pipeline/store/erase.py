@@ -1,0 +1,153 @@
+"""What a confirmed delete takes with it, and the commit that removes it. `scrub` then clears the disk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pipeline.errors import Refused
+from pipeline.queue.jobs import Erase
+from pipeline.store.history import versions_of
+from pipeline.store.records import (
+    GLOBAL,
+    Conflict,
+    Entry,
+    Memory,
+    Record,
+    Tombstone,
+    Version,
+    Versioned,
+    derived_id,
+    new_id,
+    now,
+    turn_id,
+)
+from pipeline.text import plain, sentences, weight, words
+
+if TYPE_CHECKING:
+    from pipeline.store.draft import Draft
+    from pipeline.store.library import Library
+
+TELLING_WEIGHT = 20
+"""The words of a shorter text can meet in one sentence by chance."""
+
+
+@dataclass(frozen=True)
+class Erasure:
+    memories: list[Memory]
+    derived: list[Memory]
+    """Facts that came from an erased turn. They stay until they are deleted themselves."""
+    ids: set[str]
+    """The memories, the duplicates folded into them, and the turns that they came from, captured yet or not."""
+    texts: set[str]
+    """Every wording that a single deleted memory has had."""
+
+
+def forgotten_ids(*, project: str | None, session: str | None) -> list[str]:
+    """The ids of the tombstones for a whole project and a whole conversation."""
+    return [derived_id(whole, name) for whole, name in (("project", project), ("session", session)) if name]
+
+
+def plan_erasure(library: Library, job: Erase) -> Erasure:
+    target = library.find(job.id) if job.id else None
+    if job.id and not isinstance(target, Memory):
+        raise Refused(f"There is no memory with the id {job.id}.")
+    versions = versions_of(library.table, [target])[target.id] if isinstance(target, Memory) else []
+    texts = {plain(wording.content) for version in versions for wording in version.sayings()}
+    sources = {evidence.episode for version in versions for evidence in version.evidence}
+    projects = {version.project for version in versions} or {job.project or GLOBAL}
+    candidates = _memories(library, projects if GLOBAL not in projects else library.table.projects())
+    tellings = [Telling.of(text) for text in texts]
+    memories = [
+        memory
+        for memory in candidates
+        if memory.id == job.id
+        or memory.id in sources
+        or job.project == memory.project
+        or (job.session and job.session == memory.session)
+        or (memory.kind == "episode" and any(telling.is_in(memory.content) for telling in tellings))
+    ]
+    memories.sort(key=lambda memory: memory.id != job.id)
+    ids = sources | {told.id for memory in (*memories, *versions) for told in memory.sayings()}
+    derived = [m for m in candidates if m.id not in ids and any(evidence.episode in ids for evidence in m.evidence)]
+    return Erasure(memories, derived, ids, texts)
+
+
+@dataclass(frozen=True)
+class Telling:
+    """Recognises a text where it is repeated: word for word, or with all its words in one sentence."""
+
+    text: str
+    words: frozenset[str]
+    longest: str
+
+    @classmethod
+    def of(cls, text: str) -> Telling:
+        found = words(text)
+        return cls(text, found, max(found, key=len, default=""))
+
+    def is_in(self, content: str) -> bool:
+        if not self.words or self.longest not in content.casefold():
+            return False
+        if self.text in plain(content) and self.words <= words(content):
+            return True
+        return weight(self.text) >= TELLING_WEIGHT and any(self.words <= words(part) for part in sentences(content))
+
+
+def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
+    table, at = draft.library.table, now()
+    gone = {memory.id for memory in plan.memories}
+    projects = {memory.project for memory in plan.memories}
+    deleted = table.ids(project=job.project) if job.project else table.ids(memory_id=gone)
+    entries: set[str] = set()
+    cleaned: list[Record] = []
+    for record in _with_copies(draft.library, None if job.session else projects):
+        subject = record.was if isinstance(record, Version) else record
+        if subject.id in gone or (isinstance(subject, Conflict) and gone & {subject.old, subject.new}):
+            deleted |= {record.id, subject.id}
+            entries.add(subject.entry)
+        elif isinstance(subject, Memory) and (clean := _without_copies(subject, job, plan)) != subject:
+            cleaned.append(replace(record, was=clean) if isinstance(record, Version) else clean)
+    deleted |= {e.id for e in table.records(Entry, id=entries) if all(change.id in deleted for change in e.changes)}
+    stones = {stone: Tombstone(id=stone, at=at) for stone in plan.ids}
+    stones |= {m.id: Tombstone(id=m.id, at=at, session=m.session, turn=m.turn) for m in plan.memories}
+    stones |= {stone: Tombstone(id=stone, at=at) for stone in forgotten_ids(project=job.project, session=job.session)}
+    if job.asked_in:
+        asked = turn_id(*job.asked_in)
+        stones[asked] = Tombstone(id=asked, at=at, session=job.asked_in[0], turn=job.asked_in[1])
+    # A duplicate that was unfolded, for one, has become a memory that nobody asked to erase.
+    unfolded = table.ids(record="memory", id=stones.keys() - gone)
+    draft.overwrite([*cleaned, *(stone for stone in stones.values() if stone.id not in unfolded)], deleted)
+    project = plan.memories[0].project if job.id else GLOBAL
+    draft.append(
+        Entry(id=new_id(), project=project, at=at, action="deleted", cause="asked for", actor="user", changes=())
+    )
+
+
+def _memories(library: Library, projects: Iterable[str]) -> list[Memory]:
+    with library.reading(projects) as shelves:
+        return [memory for shelf in shelves for memory in shelf.memories.values()]
+
+
+def _with_copies(library: Library, projects: set[str] | None) -> Iterator[Versioned | Version]:
+    """Every record that may hold a copy. An earlier version may lie in a project that the memory has since left."""
+    for project in library.table.projects() if projects is None else projects:
+        shelf = library.shelf(project)
+        yield from (*shelf.memories.values(), *shelf.others.values())
+    yield from library.table.stream([Version])
+
+
+def _without_copies(memory: Memory, job: Erase, plan: Erasure) -> Memory:
+    """Another memory may hold the erased words as a duplicate that was folded into it."""
+    erased = [r for r in memory.repeats if r.id in plan.ids or (job.session and r.session == job.session)]
+    if not erased:
+        return memory
+    wordings = {repeat.content for repeat in erased} - {memory.content}
+    return replace(
+        memory,
+        repeats=tuple(repeat for repeat in memory.repeats if repeat not in erased),
+        evidence=tuple(evidence for evidence in memory.evidence if evidence.sentence not in wordings),
+    )

@@ -1,0 +1,102 @@
+"""The table, with a shelf in memory for each project in use. Only the one writer commits."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import get_args
+
+from pipeline.store.chunks import Chunk
+from pipeline.store.records import GLOBAL, Alias, Head, Record, Versioned
+from pipeline.store.shelf import Shelf
+from pipeline.store.table import Table, again_if_cleaned
+
+HEADS: tuple[type[Versioned], ...] = get_args(Head)
+
+
+class Library:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._shelves: dict[str, Shelf] = {}
+        self._aliases = {alias.id: alias for alias in table.records(Alias)}
+        # Held for moments, by readers and while a commit reaches the shelves, so nobody sees half of one.
+        self._still = threading.RLock()
+        # Held while a shelf loads and during a commit, so that no shelf misses one.
+        self._in_step = threading.RLock()
+
+    def resolve(self, project: str) -> str:
+        """The project's id after any merges."""
+        merged = {alias.former: alias.project for alias in list(self._aliases.values()) if alias.active}
+        while project in merged:
+            project = merged.pop(project)
+        return project
+
+    def scope(self, project: str, former: str | None = None) -> list[str]:
+        return list(dict.fromkeys([self.resolve(project), self.resolve(former or project), GLOBAL]))
+
+    def is_loaded(self, projects: Iterable[str]) -> bool:
+        return all(project in self._shelves for project in projects)
+
+    def shelf(self, project: str) -> Shelf:
+        if project not in self._shelves:
+            with self._in_step:
+                if project not in self._shelves:
+                    self._shelves[project] = again_if_cleaned(lambda: self._load(project))
+        return self._shelves[project]
+
+    @contextmanager
+    def reading(self, projects: Iterable[str]) -> Iterator[list[Shelf]]:
+        shelves = [self.shelf(project) for project in projects]
+        with self._still:
+            yield shelves
+
+    def find(self, record_id: str) -> Versioned | None:
+        """A current record of any project."""
+        for shelf in list(self._shelves.values()):
+            if record := shelf.get(record_id):
+                return record
+        return next(iter(self.table.records(*HEADS, id=record_id)), None)
+
+    def commit(
+        self,
+        records: Collection[Record],
+        chunks: Mapping[tuple[str, str], Sequence[Chunk]],
+        *,
+        deleted: Collection[str] = (),
+        all_new: bool = False,
+    ) -> None:
+        heads: dict[str, list[Versioned]] = defaultdict(list)
+        for record in records:
+            if isinstance(record, Versioned):
+                heads[record.project].append(record)
+        with self._in_step:
+            try:
+                columns = self.table.commit(records, chunks, deleted=deleted, all_new=all_new)
+                with self._still:
+                    for project, shelf in self._shelves.items():
+                        if not all_new:
+                            shelf.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
+                        if project in heads:
+                            shelf.put(heads[project])
+                        if project in columns:
+                            shelf.index.drop_chunks(set(columns[project].owners))
+                            shelf.index.add_chunks(columns[project])
+                    self._aliases |= {record.id: record for record in records if isinstance(record, Alias)}
+                    for gone in self._aliases.keys() & deleted:
+                        del self._aliases[gone]
+            except BaseException:
+                self._shelves = {}  # The commit may have landed all the same, so only the table knows.
+                raise
+
+    def _load(self, project: str) -> Shelf:
+        shelf = Shelf(project)
+        shelf.put(self.table.stream(HEADS, project=project))
+        if shelf.memories:
+            for columns in self.table.chunks(project):
+                shelf.index.add_chunks(columns)
+        return shelf
+
+
+def _leaves(record: Record, project: str) -> bool:
+    """Whether the row with this id is no longer a current record of the project: it moved, or became a tombstone."""
+    return not isinstance(record, Versioned) or record.project != project

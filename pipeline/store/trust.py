@@ -1,0 +1,14 @@
+"""How far each speaker is believed."""
+
+from pipeline.store.records import Memory
+
+USER_CONFIDENCE = 0.9
+ASSISTANT_CONFIDENCE = 0.8
+DOCUMENT_CONFIDENCE = 0.8
+TURN_CONFIDENCE = 0.55
+
+ASK_THE_USER = "Ask the user, and pass their exact words from this turn as `quote`."
+
+
+def is_the_users(memory: Memory) -> bool:
+    return memory.pinned or (memory.speaker == "user" and memory.kind != "episode")

@@ -1,0 +1,29 @@
+import pytest
+from hypothesis import settings
+
+from pipeline.models.prepare import prepare_models
+from pipeline.models.serve import Models
+from pipeline.settings import Settings
+from tests.product import Product
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models():
+    prepare_models(Settings(), print)
+    return Models(Settings())
+
+
+@pytest.fixture(autouse=True)
+def away_from_the_real_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("EVOLVING_MEMORY_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("DSH_HOME", str(tmp_path / "dsh"))
+
+
+@pytest.fixture
+def product(tmp_path, models):
+    product = Product(tmp_path)
+    yield product
+    product.close()

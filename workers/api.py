@@ -1,0 +1,93 @@
+"""The worker's HTTP API: `POST /api/<operation>` with the bearer token, for each declared operation."""
+
+import hmac
+import time
+from http import HTTPStatus
+from typing import Any
+
+import anyio
+import msgspec
+from starlette.applications import Starlette
+from starlette.background import BackgroundTask
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pipeline.caller import Caller
+from pipeline.errors import Fault, Unavailable
+from pipeline.log import describe, log
+from pipeline.store.checks import safe_project
+from workers.operations import OPERATIONS
+from workers.operations.call import Call, Service
+from workers.operations.declare import Operation
+
+MAX_BODY_BYTES = 16 << 20
+LOAD_WAIT_SECONDS = 0.25
+
+
+class Envelope(msgspec.Struct, frozen=True):
+    id: str
+    caller: Caller
+    arguments: dict[str, Any]
+
+
+class Api:
+    def __init__(self, service: Service, token: str) -> None:
+        self.last_used = time.monotonic()
+        self.in_flight = 0
+        self.app = Starlette(routes=[Route("/api/{name}", self._serve, methods=["POST"])])
+        self._service = service
+        self._authorization = f"Bearer {token}".encode()
+        # Writers sit in their threads until the commit, and must never use up the ones that recall needs.
+        self._threads = {False: anyio.CapacityLimiter(16), True: anyio.CapacityLimiter(64)}
+
+    async def _serve(self, request: Request) -> Response:
+        if not hmac.compare_digest(request.headers.get("authorization", "").encode(), self._authorization):
+            return _reply({"error": "The token is wrong."}, HTTPStatus.UNAUTHORIZED)
+        name = request.path_params["name"]
+        if name == "ping":
+            return _reply({})
+        if name not in OPERATIONS:
+            return _reply({"error": f"There is no operation {name[:64]!r}."}, HTTPStatus.NOT_FOUND)
+        if int(request.headers.get("content-length", MAX_BODY_BYTES + 1)) > MAX_BODY_BYTES:
+            error = f"A request needs a length, of at most {MAX_BODY_BYTES:,} bytes."
+            return _reply({"error": error}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+        self.in_flight += 1
+        try:
+            return await self._run(OPERATIONS[name], await request.body())
+        except Unavailable as error:
+            return _reply({"error": str(error)}, HTTPStatus.SERVICE_UNAVAILABLE)
+        except (Fault, msgspec.DecodeError, RecursionError) as error:
+            return _reply({"error": str(error)}, HTTPStatus.BAD_REQUEST)
+        except Exception as error:
+            log("operation failed", operation=name, cause=describe(error))
+            return _reply({"error": f"The worker failed: {describe(error)}"}, HTTPStatus.INTERNAL_SERVER_ERROR)
+        finally:
+            self.in_flight -= 1
+            self.last_used = time.monotonic()
+
+    async def _run(self, operation: Operation, body: bytes) -> Response:
+        envelope = msgspec.json.decode(body, type=Envelope)
+        arguments = operation.parse(envelope.arguments)
+        caller = envelope.caller
+        if project := getattr(arguments, "project", None):
+            caller = msgspec.structs.replace(caller, project=safe_project(project), former=None)
+        call = Call(self._service, caller, envelope.id)
+        if not await self._is_loaded(call):
+            return _reply({"error": "The worker is still loading this project."}, HTTPStatus.SERVICE_UNAVAILABLE)
+        result = await anyio.to_thread.run_sync(
+            operation.run, call, arguments, limiter=self._threads[operation.writes], abandon_on_cancel=True
+        )
+        return _reply(result, afterwards=BackgroundTask(call.finish) if call.afterwards else None)
+
+    async def _is_loaded(self, call: Call) -> bool:
+        """A large shelf takes a while. Saying so lets the client wait as it does for a start, not as for a hang."""
+        library = self._service.library
+        if not library.is_loaded(call.scope):
+            with anyio.move_on_after(LOAD_WAIT_SECONDS):
+                await anyio.to_thread.run_sync(lambda: list(map(library.shelf, call.scope)), abandon_on_cancel=True)
+        return library.is_loaded(call.scope)
+
+
+def _reply(body: object, status: int = HTTPStatus.OK, afterwards: BackgroundTask | None = None) -> Response:
+    return Response(msgspec.json.encode(body), status, media_type="application/json", background=afterwards)

@@ -1,0 +1,150 @@
+"""Commands that find and show memories."""
+
+import difflib
+from typing import Any
+
+import click
+
+from pipeline.home import open_home
+from pipeline.settings import load_settings
+from workers.cli.common import ask, json_option, memory_table, project_option, report, short, table
+from workers.client import Json
+
+SHOWN_FIELDS = ["kind", "state", "scope", "key", "confidence", "speaker", "saidAt", "expiresAt", "supersededBy"]
+SHOWN_FIELDS += ["pinned", "standing", "rejected", "session", "turn", "branch", "source"]
+
+explain_option = click.option("--explain", is_flag=True, help="Show each signal's part in the score.")
+
+
+@click.command()
+@click.argument("query", nargs=-1, required=True)
+@click.option("--limit", "-n", type=int, help="How many results. Default: 10.")
+@click.option("--deep", is_flag=True, help="Rerank the best candidates: slower and more exact.")
+@click.option("--all", "--include-all-projects", "include_all_projects", is_flag=True, help="Search every project.")
+@click.option("--expired", "--include-expired", "include_expired", is_flag=True, help="Include expired memories.")
+@click.option("--archived", "--include-archived", "include_archived", is_flag=True, help="And archived or superseded.")
+@explain_option
+@project_option
+@json_option
+def search(query: tuple[str, ...], explain: bool, as_json: bool, **options: Any) -> None:
+    """Search memories, best first."""
+
+    def row(hit: Json) -> tuple[str, ...]:
+        marks = [hit["state"]] * (hit["state"] != "active") + ["rejected"] * hit.get("rejected", False)
+        marks += [f"disputed by {short(other)}" for other in hit.get("disputedBy", ())]
+        text = hit["summary"] if hit["summary"].startswith(hit["title"][:-1]) else f"{hit['title']} → {hit['summary']}"
+        text = "".join(f"[{mark}] " for mark in marks) + text
+        return short(hit["id"]), f"{hit['score']:.2f}", hit["saidAt"][:10], *[_parts(hit)] * explain, text
+
+    headings = ("ID", "SCORE", "DATE", *["PARTS"] * explain, "MEMORY")
+    found = ask("explain" if explain else "memory_search", query=" ".join(query), **options)
+    report(found, as_json, lambda r: table(headings, map(row, r["results"]), "No memories yet in this project."))
+
+
+@click.command()
+@click.argument("prompt", nargs=-1, required=True)
+@click.option("--standing", is_flag=True, help="Add the standing rules, as at the start of a conversation.")
+@click.option("--previous", help="The text of the turn before.")
+@explain_option
+@project_option
+@json_option
+def recall(prompt: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Show what would be handed to the model for this prompt."""
+
+    def show(recalled: Json) -> str:
+        text = recalled["text"] or "Nothing would be recalled."
+        if not options["explain"]:
+            return str(text)
+        rows = (
+            (short(c["id"]), f"{c['score']:.2f}", _parts(c), c["left_out"] or "given", c["title"])
+            for c in recalled.get("candidates", ())
+        )
+        return f"{text}\n\n" + table(("ID", "SCORE", "PARTS", "VERDICT", "TITLE"), rows, "There are no candidates.")
+
+    settings = load_settings(open_home())
+    limits = {"limit": settings.recall_limit, "tokens": settings.recall_tokens}
+    report(ask("recall", prompt=" ".join(prompt), **limits, **options), as_json, show)
+
+
+def _parts(hit: Json) -> str:
+    return " ".join(f"{name}={value:.2f}" for name, value in hit.get("parts", {}).items() if value)
+
+
+@click.command("list")
+@click.option("--kind", type=click.Choice(["fact", "episode", "pattern"]), help="Only this kind.")
+@click.option(
+    "--state", type=click.Choice(["active", "superseded", "archived", "expired", "any"]), help="Default: active."
+)
+@click.option("--all", is_flag=True, help="Every project.")
+@click.option("--limit", "-n", type=int, help="How many. Default: 30.")
+@project_option
+@json_option
+def list_memories(as_json: bool, **options: Any) -> None:
+    """List memories, newest first."""
+
+    def show(listed: Json) -> str:
+        more = listed["total"] - len(listed["memories"])
+        return memory_table(listed["memories"], "No such memories.") + (f"\n… and {more:,} more." if more else "")
+
+    report(ask("list", **options), as_json, show)
+
+
+@click.command()
+@click.argument("id")
+@project_option
+@json_option
+def get(as_json: bool, **options: Any) -> None:
+    """Show one memory in full. The start of its id is enough."""
+    report(ask("memory_get", **options), as_json, show_memory)
+
+
+def show_memory(memory: Json) -> str:
+    fields = [(name, memory[name]) for name in SHOWN_FIELDS if memory[name]]
+    fields += [("conflict", short(conflict)) for conflict in memory.get("conflicts", ())]
+    fields += [("repeated as", repeat["content"]) for repeat in memory["repeats"]]
+    return f"{table(('id', memory['id']), fields, '')}\n\n{memory['content']}"
+
+
+@click.command()
+@click.argument("id")
+@project_option
+@json_option
+def history(as_json: bool, **options: Any) -> None:
+    """Show each version of a memory, with what changed and why. `undo` takes the entries' ids."""
+    memory = ask("memory_get", **options)
+    report({"id": memory["id"], "history": memory["history"]}, as_json, _show_history)
+
+
+def _show_history(memory: Json) -> str:
+    lines, content = [], ""
+    for step in memory["history"]:
+        when = step["at"][:19].replace("T", " ")
+        lines.append(f"v{step['version']}  entry {short(step['entry'])}  {when} UTC  {step['action']}")
+        lines.append(f"    cause: {step['cause']} ({step['actor']})")
+        if step["content"] is not None:
+            differences = difflib.unified_diff(content.splitlines(), step["content"].splitlines(), n=1, lineterm="")
+            lines += [f"    {line[0]} {line[1:]}" for line in list(differences)[2:] if not line.startswith("@@")]
+            content = step["content"]
+        lines += [f"    {name}: {old} → {new}" for name, (old, new) in step["changes"].items()]
+        lines += [f"    replaces {short(old['id'])}: {old['content']}" for old in step["replaced"]]
+    return "\n".join(lines)
+
+
+@click.command()
+@project_option
+@json_option
+def conflicts(as_json: bool, **options: Any) -> None:
+    """List the memories that contradict each other. `resolve` settles one."""
+
+    def show(found: Json) -> str:
+        rows = (
+            (short(c["id"]) * (side == "old"), side, short(m["id"]), m["saidAt"][:10], m["speaker"], m["summary"])
+            for c in found["conflicts"]
+            for side, m in (("old", c["old"]), ("new", c["new"]))
+        )
+        return table(("CONFLICT", "SIDE", "ID", "DATE", "BY", "MEMORY"), rows, "No open conflicts.")
+
+    report(ask("memory_conflicts", **options), as_json, show)
+
+
+COMMANDS = (search, recall, list_memories, get, history, conflicts)

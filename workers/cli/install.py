@@ -1,0 +1,74 @@
+"""Set-up, removal, the health check and shell completion."""
+
+import sys
+
+import click
+
+from pipeline.home import open_home
+from pipeline.settings import load_settings
+from workers import launch
+from workers.cli.common import json_option, report, say
+from workers.client import Json
+
+
+@click.command()
+@json_option
+def setup(as_json: bool) -> None:
+    """Prepare the models and install the plugin into DSH. Safe to repeat."""
+    from pipeline.models.prepare import prepare_models
+    from workers.dsh.install import install_plugin
+    from workers.operations import tool_schemas
+
+    home = open_home()
+    prepare_models(load_settings(home), lambda step: say(step, err=True))
+    plugin = install_plugin(tool_schemas())
+    # A running worker has the settings, and the models, that it started with.
+    launch.stop(home)
+    home.start_fault.unlink(missing_ok=True)
+    done = (
+        f"The models are ready, and the plugin is installed ({plugin}).\n"
+        f"Work in DSH as usual. Memories are kept in {home.root}; `evolving-memory doctor` checks each part."
+    )
+    report({"plugin": str(plugin), "home": str(home.root)}, as_json, lambda _: done)
+
+
+@click.command()
+@json_option
+def uninstall(as_json: bool) -> None:
+    """Take the plugin out of DSH. The memories stay."""
+    from workers.dsh.install import uninstall_plugin
+
+    home = open_home()
+    removed = uninstall_plugin()
+    launch.stop(home)
+    done = f"The plugin {'has been removed' if removed else 'was not installed'}. Your memories stay in {home.root}."
+    report({"removed": removed, "home": str(home.root)}, as_json, lambda _: done)
+
+
+@click.command()
+@json_option
+def doctor(as_json: bool) -> None:
+    """Check each part, and say how to mend what fails. Prints no memory."""
+    from workers.doctor import examine
+
+    def show(result: Json) -> str:
+        return "\n".join(f"{'ok  ' if c['ok'] else 'FAIL'}  {c['name']:<9} {c['detail']}" for c in result["checks"])
+
+    checks = examine(open_home())
+    healthy = all(check.ok for check in checks)
+    report({"ok": healthy, "checks": checks}, as_json, show)
+    if not healthy:
+        sys.exit(1)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the completion script. In your shell's profile: eval "$(evolving-memory completion bash)"."""
+    from click.shell_completion import shell_complete
+
+    shell_complete(context.find_root().command, {}, "evolving-memory", "_EVOLVING_MEMORY_COMPLETE", f"{shell}_source")
+
+
+COMMANDS = (setup, uninstall, doctor, completion)

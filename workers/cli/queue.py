@@ -1,0 +1,152 @@
+"""Commands on the queue. They read its file, so they work while the worker is down."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from pipeline.errors import Fault
+from pipeline.home import Home, open_home
+from workers.cli.common import NOWHERE, json_option, report, table
+from workers.client import Client, Json
+
+if TYPE_CHECKING:
+    from pipeline.queue.broker import Queue
+    from pipeline.queue.storage import JobState, Row
+
+POLL_SECONDS = 0.03
+CHECK_SECONDS = 1
+STUCK_CHECKS = 5
+
+
+def open_queue(home: Home) -> "Queue":
+    from pipeline.queue.broker import Queue
+
+    return Queue(home)
+
+
+@click.group()
+def queue() -> None:
+    """See and manage the queued jobs."""
+
+
+@queue.command()
+@click.option("--watch", is_flag=True, help="Print it again each second, until interrupted.")
+@json_option
+def status(watch: bool, as_json: bool) -> None:
+    """Count the jobs, with the age of the oldest and the throughput."""
+    jobs = open_queue(open_home())
+    report(jobs.status(), as_json, show_status)
+    try:
+        while watch:
+            time.sleep(1)
+            report(jobs.status(), as_json, show_status)
+    except KeyboardInterrupt:
+        pass
+
+
+def show_status(counts: Json) -> str:
+    text = ", ".join(f"{counts[state]} {state}" for state in ("pending", "running", "waiting", "failed"))
+    oldest = "" if counts["oldestSeconds"] is None else f"; the oldest is {counts['oldestSeconds']:.0f} s old"
+    return f"{text}{oldest}; {counts['doneLastMinute']} done in the last minute"
+
+
+@queue.command("list")
+@click.option("--state", type=click.Choice(["pending", "running", "failed"]), help="Only these.")
+@click.option("--limit", "-n", type=click.IntRange(1), default=50, help="How many. Default: 50.")
+@json_option
+def list_jobs(state: "JobState | None", limit: int, as_json: bool) -> None:
+    """List jobs, oldest first."""
+    jobs = open_queue(open_home())
+    columns = ("id", "job", "state", "attempts", "enqueuedAt", "error")
+
+    def show(found: Json) -> str:
+        rows = (["" if job[column] is None else job[column] for column in columns] for job in found["jobs"])
+        return table(("ID", "JOB", "STATE", "ATTEMPTS", "QUEUED", "ERROR"), rows, "The queue is empty.")
+
+    described = (_describe(jobs, row) for row in jobs.storage.rows(limit=limit, state=state))
+    report({"jobs": [{column: job[column] for column in columns} for job in described]}, as_json, show)
+
+
+@queue.command()
+@click.argument("id", type=int)
+@json_option
+def show(id: int, as_json: bool) -> None:
+    """Show one job, with its payload."""
+    jobs = open_queue(open_home())
+    if not (rows := [row for row in jobs.storage.rows(after=id - 1, limit=1) if row.id == id]):
+        raise Fault(f"There is no job {id}. It may have finished.")
+    report(_describe(jobs, rows[0]), True, str)
+
+
+def _describe(jobs: "Queue", row: "Row") -> Json:
+    try:
+        payload = msgspec.to_builtins(jobs.decode(row)[1])
+    except Fault:
+        payload = {"job": "unreadable", "data": row.data.decode(errors="replace")}
+    return {
+        "id": row.id,
+        "job": payload.pop("job"),
+        "state": "waiting" if row.state == "pending" and row.queue != jobs.storage.name else row.state,
+        "attempts": row.attempts,
+        "enqueuedAt": f"{datetime.fromtimestamp(row.enqueued_at, UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "error": row.error,
+        "payload": payload,
+    }
+
+
+@queue.command()
+@click.argument("id", type=int, required=False)
+@click.option("--all", "every", is_flag=True, help="Every failed job, as when no id is given.")
+@json_option
+def retry(id: int | None, every: bool, as_json: bool) -> None:
+    """Queue a failed job again, or all of them."""
+    home = open_home()
+    count = open_queue(home).storage.dlq_requeue(receipt=None if every else id)
+    if id is not None and not count:
+        raise Fault(f"There is no failed job {id}.")
+    if count:
+        Client(home).start()
+    report({"retried": count}, as_json, lambda _: f"Queued again: {count}.")
+
+
+@queue.command()
+@click.argument("id", type=int)
+@json_option
+def drop(id: int, as_json: bool) -> None:
+    """Discard a job, and what it would have remembered."""
+    if not open_queue(open_home()).storage.drop(id):
+        raise Fault(f"There is no job {id}, or it is running.")
+    report({"dropped": id}, as_json, lambda _: f"Dropped job {id}.")
+
+
+@queue.command()
+@click.option("--timeout", type=float, help="Give up after this many seconds.")
+@json_option
+def wait(timeout: float | None, as_json: bool) -> None:
+    """Start the worker if need be, and return when no job is left that can run."""
+    jobs = open_queue(open_home())
+    wait_until(lambda: not jobs.status().backlog, timeout)
+    report(jobs.status(), as_json, show_status)
+
+
+def wait_until(done: Callable[[], bool], timeout: float | None = None) -> None:
+    """Keeps a worker going meanwhile, and gives up if that can commit nothing."""
+    started = checked = time.monotonic()
+    client, stuck = Client(open_home()), 0
+    while not done():
+        serving = client.start()
+        if timeout is not None and time.monotonic() - started > timeout:
+            raise Fault(f"Jobs are still queued after {timeout:g} s.")
+        if serving and time.monotonic() - checked > CHECK_SECONDS:
+            fault, checked = client.call("status", {}, NOWHERE)["fault"], time.monotonic()
+            stuck = stuck + 1 if fault else 0
+            if stuck >= STUCK_CHECKS:
+                raise Fault(f"The jobs are safe in the queue, but cannot be committed: {fault}")
+        time.sleep(POLL_SECONDS)
+
+
+COMMANDS = (queue,)

@@ -1,0 +1,82 @@
+"""Operations about the worker and the store as a whole."""
+
+import os
+
+from pipeline.errors import Fault
+from pipeline.queue import jobs
+from pipeline.recall.recall import RecallRequest, recall
+from pipeline.store.records import GLOBAL, PROBE, new_id
+from workers.address import VERSION
+from workers.operations.call import Call
+from workers.operations.declare import Arguments, Result, operation
+
+PROBE_SECONDS = 15
+
+
+class Status(Result, frozen=True):
+    pid: int
+    version: str
+    project: str
+    memories: int
+    """In this project and global, in any state."""
+    conflicts: int
+    embedder: str
+    fault: str | None
+
+
+@operation("status")
+def status(call: Call, arguments: Arguments) -> Status:
+    with call.reading() as shelves:
+        return Status(
+            pid=os.getpid(),
+            version=VERSION,
+            project=call.project,
+            memories=sum(len(shelf.memories) for shelf in shelves),
+            conflicts=sum(len(shelf.conflicts()) for shelf in shelves),
+            embedder=call.service.models.embedder_id,
+            fault=call.service.writer.fault,
+        )
+
+
+@operation("warm")
+def warm(call: Call, arguments: Arguments) -> Result:
+    """Called when a conversation opens, so that the project's shelf is loaded before the first prompt."""
+    call.afterwards.append(call.adopt_former)
+    return Result()
+
+
+class Project(Result, frozen=True):
+    id: str
+    memories: int
+
+
+class Projects(Result, frozen=True):
+    projects: list[Project]
+    global_memories: int
+
+
+@operation("projects")
+def list_projects(call: Call, arguments: Arguments) -> Projects:
+    counts = call.service.library.table.count_by_project()
+    return Projects(
+        global_memories=counts.pop(GLOBAL, 0),
+        projects=[Project(id=project, memories=count) for project, count in sorted(counts.items())],
+    )
+
+
+@operation("probe")
+def probe(call: Call, arguments: Arguments) -> Result:
+    """Pass a memory through the queue, the writer, the table and recall, then take it out again."""
+    library, writer = call.service.library, call.service.writer
+    content = f"The doctor's probe {new_id()} checks the queue, the table and recall."
+    try:
+        writer.submit(jobs.Probe(content=content), new_id()).result(PROBE_SECONDS)
+        request = RecallRequest(prompt=content)
+        recalled = recall(request, call.service.models, lambda: library.reading([PROBE]))
+        if not (library.table.ids(id=PROBE) and recalled.memories):
+            raise Fault("The probe was committed, but recall does not find it.")
+        writer.submit(jobs.Probe(), new_id()).result(PROBE_SECONDS)
+    except TimeoutError as error:
+        writer.submit(jobs.Probe(), new_id())
+        raise Fault(f"The worker answers, but did not finish the probe within {PROBE_SECONDS} s.") from error
+    return Result()

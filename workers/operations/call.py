@@ -1,0 +1,120 @@
+"""What a handler works with: the running worker's parts, and who is calling."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pipeline.activity import Activity
+from pipeline.caller import Caller
+from pipeline.errors import Fault, Refused
+from pipeline.home import Home
+from pipeline.log import describe, log
+from pipeline.queue.jobs import Job, Merge
+from pipeline.settings import load_settings
+from pipeline.store.records import Speaker, Versioned, derived_id, new_id
+from pipeline.text import plain, weight
+
+if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
+    from pipeline.models.serve import Models
+    from pipeline.store.library import Library
+    from pipeline.store.shelf import Shelf
+    from workers.foreground import Foreground
+    from workers.writer import Writer
+
+T = TypeVar("T")
+V = TypeVar("V", bound=Versioned)
+
+SHORTEST_ID = 4
+SHORTEST_QUOTE = 3
+
+
+@dataclass(frozen=True)
+class Service:
+    home: Home
+    library: Library
+    models: Models
+    writer: Writer
+    activity: Activity
+    foreground: Foreground
+
+
+@dataclass(frozen=True)
+class Call:
+    service: Service
+    caller: Caller
+    id: str
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+    """Bookkeeping that runs once the reply has gone."""
+
+    @cached_property
+    def scope(self) -> list[str]:
+        return self.service.library.scope(self.caller.project, self.caller.former)
+
+    @property
+    def project(self) -> str:
+        return self.scope[0]
+
+    def projects(self, everywhere: bool) -> list[str]:
+        return sorted(self.service.library.table.projects()) if everywhere else self.scope
+
+    def reading(self, *, everywhere: bool = False) -> AbstractContextManager[list[Shelf]]:
+        return self.service.library.reading(self.projects(everywhere))
+
+    def speaker(self, quote: str | None) -> Speaker:
+        """A model's call counts as the user's only if it quotes what the user wrote in this turn."""
+        quoted = plain(quote or "").strip("\"'“”「」")
+        is_quoted = weight(quoted) >= SHORTEST_QUOTE and quoted in plain(self.caller.said)
+        return "user" if self.caller.session is None or is_quoted else "assistant"
+
+    def find(self, kind: type[V], given: str) -> V:
+        """A record in scope, by its id or the start of it."""
+        given = given.strip()
+        with self.reading() as shelves:
+            found = [shelf.get(given) for shelf in shelves]
+            if not any(found):
+                found = [s.get(known) for s in shelves for known in starting_with(given, (*s.memories, *s.others))]
+        return only([record for record in found if isinstance(record, kind)], kind.__name__.lower(), given)
+
+    def check_may_write(self, *, erasing: bool = False) -> None:
+        if self.caller.read_only:
+            raise Refused(f"Memory is read-only here: {self.caller.read_only}")
+        excluded = load_settings(self.service.home).exclude_projects
+        if not erasing and {self.caller.project, self.caller.former, self.project}.intersection(excluded):
+            raise Refused("This project is excluded from memory by `excludeProjects` in config.toml.")
+
+    def adopt_former(self) -> None:
+        """A repository that has gained an origin takes its earlier memories along, in case it is moved later."""
+        library = self.service.library
+        former = library.resolve(self.caller.former or self.project)
+        if former != self.project and library.shelf(former).memories and not self.caller.read_only:
+            self.service.writer.submit(Merge(former=former, project=self.project, lasting=False), new_id()).result()
+
+    def submit(self, job: Job) -> Any:
+        """Queue the job, and wait for its commit. If the client sends this call again, it still takes effect once."""
+        return self.service.writer.submit(job, derived_id(self.id, "job")).result()
+
+    def was_committed(self) -> bool:
+        return self.service.writer.has_receipt(derived_id(self.id, "job"))
+
+    def finish(self) -> None:
+        try:
+            for step in self.afterwards:
+                step()
+        except Exception as error:  # The caller has its answer, and nobody else is there to tell.
+            log("bookkeeping failed", cause=describe(error))
+
+
+def starting_with(given: str, ids: Iterable[str]) -> list[str]:
+    return [known for known in ids if known.startswith(given)] if len(given) >= SHORTEST_ID else []
+
+
+def only(found: list[T], what: str, given: str) -> T:
+    if len(found) > 1:
+        raise Fault(f"More than one {what} has an id that starts with {given}. Give more of it.")
+    if not found:
+        raise Fault(f"This project has no {what} with the id {given[:64]!r}. Search or list to find the id.")
+    return found[0]

@@ -1,0 +1,93 @@
+"""How an operation is declared, and how its arguments are checked."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_type_hints
+
+import msgspec
+
+from pipeline.errors import Fault
+from workers.operations.call import Call
+
+Handler = TypeVar("Handler", bound=Callable[..., object])
+
+
+class Arguments(msgspec.Struct, frozen=True, kw_only=True, rename="camel", forbid_unknown_fields=True):
+    project: str | None = None
+
+
+class Result(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    pass
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    description: str
+    arguments: type[msgspec.Struct]
+    handler: Callable[..., object]
+    writes: bool
+    destructive: bool
+
+    def parse(self, given: dict[str, Any]) -> Any:
+        # Models often send null for an argument that they mean to leave out, and "5" for 5.
+        stated = {name: value for name, value in given.items() if value is not None}
+        try:
+            return msgspec.convert(stated, self.arguments, strict=False)
+        except msgspec.ValidationError as error:
+            fields = msgspec.structs.fields(self.arguments)
+            takes = ", ".join(field.encode_name + (" (required)" if field.required else "") for field in fields)
+            choices = "".join(
+                f" `{name}` is one of: {', '.join(map(str, schema['enum']))}."
+                for name, schema in self.parameters()["properties"].items()
+                if "enum" in schema and f"$.{name}" in str(error)
+            )
+            raise Fault(f"Wrong arguments for {self.name}: {error}.{choices} It takes: {takes}.") from error
+
+    def run(self, call: Call, arguments: Any) -> object:
+        if self.writes:
+            call.check_may_write(erasing=self.destructive)
+            call.adopt_former()
+        return self.handler(call, arguments)
+
+    def parameters(self) -> dict[str, Any]:
+        """The JSON schema, without the noise that would cost tokens in every request."""
+        schema = msgspec.json.schema(self.arguments)["$defs"][self.arguments.__name__]
+        properties = {name: _simplified(field) for name, field in schema["properties"].items()}
+        return {"type": "object", "properties": properties, "required": schema["required"]}
+
+
+OPERATIONS: dict[str, Operation] = {}
+
+
+def operation(name: str, *, writes: bool = False, destructive: bool = False) -> Callable[[Handler], Handler]:
+    """The handler takes a `Call` and its `arguments`. Its docstring is what a model reads."""
+
+    def declare(handler: Handler) -> Handler:
+        description = " ".join((inspect.getdoc(handler) or "").split())
+        arguments = get_type_hints(handler)["arguments"]
+        OPERATIONS[name] = Operation(name, description, arguments, handler, writes, destructive)
+        return handler
+
+    return declare
+
+
+def tool_schemas() -> list[dict[str, Any]]:
+    return [
+        {
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": tool.parameters(),
+            "writes": tool.writes,
+            "destructive": tool.destructive,
+        }
+        for tool in OPERATIONS.values()
+        if tool.name.startswith("memory_")
+    ]
+
+
+def _simplified(field: dict[str, Any]) -> dict[str, Any]:
+    merged = field | next(iter(field.get("anyOf", [])), {})
+    typed = {"type": "string"} | merged if "enum" in merged else merged
+    return {key: value for key, value in typed.items() if key in ("type", "enum", "description")}

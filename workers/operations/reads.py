@@ -1,0 +1,208 @@
+"""Operations that only read. None enters the queue or waits for a job."""
+
+import heapq
+import time
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from pipeline.errors import Fault
+from pipeline.exchange.export import Format, export
+from pipeline.log import log
+from pipeline.recall.deep import DEEP_CANDIDATES, rerank
+from pipeline.recall.query import understand
+from pipeline.recall.recall import Recalled, RecallRequest, recall
+from pipeline.recall.search import Hit, search
+from pipeline.store.history import Step, history
+from pipeline.store.records import Kind, Memory, new_id, now
+from pipeline.store.views import Brief, brief, state_of, whole
+from workers.operations.call import Call
+from workers.operations.declare import Arguments, Result, operation
+
+INLINE_EXPORT_BYTES = 32 * 1024
+
+
+@operation("recall")
+def recall_for_prompt(call: Call, arguments: RecallRequest) -> Recalled:
+    started = time.perf_counter()
+    with call.service.foreground():
+        recalled = recall(arguments, call.service.models, call.reading)
+    milliseconds = round((time.perf_counter() - started) * 1000, 2)
+
+    def note() -> None:
+        log("recall", milliseconds=milliseconds, given=len(recalled.memories))
+        if call.caller.session:
+            call.service.activity.note_recall(call.caller.session, milliseconds, [m.id for m in recalled.memories])
+
+    call.afterwards.append(note)
+    return recalled
+
+
+class Search(Arguments, frozen=True):
+    query: Annotated[str, Meta(min_length=1)]
+    limit: Annotated[int, Meta(ge=1, le=100)] = 10
+    deep: Annotated[bool, Meta(description="Slower and more exact")] = False
+    include_all_projects: bool = False
+    include_expired: bool = False
+    include_archived: bool = False
+
+
+class Found(Brief, frozen=True, kw_only=True, omit_defaults=True):
+    score: float
+    rejected: bool = False
+    disputed_by: tuple[str, ...] = ()
+    parts: dict[str, float] | None = None
+
+
+class Results(Result, frozen=True):
+    results: list[Found]
+
+
+@operation("memory_search")
+def search_memories(call: Call, arguments: Search) -> Results:
+    """Search long-term memory of earlier conversations, in any language. Best first; the last may be unrelated."""
+    return Results(results=[_found(hit, None) for hit in _search(call, arguments)])
+
+
+@operation("explain")
+def explain_search(call: Call, arguments: Search) -> Results:
+    return Results(results=[_found(hit, hit.parts) for hit in _search(call, arguments)])
+
+
+def _search(call: Call, arguments: Search) -> list[Hit]:
+    with call.service.foreground():
+        query = understand(arguments.query, call.service.models)
+        with call.reading(everywhere=arguments.include_all_projects) as shelves:
+            hits = search(
+                shelves,
+                query,
+                limit=max(arguments.limit, DEEP_CANDIDATES) if arguments.deep else arguments.limit,
+                include_expired=arguments.include_expired,
+                include_archived=arguments.include_archived,
+            )
+        return rerank(query, hits, call.service.models)[: arguments.limit] if arguments.deep else hits
+
+
+def _found(hit: Hit, parts: dict[str, float] | None) -> Found:
+    shown = brief(hit.memory)
+    return Found(
+        **{field: getattr(shown, field) for field in Brief.__struct_fields__},
+        score=round(hit.score, 4),
+        rejected=hit.memory.rejected,
+        disputed_by=tuple(other.id for other in hit.disputed_by),
+        parts=parts,
+    )
+
+
+class ById(Arguments, frozen=True):
+    id: str
+
+
+@operation("memory_get")
+def get_memory(call: Call, arguments: ById) -> dict[str, Any]:
+    """Read one memory in full, with its history."""
+    return with_history(call, call.find(Memory, arguments.id))
+
+
+def with_history(call: Call, memory: Memory) -> dict[str, Any]:
+    with call.reading() as shelves:
+        conflicts = [conflict.id for shelf in shelves for conflict in shelf.conflicts(memory.id)]
+    steps: list[Step] = history(call.service.library, memory)
+    return whole(memory) | {"conflicts": conflicts, "history": steps}
+
+
+class Dispute(Result, frozen=True):
+    id: str
+    old: dict[str, Any]
+    new: dict[str, Any]
+
+
+class Disputes(Result, frozen=True):
+    conflicts: list[Dispute]
+
+
+@operation("memory_conflicts")
+def list_conflicts(call: Call, arguments: Arguments) -> Disputes:
+    """List the pairs of memories that contradict each other."""
+    with call.reading() as shelves:
+        return Disputes(
+            conflicts=[
+                Dispute(
+                    id=conflict.id, old=whole(shelf.memories[conflict.old]), new=whole(shelf.memories[conflict.new])
+                )
+                for shelf in shelves
+                for conflict in shelf.conflicts()
+            ]
+        )
+
+
+class Export(Arguments, frozen=True):
+    format: Format = "markdown"
+
+
+class ExportTo(Export, frozen=True):
+    all: bool = False
+
+
+class Exported(Result, frozen=True, omit_defaults=True):
+    text: str | None = None
+    path: str | None = None
+
+
+@operation("memory_export")
+def export_memories(call: Call, arguments: Export) -> Exported:
+    """Export this project's memories: the text, or the path of a file if it is long."""
+    exported = export_to_file(call, ExportTo(format=arguments.format))
+    file = call.service.home.exports / str(exported.path)
+    if file.stat().st_size > INLINE_EXPORT_BYTES:
+        return exported
+    text = file.read_text(encoding="utf-8")
+    file.unlink()
+    return Exported(text=text)
+
+
+@operation("export")
+def export_to_file(call: Call, arguments: ExportTo) -> Exported:
+    folder = call.service.home.exports
+    folder.mkdir(exist_ok=True)
+    file = folder / f"{now():%Y%m%d-%H%M%S}-{new_id()[:8]}.{'json' if arguments.format == 'json' else 'md'}"
+    with file.open("wb") as out:
+        out.writelines(export(call.service.library, call.projects(arguments.all), arguments.format))
+    return Exported(path=str(file))
+
+
+class Listing(Arguments, frozen=True):
+    kind: Kind | None = None
+    state: Literal["active", "superseded", "archived", "expired", "any"] = "active"
+    all: bool = False
+    limit: Annotated[int, Meta(ge=1)] = 30
+
+
+class Listed(Result, frozen=True):
+    memories: list[Brief]
+    total: int
+
+
+@operation("list")
+def list_memories(call: Call, arguments: Listing) -> Listed:
+    with call.reading(everywhere=arguments.all) as shelves:
+        memories = [memory for shelf in shelves for memory in shelf.memories.values()]
+    wanted = [m for m in memories if arguments.kind in (None, m.kind) and arguments.state in ("any", state_of(m))]
+    newest = heapq.nlargest(arguments.limit, wanted, key=lambda memory: (memory.said_at, memory.order))
+    return Listed(memories=list(map(brief, newest)), total=len(wanted))
+
+
+class Conversation(Result, frozen=True):
+    recalled: list[Brief]
+    kept: list[Brief]
+
+
+@operation("session")
+def describe_session(call: Call, arguments: Arguments) -> Conversation:
+    if (session := call.caller.session) is None:
+        raise Fault("This needs a DSH conversation.")
+    ids = call.service.activity.recalled_in(session)
+    with call.reading() as shelves:
+        recalled = [shelf.memories[known] for known in ids for shelf in shelves if known in shelf.memories]
+        kept = [memory for shelf in shelves for memory in shelf.memories.values() if memory.session == session]
+    return Conversation(recalled=list(map(brief, recalled)), kept=list(map(brief, kept)))

@@ -1,0 +1,70 @@
+"""Runs the API and the writer side by side until the worker should go."""
+
+import os
+import secrets
+import signal
+import socket
+import time
+
+import anyio
+import msgspec
+import uvicorn
+
+from pipeline.home import write_private
+from workers.address import VERSION, Address, read_address
+from workers.api import Api
+from workers.operations.call import Service
+
+WATCH_SECONDS = 1
+GOODBYE_SECONDS = 2
+
+
+def serve(service: Service, idle_seconds: float) -> None:
+    service.activity.prune()
+    # Uvicorn stops at these, then raises them again, which must not cut the writer off in mid-commit.
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, lambda *_: None)
+    anyio.run(_serve, service, idle_seconds)
+
+
+async def _serve(service: Service, idle_seconds: float) -> None:
+    listener = socket.create_server(("127.0.0.1", 0))
+    # Asyncio leaves Nagle's algorithm on for a socket that it is handed, which adds 40 ms to each reply.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = Address(os.getpid(), VERSION, listener.getsockname()[1], secrets.token_urlsafe(32))
+    api = Api(service, address.token)
+    config = uvicorn.Config(
+        api.app,
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=3600,
+        timeout_graceful_shutdown=GOODBYE_SECONDS,
+    )
+    server = uvicorn.Server(config)
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(anyio.to_thread.run_sync, service.writer.run)
+        tasks.start_soon(_watch, service, api, server, address, idle_seconds)
+        try:
+            await server.serve([listener])
+        finally:
+            service.writer.stop()
+            tasks.cancel_scope.cancel()
+
+
+async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Address, idle_seconds: float) -> None:
+    home = service.home
+    # Without its lock file the data folder has been removed, and a second worker could start.
+    while home.lock.exists():
+        if read_address(home) != address:
+            write_private(home.address, msgspec.json.encode(address))
+        await anyio.sleep(WATCH_SECONDS)
+        idle = time.monotonic() - max(api.last_used, service.writer.last_busy) > idle_seconds
+        if idle and not api.in_flight and not service.writer.queue.status().backlog:
+            break
+    server.should_exit = True

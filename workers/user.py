@@ -1,0 +1,32 @@
+"""Calls that are the user's own, from the CLI and the MCP server, which resolve the project from their folder."""
+
+import json
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from pipeline.caller import Caller
+from pipeline.errors import Fault
+from pipeline.project import identify
+from pipeline.settings import load_settings
+from pipeline.text import well_formed
+from workers.client import Client, Json
+
+
+def locate(project: str | None) -> Caller:
+    """A project can be named by its id or by its folder."""
+    if project and Path(project).is_absolute() and os.path.isdir(project):  # noqa: PTH112 (never raises)
+        found = identify(Path(project))
+        return found if "EVOLVING_MEMORY_PROJECT" not in os.environ else identify(Path(project), project)
+    return identify(Path.cwd(), project)
+
+
+def call_as_user(client: Client, name: str, arguments: Json) -> Json:
+    settings = load_settings(client.home)
+    if not settings.reads:
+        raise Fault("Memory is switched off, by `enabled`, `mode` or EVOLVING_MEMORY_MODE.")
+    arguments = json.loads(well_formed(json.dumps(arguments, ensure_ascii=False)))
+    named = arguments.pop("project") if isinstance(arguments.get("project"), str) else None
+    caller = replace(locate(named), read_only=None if settings.writes else "the mode is recall-only.")
+    return client.call(name, arguments, caller)
