@@ -4,6 +4,7 @@ from hypothesis import settings
 from pipeline.models.prepare import prepare_models
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
+from tests.desk import Desk
 from tests.product import Product
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,3 +28,8 @@ def product(tmp_path, models):
     product = Product(tmp_path)
     yield product
     product.close()
+
+
+@pytest.fixture
+def desk(tmp_path, models):
+    return Desk(tmp_path / "home", models)

@@ -65,6 +65,9 @@ class Writer:
     def has_receipt(self, job_id: str) -> bool:
         return job_id in self._receipts
 
+    def result(self, job_id: str) -> object:
+        return msgspec.json.decode(self._receipts[job_id][1])
+
     def stop(self) -> None:
         self._stopping = True
         self._wake.set()
@@ -173,7 +176,7 @@ class Writer:
                 if error:
                     future.set_exception(error)
                 else:
-                    future.set_result(msgspec.json.decode(self._receipts[job_id][1]))
+                    future.set_result(self.result(job_id))
 
     def _draft(self, vectors: dict[str, Vector]) -> Draft:
         return Draft(self._library, self._models, vectors, self._foreground.pause)

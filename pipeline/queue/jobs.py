@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from pipeline.store.records import Memory, Speaker
+from pipeline.store.records import AnyRecord, Memory, Node, Speaker
 
 BULK, NORMAL, AWAITED = -10, 0, 10
 
@@ -48,6 +48,27 @@ class Import(Job, frozen=True, kw_only=True):
 
     run: str
     memories: tuple[Memory, ...]
+    """One with a version was exported from here, and may have been edited since."""
+    nodes: tuple[Node, ...] = ()
+
+
+class Restore(Job, frozen=True, kw_only=True):
+    """Records of a backup, as they were stored."""
+
+    priority: ClassVar[int] = BULK
+    alone: ClassVar[bool] = True
+
+    run: str
+    records: tuple[AnyRecord, ...]
+
+
+class Backfill(Job, frozen=True, kw_only=True):
+    """Turns from DSH's logs."""
+
+    priority: ClassVar[int] = BULK
+
+    run: str
+    turns: tuple[Capture, ...]
 
 
 class Revise(Job, frozen=True, kw_only=True):
@@ -112,4 +133,6 @@ class Probe(Job, frozen=True, kw_only=True):
     content: str | None = None
 
 
-AnyJob = Capture | Save | Import | Revise | Archive | Reject | Resolve | Undo | Merge | Erase | Probe
+AnyJob = (
+    Capture | Save | Import | Restore | Backfill | Revise | Archive | Reject | Resolve | Undo | Merge | Erase | Probe
+)

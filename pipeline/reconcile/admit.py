@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pipeline.consolidate.catalog import missing_nodes
 from pipeline.recall.chunking import chunk_texts
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
 from pipeline.store.draft import Draft
@@ -46,6 +47,7 @@ def admit(draft: Draft, new: Memory, cause: str, run: str | None = None) -> Admi
         admitted = Admitted(memory.id, "conflict", conflicts[0].id)
     else:
         admitted = Admitted(memory.id, "replaced" if retired else "created")
+    changed += missing_nodes(draft, memory.project, memory.path)
     draft.change(admitted.outcome, cause, new.speaker, memory, *changed, run=run)
     return admitted
 
@@ -131,6 +133,8 @@ def _folded(old: Memory, new: Memory) -> Memory:
         key=old.key or new.key,
         title=old.title or new.title,
         summary=old.summary or new.summary,
+        path=old.path or new.path,
+        related=tuple(dict.fromkeys(other for other in old.related + new.related if other != old.id)),
         confidence=max(old.confidence, new.confidence),
         expires_at=_later_expiry(old.expires_at, new.expires_at),
         speaker="user" if by_user else old.speaker,

@@ -44,16 +44,16 @@ def candidates(job: Capture) -> list[Memory]:
     return [*facts, episode] if job.keep else facts
 
 
-def take_turn(draft: Draft, job: Capture) -> None:
+def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
     job = replace(job, project=draft.library.resolve(job.project))
     memories = candidates(job)
     if job.project == GLOBAL or _was_delivered(draft, job, memories):
         return
     if job.rejects_previous and isinstance(previous := draft.get(turn_id(job.session, job.turn - 1)), Memory):
         reject(draft, previous, "the user's next message rejected the result")
-    outcomes = {admit(draft, fact, "said by the user").outcome for fact in memories if fact.kind == "fact"}
+    outcomes = {admit(draft, fact, "said by the user", run).outcome for fact in memories if fact.kind == "fact"}
     if job.keep and not (outcomes <= {"duplicate"} and is_echo(draft, job)):
-        admit(draft, memories[-1], "captured turn")
+        admit(draft, memories[-1], "captured turn", run)
 
 
 def reject(draft: Draft, memory: Memory, cause: str) -> None:

@@ -106,6 +106,10 @@ class Memory(Versioned, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     related: tuple[str, ...] = ()
+    path: tuple[str, ...] = ()
+    """The titles of the catalog nodes that it is filed under, outermost first."""
+    extra: str = ""
+    """What an imported file said about it that has no field here, as JSON, to be written out again."""
 
     def withdrawn(self) -> Self:
         return replace(self, state="archived")
@@ -145,7 +149,18 @@ class Alias(Versioned, frozen=True, kw_only=True):
         return replace(self, active=False)
 
 
-Head = Memory | Conflict | Alias
+class Node(Versioned, frozen=True, kw_only=True):
+    """A heading in a project's catalog. Its title is the last part of its path."""
+
+    path: tuple[str, ...]
+    summary: str = ""
+    active: bool = True
+
+    def withdrawn(self) -> Self:
+        return replace(self, active=False)
+
+
+Head = Memory | Conflict | Alias | Node
 """Every kind of `Versioned` record."""
 
 

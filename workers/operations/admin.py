@@ -64,6 +64,17 @@ def list_projects(call: Call, arguments: Arguments) -> Projects:
     )
 
 
+class Jobs(Arguments, frozen=True):
+    ids: list[str]
+
+
+@operation("receipts")
+def read_receipts(call: Call, arguments: Jobs) -> dict[str, object]:
+    """The results of those of the jobs that have been committed lately, by job id."""
+    writer = call.service.writer
+    return {job_id: writer.result(job_id) for job_id in arguments.ids if writer.has_receipt(job_id)}
+
+
 @operation("probe")
 def probe(call: Call, arguments: Arguments) -> Result:
     """Pass a memory through the queue, the writer, the table and recall, then take it out again."""

@@ -1,0 +1,1 @@
+"""Lessons, the catalog and governance."""

@@ -1,0 +1,133 @@
+"""Random saves, revisions, archives, resolutions, undos and deletes, against a simple model of the rules."""
+
+import copy
+import random
+from dataclasses import dataclass, field
+
+import pytest
+
+from pipeline.caller import Caller
+from pipeline.errors import Fault
+
+KEYS = ("port", "host")
+STEPS = 70
+
+
+@dataclass
+class Fact:
+    key: str
+    content: str
+    confidence: float
+    state: str = "active"
+
+
+@dataclass
+class Model:
+    facts: dict = field(default_factory=dict)
+    disputes: set = field(default_factory=set)
+
+    def rivals(self, key):
+        return {name: fact for name, fact in self.facts.items() if fact.key == key and fact.state == "active"}
+
+    def open_disputes(self):
+        return {
+            pair for pair in self.disputes if all(n in self.facts and self.facts[n].state == "active" for n in pair)
+        }
+
+    def dispute(self, name):
+        fact = self.facts[name]
+        if fact.state == "active":
+            self.disputes |= {frozenset((name, other)) for other in self.rivals(fact.key) if other != name}
+
+
+class Walk:
+    def __init__(self, desk, seed):
+        self.desk, self.random, self.model, self.values = desk, random.Random(seed), Model(), iter(range(1000, 9999))
+        self.last = None
+
+    def pick(self, *states):
+        names = [name for name, fact in self.model.facts.items() if fact.state in states]
+        return self.random.choice(names) if names else None
+
+    def save(self):
+        key, confidence = self.random.choice(KEYS), self.random.choice((0.4, 0.55, 0.7, 0.8, 0.9, 1.0))
+        rivals = self.model.rivals(key)
+        twin = self.random.choice([None, None, *rivals])
+        content = rivals[twin].content if twin else f"The {key} is {next(self.values)}"
+        saved = self.desk.save(content, key=key, confidence=confidence)
+        fact = self.model.facts.setdefault(saved["id"], Fact(key, content, confidence))
+        fact.confidence = max(fact.confidence, confidence)
+        beaten = [old for old in rivals.values() if round(fact.confidence - old.confidence, 6) >= 0.15]
+        for old in beaten:
+            old.state = "superseded"
+        if twin:
+            assert (saved["outcome"], saved["id"]) == ("duplicate", twin)
+            return None  # Undoing a fold makes a memory, which its own test covers.
+        self.model.dispute(saved["id"])
+        assert saved["outcome"] == ("conflict" if len(beaten) < len(rivals) else "replaced" if beaten else "created")
+        return saved["id"]
+
+    def revise(self):
+        if name := self.pick("active", "archived"):
+            fact = self.model.facts[name]
+            fact.content, fact.confidence = f"The {fact.key} is {next(self.values)}", max(fact.confidence, 0.9)
+            self.desk.call("memory_revise", id=name, content=fact.content)
+            self.model.dispute(name)
+        return name
+
+    def archive(self):
+        if name := self.pick("active", "archived"):
+            fact = self.model.facts[name]
+            self.desk.call("memory_archive", id=name, restore=fact.state == "archived")
+            fact.state = "active" if fact.state == "archived" else "archived"
+            self.model.dispute(name)
+        return name
+
+    def resolve(self):
+        if conflicts := self.desk.call("memory_conflicts")["conflicts"]:
+            conflict, keep = self.random.choice(conflicts), self.random.choice(("old", "new"))
+            self.desk.call("memory_conflict_resolve", conflictId=conflict["id"], keep=keep)
+            dropped = conflict["new" if keep == "old" else "old"]["id"]
+            self.model.facts[dropped].state = "superseded"
+            self.model.disputes.remove(frozenset((conflict["old"]["id"], conflict["new"]["id"])))
+            return dropped
+        return None
+
+    def undo(self):
+        if self.last:
+            entry, before = self.last
+            self.desk.call("undo", id=entry)
+            for name in self.model.facts.keys() - before.facts.keys():
+                before.facts[name] = self.model.facts[name]
+                before.facts[name].state = "archived"
+            self.model = before
+
+    def delete(self):
+        if name := self.pick("active", "archived", "superseded"):
+            self.desk.call("memory_delete", id=name, confirm=True)
+            del self.model.facts[name]
+            with pytest.raises(Fault, match="no memory"):
+                self.desk.get(name)
+
+    def step(self):
+        before = copy.deepcopy(self.model)
+        moves = [self.save, self.revise, self.archive, self.resolve, self.undo, self.delete, self.desk.restart]
+        changed = self.random.choices(moves, weights=(8, 3, 3, 3, 4, 1, 1))[0]()
+        self.last = (self.desk.get(changed)["entry"], before) if changed else None
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_store_follows_the_model(desk, seed):
+    walk = Walk(desk, seed)
+    for _ in range(STEPS):
+        walk.step()
+        stored = desk.memories()
+        assert {m.id: Fact(m.key, m.content, m.confidence, m.state) for m in stored} == walk.model.facts
+        assert len(stored) == len(walk.model.facts)
+        conflicts = desk.call("memory_conflicts")["conflicts"]
+        assert {frozenset((c["old"]["id"], c["new"]["id"])) for c in conflicts} == walk.model.open_disputes()
+        active = {name for name, fact in walk.model.facts.items() if fact.state == "active"}
+        assert {hit["id"] for hit in desk.search("The port or the host", limit=100)} == active
+        assert desk.search("The port", Caller(project="other")) == []
+    for memory in stored:
+        assert [step["version"] for step in desk.get(memory.id)["history"]] == list(range(1, memory.version + 1))
