@@ -14,6 +14,8 @@ from pipeline.queue.storage import LeasedStorage, Row
 from pipeline.store.records import new_id
 
 MAIN = "memory"
+DISTILL = "distill"
+"""Its jobs wait for a chat model. Queue a turn's capture first: `Queue(home, DISTILL).enqueue(Distill(...))`."""
 
 
 class QueueStatus(msgspec.Struct, frozen=True, rename="camel"):

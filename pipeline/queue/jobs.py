@@ -39,6 +39,18 @@ class Capture(Job, frozen=True, kw_only=True):
     """False for a turn that makes no episode (aborted, or small talk) but has statements or rejects a result."""
 
 
+class Distill(Job, frozen=True, kw_only=True):
+    """Names a captured turn, and the model that it ran on. It waits in the queue `DISTILL`, and holds no text."""
+
+    priority: ClassVar[int] = NORMAL
+
+    project: str
+    session: str
+    turn: int
+    provider: str
+    model: str
+
+
 class Save(Job, frozen=True, kw_only=True):
     memory: Memory
 
@@ -134,5 +146,18 @@ class Probe(Job, frozen=True, kw_only=True):
 
 
 AnyJob = (
-    Capture | Save | Import | Restore | Backfill | Revise | Archive | Reject | Resolve | Undo | Merge | Erase | Probe
+    Capture
+    | Distill
+    | Save
+    | Import
+    | Restore
+    | Backfill
+    | Revise
+    | Archive
+    | Reject
+    | Resolve
+    | Undo
+    | Merge
+    | Erase
+    | Probe
 )
