@@ -6,12 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.recall.terms import terms
+from pipeline.recall.terms import terms, topics
 from pipeline.store.depths import turn_parts
 from pipeline.store.records import Memory
 from pipeline.text import shorten, weight
 
-CHUNKING = 1
+CHUNKING = 2
 """Raise it whenever the texts or the terms of a memory change: stores then index themselves again."""
 
 CHUNK_WEIGHT = 600
@@ -28,7 +28,8 @@ def chunk_texts(memory: Memory) -> list[str]:
 
 
 def chunk_terms(memory: Memory, text: str) -> NDArray[np.uint32]:
-    return np.array(terms(text), dtype=np.uint32)
+    found = terms(text)
+    return np.array([*found, *sorted(topics(found))], dtype=np.uint32)
 
 
 def passages(content: str) -> list[str]:

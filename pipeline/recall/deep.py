@@ -1,13 +1,27 @@
-"""Deep search: the reranker reads the best candidates beside the query."""
+"""Deep search: the reranker reads each of the best candidates beside the query."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pipeline.models.serve import Models
 from pipeline.recall.query import Query
 from pipeline.recall.search import Hit
 
 DEEP_CANDIDATES = 40
+RERANKER = 0.3
+"""What one logit adds to a score. The first score stays: it knows of time, confidence and neighbours."""
+
+_MOST_TOKENS = 256
 
 
 def rerank(query: Query, hits: Sequence[Hit], models: Models) -> list[Hit]:
-    return sorted(hits, key=lambda hit: -models.rerank(query.text, hit.memory.content[:1000]))
+    """Hits beyond `DEEP_CANDIDATES` are not read, and stay behind the others."""
+    read, rest = hits[:DEEP_CANDIDATES], hits[DEEP_CANDIDATES:]
+    texts = (f"{hit.memory.title}\n{hit.passage()}".strip() for hit in read)
+    logits = [models.rerank(query.text, text, max_tokens=_MOST_TOKENS) for text in texts]
+    gains = [RERANKER * (logit - min(logits)) for logit in logits]
+    scored = [
+        replace(hit, score=hit.score + gain, parts=hit.parts | {"reranker": gain})
+        for hit, gain in zip(read, gains, strict=True)
+    ]
+    return [*sorted(scored, key=lambda hit: -hit.score), *rest]

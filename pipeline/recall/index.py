@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Collection, Iterable
 from itertools import compress
-from typing import get_args
+from typing import NamedTuple, get_args
 
 import numkong
 import numpy as np
@@ -43,6 +43,15 @@ _ROW_COLUMNS = {
 }
 
 
+class View(NamedTuple):
+    slots: NDArray[np.bool_]
+    rows: NDArray[np.bool_]
+    chunks: int
+    terms: float
+    since: float
+    until: float
+
+
 class Index:
     """What is removed only loses its slot. The arrays are packed again once a third of them is such waste."""
 
@@ -52,6 +61,7 @@ class Index:
         self.postings = Postings()
         self._memories: list[Memory | None] = [None]
         self._slot_of: dict[str, int] = {}
+        self._views: dict[tuple[bool, bool], View] = {}
         self._waste = 0
         self.slots.grow(1)
 
@@ -62,6 +72,7 @@ class Index:
 
     def put(self, memories: Iterable[Memory]) -> None:
         """Add memories, or change them and keep their chunks."""
+        self._views.clear()
         latest = {memory.id: memory for memory in memories}
         new = [memory_id for memory_id in latest if memory_id not in self._slot_of]
         self._slot_of.update(zip(new, range(len(self.slots), self.slots.grow(len(new)).stop), strict=True))
@@ -77,6 +88,7 @@ class Index:
         self._link(np.concatenate([sessions_left, self.slots["session"][slots]]))
 
     def add_chunks(self, chunks: ChunkColumns) -> None:
+        self._views.clear()
         rows = self.rows
         added = rows.grow(len(chunks.owners))
         owners = np.array([self._slot_of[owner] for owner in chunks.owners], np.intp)
@@ -100,6 +112,7 @@ class Index:
             self.put(indexed)
 
     def remove(self, memory_ids: Iterable[str]) -> None:
+        self._views.clear()
         gone = [slot for memory_id in memory_ids if (slot := self._slot_of.pop(memory_id, NOBODY))]
         for slot in gone:
             self._memories[slot] = None
@@ -109,10 +122,22 @@ class Index:
         if self._waste * 3 > len(self.slots) + len(self.rows):
             self._pack()
 
-    def admitted(self, at: float, *, expired: bool = False, archived: bool = False) -> NDArray[np.bool_]:
-        """The slots that a search may return."""
-        slots = self.slots["used" if archived else "active"] & (self.slots["chunks"] > 0)
-        return slots if expired else slots & (self.slots["expires"] > at)
+    def view(self, at: float, *, expired: bool = False, archived: bool = False) -> View:
+        """What a search may return. It is kept until the index changes or a memory expires."""
+        view = self._views.get((expired, archived))
+        if view is None or not view.since <= at < view.until:
+            slots = self.slots["used" if archived else "active"] & (self.slots["chunks"] > 0)
+            if not expired:
+                slots &= self.slots["expires"] > at
+            rows = slots[self.rows["slot"]]
+            until = math.inf if expired else float(self.slots["expires"][slots].min(initial=math.inf))
+            length = float(self.rows["length"][rows].sum(dtype=np.float64))
+            view = self._views[expired, archived] = View(slots, rows, int(rows.sum()), length, at, until)
+        return view
+
+    def vectors(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+        vectors: NDArray[np.float32] = self.rows["vector"][rows] * self.rows["scale"][rows, None]
+        return vectors
 
     def cosines(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
         """One for each row; 0 where the row has no vector yet."""
@@ -126,7 +151,7 @@ class Index:
 
     def nearest(self, vector: NDArray[np.float32], kinds: Collection[Kind], most: int) -> list[tuple[str, float]]:
         """Current memories by the cosine of their best chunk, which is right to about 0.002."""
-        wanted = self.admitted(time.time()) & np.array([kind in kinds for kind in _KINDS])[self.slots["kind"]]
+        wanted = self.view(time.time()).slots & np.array([kind in kinds for kind in _KINDS])[self.slots["kind"]]
         rows = np.flatnonzero(wanted[self.rows["slot"]] & (self.rows["scale"] > 0))
         if not len(rows):
             return []

@@ -1,21 +1,66 @@
 """What a prompt asks for, in the forms that the index is searched by."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.models.serve import Models, Vector
-from pipeline.recall.terms import terms
+from pipeline.recall.chance import Chance, chance_of, unit
+from pipeline.recall.gist import gist
+from pipeline.recall.periods import find_periods
+from pipeline.recall.terms import names, terms, topics
+from pipeline.store.records import now
+from pipeline.text import shorten, weight, well_formed, wide_characters
+
+WORD, NAME, TOPIC = range(3)
+
+_MOST_TOKENS = 160
+_FOLLOW_UP_WEIGHT = 100
+_PREVIOUS_WEIGHT = 240
+_PREVIOUS_SHARE = 0.8
+_REFERS_BACK = re.compile(
+    r"\b(?:same|again|too|also|instead|it|them|those|there|(?:what|how) about|as well)\b|^(?:and|now)\b"
+    r"|\b(?:that|this)\W*$|\b(?:do|does|did|is|was) (?:that|this)\b|同样|一样|也|再|它|那|刚才|呢\W*$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Query:
     text: str
+    """The prompt, or the gist of a long one."""
     vector: Vector
+    """Its product with a unit vector is in standard deviations of chance."""
+    chance: Chance
     terms: NDArray[np.uint32]
+    kinds: NDArray[np.intp]
+    """For each term: WORD, NAME or TOPIC."""
+    edges: NDArray[np.float64]
+    """The starts and ends of the periods that it speaks of, in order."""
+    only_time: bool
+    """It asks about a time and hardly anything else."""
 
 
 def understand(text: str, models: Models, *, previous: str = "") -> Query:
-    text = text if len(text) <= 1200 else f"{text[:600]}\n{text[-600:]}"
-    return Query(text, models.embed_query(text), np.unique(np.array(terms(text), np.uint32)))
+    text = well_formed(gist(text))
+    chance = chance_of(models)
+    vector = chance.own(models.embed_query(text, max_tokens=_MOST_TOKENS))
+    words = terms(text)
+    subjects = topics(words)
+    if previous.strip() and weight(text) <= _FOLLOW_UP_WEIGHT and _REFERS_BACK.search(text):
+        earlier = well_formed(shorten(gist(previous), _PREVIOUS_WEIGHT))
+        vector = unit(vector + _PREVIOUS_SHARE * chance.own(models.embed_query(earlier, max_tokens=_MOST_TOKENS)))
+        subjects |= topics(terms(earlier))
+    kinds = dict.fromkeys(words, WORD) | dict.fromkeys(names(text), NAME) | dict.fromkeys(subjects, TOPIC)
+    periods, rest = find_periods(text, now().astimezone())
+    return Query(
+        text=text,
+        vector=vector / (chance.chinese if wide_characters(text) * 6 > len(text) else chance.english),
+        chance=chance,
+        terms=np.array(list(kinds), np.uint32),
+        kinds=np.array(list(kinds.values()), np.intp),
+        edges=np.sort([moment.timestamp() for period in periods for moment in period]),
+        only_time=bool(periods) and len(terms(rest)) <= 1,
+    )

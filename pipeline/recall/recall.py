@@ -2,17 +2,36 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
 from pipeline.models.serve import Models
-from pipeline.recall.query import understand
-from pipeline.recall.search import search
-from pipeline.store.depths import summary_of, title_of
+from pipeline.recall.choose import choose, with_other_sides
+from pipeline.recall.gate import judge_failure, judge_prompt
+from pipeline.recall.query import Query, understand
+from pipeline.recall.render import (
+    FAILURE_HEADING,
+    FRAME_TOKENS,
+    PROMPT_HEADING,
+    RULES_HEADING,
+    SUMMARY,
+    Note,
+    fit,
+    frame,
+)
+from pipeline.recall.search import Hit, count_chunks, search
+from pipeline.recall.standing import already_known, standing_rules
+from pipeline.store.depths import title_of, turn_parts
 from pipeline.store.shelf import Shelf
 
 Reading = Callable[[], AbstractContextManager[Sequence[Shelf]]]
+
+RULES_TOKENS = 240
+_MOST_FIXES = 2
+_RESULT_OPENING = 80
+# Fetched beyond the limit, to take the place of those that only repeat another.
+_SPARE = 4
 
 
 class Seen(Struct, frozen=True):
@@ -32,7 +51,7 @@ class RecallRequest(Struct, frozen=True, kw_only=True):
     explain: bool = False
 
 
-class Given(Struct, frozen=True, kw_only=True):
+class Given(Struct, frozen=True):
     id: str
     version: int
     source: str | None
@@ -55,13 +74,83 @@ class Recalled(Struct, frozen=True, omit_defaults=True):
     candidates: list[Candidate] | None = None
 
 
+class _Section(NamedTuple):
+    groups: list[list[Note]]
+    entries: dict[str, str]
+    reasons: dict[str, str]
+
+
 def recall(request: RecallRequest, models: Models, reading: Reading) -> Recalled:
-    query = understand(request.failure or request.prompt, models, previous=request.previous)
+    """What is already in the context is taken out last, so that weaker memories never move up into its place."""
+    asked = request.failure.strip() or request.prompt.strip()
+    query = understand(asked, models, previous="" if request.failure.strip() else request.previous) if asked else None
     with reading() as shelves:
-        hits = search(shelves, query, limit=request.limit)
-    seen = set(request.seen)
-    found = [hit.memory for hit in hits if hit.score > 0.69 and Seen(hit.memory.id, hit.memory.version) not in seen]
-    lines = [f"- [{m.id[:8]} {m.said_at:%Y-%m-%d}] {summary_of(m)}".replace("</", "<\\/") for m in found]
-    text = "\n".join(["<recalled-memories>", *lines, "</recalled-memories>"]) if lines else ""
-    given = [Given(id=m.id, version=m.version, source=m.source, title=title_of(m), standing=False) for m in found]
-    return Recalled(text, given)
+        rules = standing_rules(shelves) if request.standing else []
+        hits = search(shelves, query, limit=request.limit + _SPARE) if query else []
+        chunks = count_chunks(shelves)
+    given_rules = _rules(request, rules)
+    relevant = _relevant(request, query, hits, chunks, given_rules) if query else _Section([], {}, {})
+    seen = {(item.id, item.version) for item in request.seen}
+    heading = FAILURE_HEADING if request.failure.strip() else PROMPT_HEADING
+    entries: dict[str, list[str]] = {RULES_HEADING: [], heading: []}
+    given = []
+    reasons = given_rules.reasons | relevant.reasons
+    for name, section in ((RULES_HEADING, given_rules), (heading, relevant)):
+        for memory in (note.hit.memory for group in section.groups for note in group):
+            if memory.id not in section.entries:
+                reasons[memory.id] = "over the token budget"
+            elif (memory.id, memory.version) in seen:
+                reasons[memory.id] = "already in the context"
+            else:
+                reasons[memory.id] = ""
+                entries[name].append(section.entries[memory.id])
+                given.append(Given(memory.id, memory.version, memory.source, title_of(memory), name == RULES_HEADING))
+    return Recalled(frame(entries), given, _explain([*rules, *hits], reasons) if request.explain else None)
+
+
+def _rules(request: RecallRequest, rules: Sequence[Hit]) -> _Section:
+    reasons, groups, taken = {}, [], set()
+    for rule, known in zip(rules, already_known(rules, request.known), strict=True):
+        if known and not rule.disputed_by:
+            reasons[rule.memory.id] = "AGENTS.md already says it"
+        elif rule.memory.id not in taken:
+            groups.append([note for note in with_other_sides(rule) if note.hit.memory.id not in taken])
+            taken |= {note.hit.memory.id for note in groups[-1]}
+    return _Section(groups, fit(groups, set(), RULES_TOKENS, least=SUMMARY), reasons)
+
+
+def _relevant(request: RecallRequest, query: Query, hits: Sequence[Hit], chunks: int, rules: _Section) -> _Section:
+    reasons = {hit.memory.id: reason for hit in hits if (reason := _unusable(hit, request))}
+    usable = [hit for hit in hits if hit.memory.id not in reasons]
+    failed = bool(request.failure.strip())
+    verdicts = (judge_failure if failed else judge_prompt)(usable, query, chunks)
+    reasons |= {hit.memory.id: verdict for hit, verdict in zip(usable, verdicts, strict=True) if verdict}
+    passed = [hit for hit in usable if hit.memory.id not in reasons]
+    limit = min(request.limit, _MOST_FIXES) if failed else request.limit
+    groups, passed_over = choose(passed, limit, {*rules.entries, *rules.reasons})
+    return _Section(
+        groups, fit(groups, set(query.terms.tolist()), request.tokens - FRAME_TOKENS), reasons | passed_over
+    )
+
+
+def _unusable(hit: Hit, request: RecallRequest) -> str:
+    if hit.memory.rejected:
+        return "the user rejected it"
+    if request.previous and hit.memory.kind == "episode":
+        asked, result, _ = turn_parts(hit.memory.content)
+        if result and asked in request.previous and result[:_RESULT_OPENING] in request.previous:
+            return "it is the previous turn"
+    return ""
+
+
+def _explain(hits: Sequence[Hit], reasons: dict[str, str]) -> list[Candidate]:
+    return [
+        Candidate(
+            id=hit.memory.id,
+            title=title_of(hit.memory),
+            score=round(hit.score, 2),
+            parts={name: round(value, 2) for name, value in hit.parts.items()},
+            left_out=reasons.get(hit.memory.id, ""),
+        )
+        for hit in {hit.memory.id: hit for hit in hits}.values()
+    ]

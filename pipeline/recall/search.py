@@ -1,38 +1,103 @@
-"""Ranks the memories of some shelves for a query."""
+"""Finds the memories of some shelves that best answer a query."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import numpy as np
+from msgspec.structs import replace
 
-from pipeline.recall.index import highest
+from pipeline.recall.chunking import passages
+from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
-from pipeline.store.records import Memory
+from pipeline.recall.rank import keyword_scores, rank
+from pipeline.recall.terms import terms
+from pipeline.store.records import Memory, now
 from pipeline.store.shelf import Shelf
+
+# Asked for beyond the limit, since a turn may have nothing left that still holds.
+_SPARE = 10
 
 
 @dataclass(frozen=True)
 class Hit:
     memory: Memory
+    """Its content lacks the sentences that no longer hold."""
     score: float
     parts: dict[str, float]
     disputed_by: tuple[Memory, ...] = ()
+    facts: tuple["Hit", ...] = ()
+    """The current facts that came from this turn."""
+    chunk: int = 0
+    """The number of the chunk that matched."""
+
+    def passage(self) -> str:
+        """The part of the content that matched."""
+        pieces = passages(self.memory.content)
+        return pieces[self.chunk if self.chunk < len(pieces) else 0] if pieces else ""
 
 
 def search(
     shelves: Sequence[Shelf], query: Query, *, limit: int, include_expired: bool = False, include_archived: bool = False
 ) -> list[Hit]:
-    hits = []
-    for shelf in shelves:
-        index = shelf.index
-        cosines = index.cosines(query.vector)
-        matches, _ = index.postings.find(query.terms, 50_000)
-        keywords = np.bincount(matches.rows, minlength=len(cosines)) / max(len(query.terms), 1) * 0.15
-        best = np.full(len(index.slots), -np.inf, np.float32)
-        np.maximum.at(best, index.rows["slot"], (cosines + keywords).astype(np.float32))
-        best[~index.admitted(time.time(), expired=include_expired, archived=include_archived)] = -np.inf
-        hits += [
-            Hit(index.memory(slot), float(best[slot]), {"match": float(best[slot])}) for slot in highest(best, limit)
-        ]
-    return sorted(hits, key=lambda hit: -hit.score)[:limit]
+    at = now()
+    moment = at.timestamp()
+    views = {shelf: shelf.index.view(moment, expired=include_expired, archived=include_archived) for shelf in shelves}
+    views = {shelf: view for shelf, view in views.items() if view.chunks}
+    if not views:
+        return []
+    keywords = keyword_scores([(shelf.index, view) for shelf, view in views.items()], query)
+    found = []
+    for (shelf, view), scores in zip(views.items(), keywords, strict=True):
+        ranking = rank(shelf.index, view, query, scores, most=limit + _SPARE, at=moment)
+        totals = np.sum(list(ranking.parts.values()), axis=0)
+        best = np.argsort(-totals, kind="stable")[: limit + _SPARE]
+        found += [(total, shelf, ranking, place) for total, place in zip(totals[best].tolist(), best, strict=True)]
+    hits: list[Hit] = []
+    for total, shelf, ranking, place in sorted(found, key=lambda entry: -entry[0]):
+        if len(hits) == limit:
+            break
+        parts = {name: float(values[place]) for name, values in ranking.parts.items()}
+        chunk = int(shelf.index.rows["number"][ranking.rows[place]])
+        if hit := _hit(
+            shelf, Hit(shelf.index.memory(ranking.slots[place]), total, parts, chunk=chunk), at, include_archived
+        ):
+            hits.append(hit)
+    return hits
+
+
+def count_chunks(shelves: Sequence[Shelf]) -> int:
+    """How many chunks a plain search chooses among."""
+    return sum(shelf.index.view(now().timestamp()).chunks for shelf in shelves)
+
+
+def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...]:
+    """The current memories that an open conflict sets against this one."""
+    ids = (conflict.new if conflict.old == memory.id else conflict.old for conflict in shelf.conflicts(memory.id))
+    return tuple(other for other in map(shelf.memories.get, ids) if other and other.is_current(at))
+
+
+def _hit(shelf: Shelf, hit: Hit, at: datetime, history: bool) -> Hit | None:
+    """The hit with what the shelf knows about it, or None if nothing of it holds any more."""
+    memory, chunk = hit.memory, hit.chunk
+    facts, outdated = {}, []
+    for fact in shelf.derived_from(memory.id):
+        for evidence in fact.evidence:
+            if evidence.episode == memory.id:
+                if fact.is_current(at) and not evidence.outdated:
+                    facts[fact.id] = Hit(fact, hit.score, hit.parts, other_sides(shelf, fact, at))
+                elif evidence.sentence:
+                    outdated.append(evidence.sentence)
+    if outdated and not history:
+        if not (content := without(memory.content, outdated)):
+            return None
+        memory = replace(memory, content=content)
+        chunk = _likest(passages(content), hit.passage())
+    others = {other.id: other for other in other_sides(shelf, memory, at)}
+    others |= {other.id: other for fact in facts.values() for other in fact.disputed_by}
+    return Hit(memory, hit.score, hit.parts, tuple(others.values()), tuple(facts.values()), chunk)
+
+
+def _likest(pieces: list[str], passage: str) -> int:
+    wanted = set(terms(passage))
+    return max(range(len(pieces)), key=lambda number: len(wanted.intersection(terms(pieces[number]))), default=0)

@@ -3,11 +3,13 @@
 import re
 import unicodedata
 import zlib
-from functools import lru_cache
+from collections.abc import Iterable
+from functools import cache, lru_cache
 from itertools import pairwise
 
 import Stemmer
 
+from pipeline.recall.topics import TOPICS
 from pipeline.text import HAN
 
 _UNSPACED = f"{HAN}\u3040-\u30ff\uac00-\ud7af"
@@ -16,12 +18,13 @@ _WORD = re.compile(rf"[{_UNSPACED}]+|{_LETTERS}(?:(?:[-_./\\:@'’]|__|::){_LETT
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W_A-Z\d]+|\d+")
 _HASH = re.compile(r"(?=.*\d)[0-9a-f]{7,}")
+_NAME = re.compile(r"[a-z][A-Z]|[A-Za-z][-_./\\:\d]|\d[A-Za-z]|\d{3}")
 _SHORT_HASH = 7
 _LONGEST_WORD = 200
 
 _FUNCTION_WORDS = """
 a about after again all also am an and any are as at be because been before being both but by can could did do does
-doing don't for from had has have having he her here hers him his how i i'd i'll i'm i've if in into is it it's its just
+doing for from had has have having he her here hers him his how i i'd i'll i'm i've if in into is it it's its just
 let's me my of on or our ours please she should so some such than that that's the their them then there these they this
 those to too us very was we we're we've were what what's when where which while who whom whose why will with would you
 you're your yours
@@ -41,6 +44,28 @@ def terms(text: str) -> list[int]:
     return found
 
 
+def names(text: str) -> set[int]:
+    """The terms that stand for a whole identifier, path, hash or long number."""
+    words = _WORD.findall(unicodedata.normalize("NFKC", text))
+    return {found for word in words if _NAME.search(word) for found in _spellings(word[:_LONGEST_WORD])[:1]}
+
+
+def topics(found: Iterable[int]) -> set[int]:
+    """One more term for each everyday subject that these terms touch."""
+    present, cues = set(found), _cues()
+    return {topic for first in cues.keys() & present for phrase, topic in cues[first] if phrase <= present}
+
+
+@cache
+def _cues() -> dict[int, list[tuple[frozenset[int], int]]]:
+    cues: dict[int, list[tuple[frozenset[int], int]]] = {}
+    for line in TOPICS.strip().splitlines():
+        phrases = line.split(", ")
+        for phrase in map(terms, phrases):
+            cues.setdefault(phrase[-1], []).append((frozenset(phrase), term(f"#{phrases[0]}")))
+    return cues
+
+
 def _characters(run: str) -> list[int]:
     """Pairs stand in for words, so no dictionary is needed and a new word is found like any other."""
     singles = [character for character in run if character not in _SKIPPED]
@@ -58,8 +83,8 @@ def _spellings(word: str) -> tuple[int, ...]:
         return _spellings(re.split("['’]", word)[0])
     if _HASH.fullmatch(lower):
         return (term(lower[:_SHORT_HASH]),)
-    names = [word, *re.split(r"[/\\:@]+", word), *re.split(r"[/\\:@.]+", word)]
-    wholes = ["".join(_PART.findall(name)).lower() if name[:1].isalpha() else name.lower() for name in names]
+    steps = [word, *re.split(r"[/\\:@]+", word), *re.split(r"[/\\:@.]+", word)]
+    wholes = ["".join(_PART.findall(name)).lower() if name[:1].isalpha() else name.lower() for name in steps]
     parts = [part.lower() for part in _PART.findall(word)]
     # A stemmer must not be shared between threads, and making one costs less than a lock.
     stems = Stemmer.Stemmer("english", 0).stemWords([part for part in wholes + parts if part and part not in _SKIPPED])

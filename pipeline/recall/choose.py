@@ -1,0 +1,54 @@
+"""Of the hits that are relevant, picks a few that each say something of their own."""
+
+from collections.abc import Collection, Sequence
+
+from pipeline.recall.outdated import without
+from pipeline.recall.render import Note
+from pipeline.recall.search import Hit
+from pipeline.recall.terms import terms
+from pipeline.text import plain
+
+
+def choose(hits: Sequence[Hit], limit: int, rules: Collection[str]) -> tuple[list[list[Note]], dict[str, str]]:
+    """Groups of notes, best first, and the reason for each hit that was passed over."""
+    groups: list[list[Note]] = []
+    chosen: dict[str, Hit] = {}
+    reasons: dict[str, str] = {}
+    said: list[set[int]] = []
+    for found in hits:
+        stand_ins = _as_facts(found)
+        if stand_ins:
+            reasons[found.memory.id] = "says only what its fact says"
+        for hit in stand_ins or [found]:
+            if hit.memory.id in chosen or hit.memory.id in rules:
+                continue
+            group = [note for note in with_other_sides(hit) if note.hit.memory.id not in chosen]
+            if len(chosen) + len(group) > limit:
+                reasons[hit.memory.id] = "over the limit"
+            elif not hit.disputed_by and _repeats(hit, words := set(terms(hit.passage())), chosen.values(), said):
+                reasons[hit.memory.id] = "repeats a better match"
+            else:
+                groups.append(group)
+                chosen |= {note.hit.memory.id: note.hit for note in group}
+                said += [] if hit.disputed_by else [words]
+    return groups, reasons
+
+
+def with_other_sides(hit: Hit) -> list[Note]:
+    others = [Note(Hit(other, hit.score, {}), (hit.memory.id,)) for other in hit.disputed_by]
+    return [Note(hit, tuple(other.id for other in hit.disputed_by)), *others]
+
+
+def _as_facts(hit: Hit) -> list[Hit]:
+    """A turn's facts, if it says no more than they do: they are shorter, and they are what gets revised."""
+    stated = [one.sentence for fact in hit.facts for one in fact.memory.evidence if one.episode == hit.memory.id]
+    if not any(stated) or without(hit.memory.content, list(filter(None, stated))):
+        return []
+    return list(hit.facts)
+
+
+def _repeats(hit: Hit, words: set[int], chosen: Collection[Hit], said: Sequence[set[int]]) -> bool:
+    """Two facts with the same words may say opposite things, so only a turn is dropped for adding no word."""
+    if hit.memory.kind == "episode":
+        return any(words <= other for other in said)
+    return any(plain(hit.memory.content) == plain(other.memory.content) for other in chosen)

@@ -1,0 +1,70 @@
+"""Picks what matters out of a long prompt: the user's own words, and the errors in what they pasted."""
+
+import re
+from collections import Counter
+from typing import TypeVar
+
+from pipeline.text import HAN, shorten, weight
+
+T = TypeVar("T")
+
+GIST_WEIGHT = 480
+_LINE_WEIGHT = 240
+_MOST_CHARACTERS = 2_000_000
+_MOST_LINES = 30_000
+_MOST_SHAPES = 4_000
+
+_BREAK = re.compile(r"[\n。]|(?<=？)|(?<=[.?!]) (?=[A-Z])")
+_VARYING = b"0123456789abcdef"
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+_ERROR = re.compile(r"error|exception|fatal|fail|panic|denied|refused|not found|cannot|错误|失败|异常", re.IGNORECASE)
+_SPEECH = re.compile(r"\b(?:i|we|you|my|our|please|why|how|what|which|where)\b|[我你请吗呢]|怎么|什么", re.IGNORECASE)
+_PROSE = re.compile(rf"(?:[A-Za-z][a-z']*,? ){{3}}|[{HAN}]{{2}}")
+
+
+def gist(text: str) -> str:
+    """A short text as it is; of a long one, the lines that say most, in their order."""
+    text = text.strip()
+    if len(text) <= GIST_WEIGHT and weight(text) <= GIST_WEIGHT:
+        return _COLOUR.sub("", text)
+    lines = _distinct_lines(text)
+    ends = (0, len(lines) - 1)
+    worth = [_worth(line) + 2 * (place in ends) - 2 * repeated for place, (line, repeated) in enumerate(lines)]
+    chosen: dict[int, str] = {}
+    room = GIST_WEIGHT
+    for place in sorted(range(len(lines)), key=lambda place: (-worth[place], min(place, len(lines) - place))):
+        if room < _LINE_WEIGHT // 4 or (chosen and worth[place] <= 0):
+            break
+        chosen[place] = shorten(lines[place][0], min(room, _LINE_WEIGHT))
+        room -= weight(chosen[place])
+    return "\n".join(chosen[place] for place in sorted(chosen))
+
+
+def error_lines(text: str) -> list[str]:
+    lines = text.splitlines()
+    return [line for line in lines if _ERROR.search(line)] or lines
+
+
+def _distinct_lines(text: str) -> list[tuple[str, bool]]:
+    """One line of each shape, and whether that shape recurs, as those of a log do."""
+    if len(text) > _MOST_CHARACTERS:
+        text = f"{text[: _MOST_CHARACTERS // 2]}\n{text[-_MOST_CHARACTERS // 2 :]}"
+    lines = []
+    for line in _both_ends(_BREAK.split(_COLOUR.sub("", text)), _MOST_LINES):
+        line = line.strip()
+        lines += [line] if len(line) <= 2 * _LINE_WEIGHT else [line[:_LINE_WEIGHT], line[-_LINE_WEIGHT // 2 :]]
+    shapes = [line.encode(errors="replace").translate(None, _VARYING) for line in lines]
+    counts = Counter(shapes)
+    example = dict(zip(shapes, lines, strict=True))
+    distinct = _both_ends([shape for shape in counts if shape], _MOST_SHAPES)
+    return [(example[shape], counts[shape] > 2) for shape in distinct]
+
+
+def _both_ends(items: list[T], most: int) -> list[T]:
+    return items if len(items) <= most else items[: most // 2] + items[-most // 2 :]
+
+
+def _worth(line: str) -> int:
+    line = line[:_LINE_WEIGHT]
+    asks = line.endswith(("?", "？"))
+    return 3 * asks + 2 * bool(_SPEECH.search(line)) + bool(_PROSE.match(line)) + 3 * bool(_ERROR.search(line))

@@ -1,0 +1,46 @@
+"""A captured turn without the sentences that facts have taken over, or that no longer hold."""
+
+import re
+from collections.abc import Collection
+
+from pipeline.recall.terms import names, terms, topics
+from pipeline.store.depths import turn_content, turn_parts
+from pipeline.text import plain, sentences, weight
+
+# An answer lighter than this, to a request that is gone, is an acknowledgement.
+_ACKNOWLEDGEMENT = 48
+_LATIN = re.compile(r"[A-Za-z]{2,}")
+
+
+def without(content: str, stated: Collection[str]) -> str:
+    """The content without these sentences of the request and the result's echoes of them; empty if little is left."""
+    request, result, fixes = turn_parts(content)
+    left = [_drop(request, stated, echoes=False), *(_drop(part, stated, echoes=True) for part in (result, fixes))]
+    if not terms(left[0]) and weight(left[1] + left[2]) < _ACKNOWLEDGEMENT:
+        return ""
+    return left[0] if request == content else turn_content(*left)
+
+
+def _drop(text: str, stated: Collection[str], *, echoes: bool) -> str:
+    kept = []
+    for line in text.splitlines():
+        said = sentences(line)
+        left = [
+            one for one in said if not any(_states(one, other) or (echoes and _echoes(one, other)) for other in stated)
+        ]
+        if left or not said:
+            kept.append(line if left == said else " ".join(left))
+    return "\n".join(kept).strip()
+
+
+def _states(sentence: str, stated: str) -> bool:
+    sentence, stated = plain(sentence), plain(stated)
+    return stated in sentence or sentence in map(plain, sentences(stated))
+
+
+def _echoes(sentence: str, stated: str) -> bool:
+    """It errs towards yes: losing a sentence of an old answer costs less than passing an old value off as current."""
+    ours, theirs = set(terms(sentence)), set(terms(stated))
+    shared = ours & theirs
+    values = names(stated) if stated.isascii() else names(stated) | set(terms(" ".join(_LATIN.findall(stated))))
+    return bool(shared) and bool(2 * len(shared) >= min(len(ours), len(theirs)) or shared & values or topics(shared))

@@ -1,0 +1,124 @@
+"""Scores memories for a query. Every part of a score is in standard deviations of chance, and the parts add up."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.recall.index import Index, View, highest
+from pipeline.recall.query import Query
+
+Scores = NDArray[np.float32]
+
+# What a match of all the query's terms of one kind adds: words, names, topics.
+KEYWORDS = np.array([1.5, 0.8, 1.2])
+TIME = 2.0
+# The shares of the gap to a better neighbour that a turn makes up: to the turn that it answers, and to the others.
+ANSWER, NEARBY, SESSION = 0.6, 0.4, 0.2
+CONFIDENCE = 0.8
+AGE, HALF_LIFE = 0.25, 90 * 86400
+
+_SATURATION, _LENGTH_BIAS = 0.9, 0.4
+# In a small store every word looks common, so rarity is judged as if there were this many more chunks.
+_UNSEEN_CHUNKS = 50
+_MOST_POSTINGS = 24_000
+_POOL = 128
+_LEADERS = 12
+
+
+class Ranking(NamedTuple):
+    """Side by side, for the best memories of one index."""
+
+    slots: NDArray[np.intp]
+    rows: NDArray[np.intp]
+    parts: dict[str, Scores]
+
+
+def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Scores]:
+    """BM25 for each row of each index. It is relative to the query's own weight, not to the best row: across
+    languages, a stray shared word then counts for little."""
+    chunks = sum(view.chunks for _, view in views)
+    mean_length = max(sum(view.terms for _, view in views) / chunks, 1)
+    holders = np.zeros(len(query.terms))
+    found = []
+    for index, view in views:
+        matches, unread = index.postings.find(query.terms, _MOST_POSTINGS)
+        holders += unread + np.bincount(matches.places, view.rows[matches.rows], len(holders))
+        found.append(matches)
+    rarity = np.log((chunks + _UNSEEN_CHUNKS) / (np.minimum(holders, chunks) + 0.5))
+    whole = np.sqrt(np.bincount(query.kinds, rarity**2, len(KEYWORDS)))
+    weights = (KEYWORDS[query.kinds] * rarity / whole[query.kinds] * (_SATURATION + 1)).astype(np.float32)
+    scores = []
+    for (index, _), (places, rows, counts) in zip(views, found, strict=True):
+        damping = _SATURATION * (1 - _LENGTH_BIAS + _LENGTH_BIAS / mean_length * index.rows["length"][rows])
+        scores.append(np.zeros(len(index.rows), np.float32))
+        np.add.at(scores[-1], rows, weights[places] * counts / (counts + damping))
+    return scores
+
+
+def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int, at: float) -> Ranking:
+    products = index.cosines(query.vector)
+    timely = _timely(index, view, query)
+    rough = products / query.chance.own_length + keywords
+    if timely is not None:
+        rough += timely[index.rows["slot"]]
+    if view.chunks < len(rough):
+        rough[~view.rows] = -np.inf
+    rows = _pool(index, view, rough, most)
+    slots = index.rows["slot"][rows]
+    meaning = products[rows]
+    if meaning.any():
+        meaning /= query.chance.own_lengths(index.vectors(rows))
+    order = np.argsort(-(meaning + keywords[rows]), kind="stable")
+    best = order[np.unique(slots[order], return_index=True)[1]]
+    slots, rows = slots[best], rows[best]
+    parts = {"meaning": meaning[best], "keywords": keywords[rows]}
+    match = parts["meaning"] + parts["keywords"]
+    if timely is not None:
+        parts["time"] = timely[slots]
+    parts["neighbours"] = _neighbours(index, slots, match)
+    parts["confidence"] = CONFIDENCE * (index.slots["confidence"][slots] - 1)
+    parts["age"] = AGE * (np.exp2(np.minimum(index.slots["said"][slots] - at, 0) / HALF_LIFE) - 1)
+    return Ranking(slots, rows, parts)
+
+
+def _timely(index: Index, view: View, query: Query) -> Scores | None:
+    """For each slot, a bonus if it was said in the period asked about: the less that narrows, the smaller."""
+    if not len(query.edges):
+        return None
+    within = (query.edges.searchsorted(index.slots["said"], side="right") % 2 == 1) & view.slots
+    return within * np.float32(TIME * (1 - within.sum() / (view.slots.sum() + _UNSEEN_CHUNKS)))
+
+
+def _pool(index: Index, view: View, rough: Scores, most: int) -> NDArray[np.intp]:
+    """The rows worth scoring in full: the best, and those of the turns around the very best."""
+    owners, size = index.rows["slot"], max(_POOL, 2 * most)
+    rows = highest(rough, size)
+    # A few long memories may have filled it.
+    while len(rows) == size and len(set(owners[rows].tolist())) < most:
+        size *= 4
+        rows = highest(rough, size)
+    around = np.concatenate(_around(index, owners[rows[np.argsort(-rough[rows])[:_LEADERS]]]))
+    return np.concatenate([rows, index.slots["opening"][around[view.slots[around]]]])
+
+
+def _around(index: Index, slots: NDArray[np.intp]) -> list[NDArray[np.intp]]:
+    before, after = index.slots["before"], index.slots["after"]
+    return [before[slots], before[before[slots]], after[slots], after[after[slots]]]
+
+
+def _neighbours(index: Index, slots: NDArray[np.intp], match: Scores) -> Scores:
+    """An answer often shares no word with its question. A turn is lifted towards better ones, but never past them."""
+    sessions = index.slots["session"][slots]
+    if not sessions.any():
+        return np.zeros_like(match)
+    by_slot = np.full(len(index.slots), -np.inf, np.float32)
+    by_slot[slots] = match
+    shares = np.array([[ANSWER], [NEARBY], [NEARBY], [NEARBY]], np.float32)
+    lift = (shares * (by_slot[np.array(_around(index, slots))] - match)).max(axis=0, initial=0)
+    distinct, groups = np.unique(sessions, return_inverse=True)
+    best = np.full(len(distinct), -np.inf, np.float32)
+    np.maximum.at(best, groups, match)
+    lifted: Scores = lift + SESSION * (best[groups] - match) * (sessions != 0)
+    return lifted
