@@ -8,8 +8,18 @@ from pipeline.models.serve import Models
 from pipeline.reconcile.alternatives import listed_under, rivals
 from pipeline.reconcile.corrections import effect, read_change, without_revising
 from pipeline.reconcile.meaning import contradicts, relate_chinese, restates
-from pipeline.reconcile.roles import COPULAS, MOODS, SPEAKERS, is_bare_choice, is_content, is_rule, is_value, verb_at
-from pipeline.reconcile.terms import Gap, Terms, gaps, is_chinese, keys, read_terms, same_thing, spell, word_set
+from pipeline.reconcile.roles import (
+    CHOOSING,
+    COPULAS,
+    MOODS,
+    SPEAKERS,
+    is_bare_choice,
+    is_content,
+    is_one_of_many,
+    is_value,
+    verb_at,
+)
+from pipeline.reconcile.terms import Gap, Terms, gaps, is_chinese, keys, read_terms, same_thing, word_set
 from pipeline.text import plain, sentences, weight
 
 Verdict = Literal["different", "same", "conflicts", "corrects"]
@@ -25,7 +35,7 @@ _MIN_SHARED_WORDS = 0.4
 
 # The judge overlooks these small words, which change what a rule demands.
 _LOGIC = word_set(
-    "only except unless if or by before after until may can some most least more less above below"
+    "was were only except unless if or by before after until may can some most least more less above below"
     " 只 仅 只有 只能 除了 除非 如果 或 或者 被 允许 能 可以 可能 部分 有些 最多 至少 最少 以上 以下"
 )
 _SLIGHT_CHINESE = word_set("要 必须 应该 应 应当 需要 需 会 总是 一律 统一 始终 是 为 里 中 个 我们 进行")
@@ -90,7 +100,8 @@ def _compare_wording(old: str, new: str, models: Models) -> Verdict:
     found = gaps(before, after)
     if _may_fold(before, after, found) and _equivalent(old, new, found, models):
         return "same"
-    return "conflicts" if found and _clashes(old, new, found, models) else "different"
+    clash = bool(found) and (_chooses_otherwise(before, after) or _clashes(old, new, found, models))
+    return "conflicts" if clash else "different"
 
 
 def _shared(before: Terms, after: Terms) -> float:
@@ -119,32 +130,54 @@ def _reverses(before: Terms, after: Terms) -> bool:
     return bool(_ORDERING.intersection(words[0][inner], words[1][inner]))
 
 
+def _chooses_otherwise(before: Terms, after: Terms) -> bool:
+    """Rival values for the same words, however these are arranged."""
+    old, new = ({t.key: t for t in terms if is_content(t) and t.word not in CHOOSING} for terms in (before, after))
+    dropped, added = (
+        [term for key, term in one.items() if key not in other] for one, other in ((old, new), (new, old))
+    )
+    return (
+        len(dropped) == len(added) == 1
+        and _plainly_exclusive(Gap((dropped[0],), (added[0],), 0, 0))
+        and "not" not in keys(before + after)
+        and all(
+            is_value(terms, terms.index(term), terms.index(term) + 1)
+            for terms, term in ((before, dropped[0]), (after, added[0]))
+        )
+    )
+
+
 def _may_fold(before: Terms, after: Terms, found: list[Gap]) -> bool:
-    """Rule out what no model may overrule: a differing number, identifier, negation or order of terms."""
+    """Rules out what no model may overrule: a differing number, identifier, negation or order of terms."""
     removed = [term for gap in found for term in gap.old if term.sort != "pause"]
     added = [term for gap in found for term in gap.new if term.sort != "pause"]
     if any(term.literal or term.sort == "negation" or term.word in _LOGIC for term in removed + added):
         return False
-    if any(a.key == b.key and a.word not in COPULAS or rivals(a.text, b.text) for a in removed for b in added):
+    if any((a.key == b.key and a.word not in COPULAS) or rivals(a.text, b.text) for a in removed for b in added):
         return False
-    for one, other in ((before, after), (after, before)):
-        if not {term.text for term in one if term.sort == "code"} <= {term.text for term in other}:
-            return False
-    return not any(
-        _names_something(before, gap.old_at, len(gap.old)) for gap in found if gap.new and gap.old_at != verb_at(before)
-    )
+    return _spelled_alike(before, after) and _spelled_alike(after, before)
 
 
-def _names_something(terms: Terms, at: int, length: int) -> bool:
+def _spelled_alike(one: Terms, other: Terms) -> bool:
+    """Aligned terms may differ in case or ending, which code and names must not."""
+    code = [[term.text for term in terms if term.sort == "code"] for terms in (one, other)]
+    names = {term.word for at, term in enumerate(one) if term.sort == "name" or _names_something(one, at)}
+    return code[0] == code[1] and names <= {term.word for term in other}
+
+
+def _names_something(terms: Terms, at: int) -> bool:
     """In "the users table", no synonym will do for "users"."""
-    return any(term.word in _NAMING for term in terms[at + length :][:1]) or (
-        at > 0 and terms[at - 1].word in ("named", "called")
+    if at > 0 and terms[at - 1].word in ("named", "called"):
+        return True
+    return any(term.word in _NAMING and not term.after_article for term in terms[at + 1 : at + 2]) and is_content(
+        terms[at]
     )
 
 
 def _equivalent(old: str, new: str, found: list[Gap], models: Models) -> bool:
     before, after = read_terms(old), read_terms(new)
-    if not found:
+    wordings = [[t.word for t in terms if t.sort != "pause" and t.word != "always"] for terms in (before, after)]
+    if wordings[0] == wordings[1]:
         return True
     if _shared(before, after) < _MIN_SHARED_WORDS:
         return False
@@ -154,9 +187,7 @@ def _equivalent(old: str, new: str, found: list[Gap], models: Models) -> bool:
         return len(worded) <= 2 and all(
             gap.old and gap.new and relate_chinese(gap, models) == "equivalent" for gap in worded
         )
-    subject_kept = all(gap.old_at > verb_at(before) or not any(map(is_content, gap.old)) for gap in found)
-    omits = sum(map(is_content, after)) < sum(map(is_content, before))
-    return restates(old, new, found, models, may_omit=subject_kept and omits and not is_rule(before))
+    return restates(old, new, found, models)
 
 
 def _weighty(span: Terms) -> Terms:
@@ -187,7 +218,7 @@ def _clashes(old: str, new: str, found: list[Gap], models: Models) -> bool:
         return True
     if chinese:
         return len(found) == 1 and longest <= 3 and relate_chinese(gap, models) == "opposed"
-    return contradicts(old, new, gap, models)
+    return not is_one_of_many(before, gap) and contradicts(old, new, gap, models)
 
 
 def _plainly_exclusive(gap: Gap) -> bool:

@@ -35,7 +35,8 @@ _FORMS = [
         rf"^{_OLD} (?:was|is|has been|got) (?:replaced|superseded) (?:with|by) {_NEW}",
         r"^(?P<new>[^,]+?) (?:has )?replace[sd] (?P<old>[^,]+)",
         r"\b(?:use|uses|using|prefer) (?P<new>[^,]+?),? (?:instead of|rather than) (?P<old>[^,]+)",
-        rf"(?:\bno longer|\bno more|\bstop(?:ped)? using|\bdropped|\bditched|{_MOVED} (?:off|away from)) {_OLD}{_INSTEAD}",
+        rf"(?:\bno longer|\bno more|\bstop(?:ped)? using|\bdropped|\bditched|{_MOVED} (?:off"
+        rf"|away from)) {_OLD}{_INSTEAD}",
         rf"(?:n't|\bnot) {_OLD} (?:any ?more|any longer){_INSTEAD}",
         rf"(?:{_MOVED}|^switch\b){_WHAT} to {_NEW}",
         rf"[从由]{_OLD}{_MOVED_ZH}{_NEW}",
@@ -47,7 +48,8 @@ _FORMS = [
 ]
 _REASON = re.compile(r"(?:\b(?:because|since|due to|so that|as it)\b|因为|由于).*", re.I)
 _WHEN = re.compile(
-    r"\b(?:(?:last|this) (?:week|month|year|sprint|quarter)|yesterday|today|recently|already|just|finally|going forward)\b"
+    r"\b(?:(?:last|this) (?:week|month|year|sprint|quarter)|yesterday|today|recently|already|just"
+    r"|finally|going forward)\b"
     r"|上周|上个月|昨天|今天|最近|已经|已|刚刚|以后|今后",
     re.I,
 )
@@ -57,7 +59,8 @@ _REVISING = re.compile(
     re.I,
 )
 _CHANGE_HINT = re.compile(
-    rf"{_MOVED}|switch|went|replace|swapp|instead|rather|longer|more|stop|dropped|ditched|{_MOVED_ZH}|[替取代弃停]|不[再用要]",
+    rf"{_MOVED}|switch|went|replace|swapp|instead|rather|longer|more|stop|dropped|ditched|{_MOVED_ZH}"
+    rf"|[替取代弃停]|不[再用要]",
     re.I,
 )
 _GENERAL = CHOOSING | word_set("project repo repository team codebase over back here 项目 仓库 团队 本 这里 全部 再")

@@ -28,20 +28,20 @@ def _entries() -> dict[str, str]:
 def words(run: str, known: frozenset[str]) -> list[str]:
     """Splits a run of Chinese characters into the fewest words; a tie goes to the `known` ones."""
     entries = _entries()
-    best = [(0.0, 0)]
+    # For each end: the cost of the best split, and the length of its last word.
+    best = [(0, 0)]
     for end in range(1, len(run) + 1):
         best.append(
             min(
-                (best[start][0] + (0.9 if word in known else 1.0) + 0.02 * (len(word) == 1), start)
-                for start in range(max(0, end - _LONGEST_WORD), end)
-                if len(word := run[start:end]) == 1 or word in known or word in entries
+                (best[end - length][0] + (9 if word in known else 10), length)
+                for length in range(1, min(end, _LONGEST_WORD) + 1)
+                if (word := run[end - length : end]) in entries or word in known or length == 1
             )
         )
     found, end = [], len(run)
     while end:
-        start = best[end][1]
-        found.append(run[start:end])
-        end = start
+        found.append(run[end - best[end][1] : end])
+        end -= best[end][1]
     return found[::-1]
 
 

@@ -8,7 +8,8 @@ from typing import Literal
 from pipeline.models.serve import Models, Vector
 from pipeline.reconcile.alternatives import memberships
 from pipeline.reconcile.dictionary import senses
-from pipeline.reconcile.terms import Gap, Terms, spell
+from pipeline.reconcile.roles import is_content, survives_omission, verb_at
+from pipeline.reconcile.terms import Gap, Terms, read_terms, spell
 
 Relation = Literal["equivalent", "opposed", "unclear"]
 
@@ -16,6 +17,7 @@ Relation = Literal["equivalent", "opposed", "unclear"]
 _SYNONYMS = "buy:purchase big:large error:mistake help:assist 购买:采购 帮助:协助 方法:办法 保护:维护"
 _NEIGHBOURS = "table:chair price:weight server:printer river:road 桌子:椅子 价格:重量 服务器:打印机 河流:道路"
 CLOSE, FAR = 0.47, 0.0
+_CERTAIN, _LIKELY = 0.96, 0.6
 
 # Chinese builds opposites by exchanging one character: 升序 and 降序, 上传 and 下载.
 _POLES = (
@@ -57,17 +59,34 @@ def _both_ways(old: str, new: str, models: Models) -> tuple[float, float, float]
     return min(forth.contradiction, back.contradiction), forth.entailment, back.entailment
 
 
-def restates(old: str, new: str, found: list[Gap], models: Models, *, may_omit: bool) -> bool:
-    """For English. The judge takes unfamiliar jargon for synonyms, so exchanged words must be close as well."""
-    exchanged = [gap for gap in found if gap.old and gap.new]
-    nearest = min((closeness(gap, models) for gap in exchanged), default=1.0)
-    if len(found) == 1 and nearest < FAR and len(found[0].old) == len(found[0].new):
+def restates(old: str, new: str, found: list[Gap], models: Models) -> bool:
+    """For English: each says what the other does, or the new one says a part of it."""
+    before = read_terms(old)
+    exchanged = {gap: closeness(gap, models) for gap in found if _has_content(gap.old) and _has_content(gap.new)}
+    if len(found) == 1 and any(_one_word(gap) and near < FAR for gap, near in exchanged.items()):
         return False
     if any(_is_rare(term.text, models) and _is_rare(term.key, models) for gap in found for term in gap.old + gap.new):
         return False
+    # The judge takes unfamiliar jargon for synonyms, so where the embedder disagrees it must be all but certain.
+    doubtful = any(near < CLOSE and (_one_word(gap) or gap.old_at < verb_at(before)) for gap, near in exchanged.items())
     _, forth, back = _both_ways(old, new, models)
-    needed = 0.7 if nearest >= CLOSE else 0.96
-    return min(forth, back) >= needed or (may_omit and forth >= 0.96)
+    if min(forth, back) >= (_CERTAIN if doubtful else _LIKELY):
+        return True
+    omitted = [gap for gap in found if gap not in exchanged]
+    return (
+        forth >= _CERTAIN
+        and any(_has_content(gap.old) for gap in omitted)
+        and all(survives_omission(before, gap) for gap in omitted)
+        and all(gap.old_at >= verb_at(before) for gap in exchanged)
+    )
+
+
+def _has_content(span: Terms) -> bool:
+    return any(map(is_content, span))
+
+
+def _one_word(gap: Gap) -> bool:
+    return sum(map(is_content, gap.old)) == sum(map(is_content, gap.new)) == 1 and len(gap.old) == len(gap.new)
 
 
 def _is_rare(word: str, models: Models) -> bool:
@@ -76,10 +95,10 @@ def _is_rare(word: str, models: Models) -> bool:
 
 
 def contradicts(old: str, new: str, gap: Gap, models: Models) -> bool:
-    """For English statements of one subject. One value in place of an unlike one needs no word from the judge."""
-    if len(gap.old) == len(gap.new) == 1 and closeness(gap, models) < -0.25:
-        return True
-    return _both_ways(old, new, models)[0] >= 0.5
+    """For English statements of one subject. The judge may not know two values that the embedder finds unlike."""
+    contradiction, *entailment = _both_ways(old, new, models)
+    unknown = len(gap.old) == len(gap.new) == 1 and min(entailment) < 0.6 and max(entailment) < 0.9
+    return contradiction >= 0.5 or (unknown and closeness(gap, models) < CLOSE)
 
 
 def relate_chinese(gap: Gap, models: Models) -> Relation:
@@ -98,7 +117,7 @@ def relate_chinese(gap: Gap, models: Models) -> Relation:
     contradiction, *entailment = _both_ways(*likeliest, models)
     if min(entailment) >= 0.5 or max(entailment) >= 0.85:
         return "equivalent" if near >= CLOSE and min(entailment) >= 0.5 else "unclear"
-    if contradiction < 0.5 and near >= CLOSE:
+    if contradiction < 0.5 and near >= (FAR if set(old) & set(new) else CLOSE):
         return "unclear"
     overlap = any(min(_both_ways(a, b, models)[1:]) >= 0.65 for a, b in product(old_senses[:2], new_senses[:2]))
     return "unclear" if overlap else "opposed"

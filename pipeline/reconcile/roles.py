@@ -4,11 +4,12 @@ Two statements can only clash in a value: "Staging listens on 8080" is about sta
 """
 
 from pipeline.reconcile.alternatives import listed_under
-from pipeline.reconcile.terms import Term, Terms, is_chinese, word_set
+from pipeline.reconcile.terms import Gap, Term, Terms, is_chinese, word_set
 
 SPEAKERS = word_set("we i you our my us 我们 我 咱们 你")
 MOODS = word_set(
-    "always do does did must should shall will can may ever only 要 必须 应该 应 应当 需要 需 可以 能 会 允许 总是 一律 统一 永远 始终"
+    "always do does did must should shall will can may ever only 要 必须 应该 应 应当 需要 需 可以 能 会 允许"
+    " 总是 一律 统一 永远 始终"
 )
 COPULAS = word_set("is are was were be been am s 是 为")
 CHOOSING = word_set(
@@ -30,8 +31,9 @@ _COMMANDS = word_set(
     " merge commit push sort return wrap limit pin publish release follow prefix log retry treat build"
 )
 _CHINESE_VERBS = word_set(
-    "监听 返回 保留 保存 存储 存放 存 放 放在 位于 设为 设置 运行 执行 走 叫 写 每 最多 最少 至少 负责 属于 等于 只 先 通过 输出"
-    " 支持 包含 包括 依赖 调用 发送 显示 读取 写入 生成 处理 提供"
+    "监听 返回 保留 保存 存储 存放 存 放 放在 位于 设为 设置 运行 执行 走 叫 写 每 最多 最少 至少 负责"
+    " 属于 等于 只 先 通过 输出"
+    " 支持 包含 包括 依赖 调用 发送 显示 读取 写入 处理 提供"
 )
 
 
@@ -57,10 +59,12 @@ def verb_at(terms: Terms) -> int:
             break
     if terms[opening].word in SPEAKERS - {"our", "my"}:
         return opening + 1
-    if terms[opening].word in _COMMANDS | _ADDITIVE and not any(t.word in CHOOSING for t in terms):
+    command = terms[opening].word in _COMMANDS | _ADDITIVE or any(term.after_article for _, term in rest[1:2])
+    if command and not terms[opening].after_article and not any(term.word in CHOOSING for term in terms):
         return opening
     for at, term in rest[1:]:
-        if term.sort == "word" and (term.word in CHOOSING or _inflected(term) or _inflected(terms[at - 1])):
+        verbal = term.word in CHOOSING or _inflected(term) or _inflected(terms[at - 1])
+        if verbal and term.sort == "word" and not term.after_article:
             return at
     return next((at - 1 for at, term in rest[2:] if term.word in PREPOSITIONS - {"of", "for"}), len(terms) - 1)
 
@@ -115,7 +119,10 @@ def _copula(terms: Terms) -> Terms | None:
 
 def _accumulates(lead: Terms) -> bool:
     """A ban on one thing leaves room for a ban on another, too."""
-    return any(term.sort == "negation" or {term.word, term.word.removesuffix("s")} & _ADDITIVE for term in lead)
+    verbs = [term.word for term in lead if term.word not in MOODS][:1]
+    return any(term.sort == "negation" for term in lead) or any(
+        {verb, verb.removesuffix("s")} & _ADDITIVE for verb in verbs
+    )
 
 
 def _in_condition(terms: Terms, verb: int, start: int, end: int) -> bool:
@@ -129,7 +136,30 @@ def _after_object(lead: Terms, prepositions: set[str]) -> bool:
     return any(term.word in prepositions and sum(map(is_content, lead[:at])) > 1 for at, term in enumerate(lead))
 
 
-def is_rule(terms: Terms) -> bool:
+def survives_omission(terms: Terms, gap: Gap) -> bool:
+    """Whether a statement still holds without these words.
+
+    "It writes to a rotating file" does without "rotating"; "Old logs expire" doesn't without "old".
+    """
+    left_out = [term for term in gap.old if is_content(term)]
+    following = terms[gap.old_at + len(gap.old) :][:1]
+    if _is_rule(terms) or len(left_out) > 1 or any(map(is_content, gap.new)):
+        return False
+    if not left_out:
+        return True
+    counted = gap.old_at > 0 and terms[gap.old_at - 1].sort == "number"
+    return any(map(is_content, following)) and (counted or (left_out[0].after_article and gap.old_at > verb_at(terms)))
+
+
+def is_one_of_many(terms: Terms, gap: Gap) -> bool:
+    """A service that "sends crash reports" may send other things too."""
+    lead = {term.word for term in terms[verb_at(terms) : gap.old_at]}
+    if not lead or lead & (COPULAS | CHOOSING | PREPOSITIONS) or any(term.literal for term in gap.old + gap.new):
+        return False
+    return max(len(gap.old), len(gap.new)) > 1 or (_inflected(gap.old[-1]) and gap.old[-1].word.endswith("s"))
+
+
+def _is_rule(terms: Terms) -> bool:
     """A rule or a denial says more, not less, when a word is left out of it."""
     return not any(map(is_content, terms[: verb_at(terms)])) or any(
         term.sort == "negation" or term.word in MOODS | CHOOSING | _CONDITIONS | {"all", "every"} for term in terms

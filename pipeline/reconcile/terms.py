@@ -21,6 +21,7 @@ class Term(NamedTuple):
     key: str
     """Equal for the forms and spellings of one word."""
     sort: Sort
+    after_article: bool = False
 
     @property
     def word(self) -> str:
@@ -47,7 +48,8 @@ def word_set(spaced: str) -> frozenset[str]:
     return frozenset(spaced.split())
 
 
-_EMPTY = word_set("a an the please 一个 的 了 地 都 请 吧 啊 呢 着 来 就")
+_ARTICLES = word_set("a an the")
+_EMPTY = _ARTICLES | word_set("please 一个 的 了 地 都 请 吧 啊 呢 着 来 就")
 _NEGATIONS = word_set(
     "not no never none nor neither nobody nothing nowhere without cannot dont avoid nicht kein pas nunca"
     " 不 没 没有 未 别 勿 无 非 禁止 严禁 不得 不准 不许 避免 切勿 绝不 从不 永不"
@@ -69,18 +71,24 @@ _NUMBER = re.compile(
 _SHORT_FORMS = {"can't": "can not", "won't": "will not", "n't": " not", "'re": " are", "'ve": " have", "'m": " am"}
 _SHORT_FORMS |= {f"{word}'s": f"{word} is" for word in ("it", "that", "there")}
 _SHORT_FORM = re.compile(rf"(?:{'|'.join(_SHORT_FORMS)})\b", re.I)
+_PROJECT_USES = re.compile(
+    r"^(?:(?:the|this|our) (?:project|repo) uses |(?:本|这个)?项目(?=使用|采用|用(?![户例])))", re.I
+)
 _PHRASES = "|".join(sorted(spelling.replace("_", " ") for spelling in SPELLINGS if "_" in spelling))
 _LETTER = rf"[^\W{HAN}]"
 _TOKEN = re.compile(
-    rf"(?P<quoted>`[^`]+`|(?<!{_LETTER})'[^'\s]+'|\"[^\"\s]+\"|“[^”\s]+”|「[^」]+」)"
+    rf"(?P<quoted>`[^`]+`|(?<!{_LETTER})'[^'\s]+'|\"[^\"]+\"|“[^”]+”|「[^」]+」)"
     rf"|(?P<han>[{HAN}]+)"
-    rf"|(?P<word>(?i:{_PHRASES})\b|(?:(?<!{_LETTER})[-./~$@#]+)?{_LETTER}+(?:(?:[-./:@=\\]+|,(?=\d{{3}})){_LETTER}+)*[+#%/]*)"
+    rf"|(?P<word>(?i:{_PHRASES})\b|(?:(?<!{_LETTER})[-./~$@#]+)?{_LETTER}+(?:(?:[-./:@\\]+"
+    rf"|,(?=\d{{3}})){_LETTER}+)*[+#%/]*)"
     r"|(?P<pause>[,;:、]|\s[-–—]+\s)"
-    r"|(?P<filler>['\"`“”‘’()。]|[.!](?!\S))"
+    r"|(?P<filler>['\"`“”‘’。]|[.!](?!\S))"
     r"|(?P<symbol>\S)"
 )
 # Words that the dictionary lacks, or would join to a neighbour.
-_CHINESE = SPELLINGS | _NEGATIONS | word_set("用 在 是 为 由 把 从 时 的 会 要 默认 使用 我们 改用")
+_CHINESE = (
+    SPELLINGS | _NEGATIONS | word_set("用 在 是 为 由 把 从 时 的 会 要 默认 使用 不要 不能 我们 改用 站会 运维 灰度")
+)
 _COUNTED = re.compile("(?!一个)([一二两三四五六七八九十百千万半]+)([次个天秒年周条位台份层级种倍人行])")
 _CODE = re.compile(r"[\W\d_]|.[A-Z]")
 
@@ -89,12 +97,14 @@ _CODE = re.compile(r"[\W\d_]|.[A-Z]")
 def read_terms(text: str) -> Terms:
     text = unicodedata.normalize("NFKC", text).replace("’", "'")
     text = _SHORT_FORM.sub(lambda found: _SHORT_FORMS[found[0].lower()], text)
+    text = _PROJECT_USES.sub(lambda found: "我们" if is_chinese(found[0]) else "we use ", text)
     # A stemmer must not be shared between threads.
     stemmer = Stemmer.Stemmer("english", 0)
     among_chinese = is_chinese(text)
     # In a heading, a capital marks no name.
-    heading = sum(word[0].isupper() for word in text.split()) > max(4, 0.8 * len(text.split()))
+    heading = sum(word[0].isupper() for word in text.split()) > max(4, 0.7 * len(text.split()))
     found: list[Term] = []
+    previous = ""
     for token in _TOKEN.finditer(text):
         match token.lastgroup:
             case "quoted":
@@ -111,6 +121,9 @@ def read_terms(text: str) -> Terms:
                 named = among_chinese or capital or not word.isascii()
                 sort: Sort = "code" if _CODE.search(word) else "name" if named else "word"
                 found.append(_term(word, word.casefold() if sort == "code" else stemmer.stemWord(word.lower()), sort))
+                if previous in _ARTICLES:
+                    found[-1] = found[-1]._replace(after_article=True)
+        previous = token[0].lower()
     return tuple(found)
 
 
@@ -120,7 +133,7 @@ def _term(text: str, key: str, sort: Sort) -> Term:
         return Term(text, "not", "negation")
     if _NUMBER.fullmatch(word) or word in _NUMBER_WORDS:
         return Term(text, _NUMBER_WORDS.get(word, word), "number")
-    return Term(text, key, sort)
+    return Term(text, "用" if word in ("使用", "采用") else key, sort)
 
 
 def _chinese_words(run: str) -> Iterator[str]:
