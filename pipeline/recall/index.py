@@ -47,6 +47,7 @@ class View(NamedTuple):
     slots: NDArray[np.bool_]
     rows: NDArray[np.bool_]
     chunks: int
+    turn_chunks: int
     terms: float
     since: float
     until: float
@@ -132,7 +133,8 @@ class Index:
             rows = slots[self.rows["slot"]]
             until = math.inf if expired else float(self.slots["expires"][slots].min(initial=math.inf))
             length = float(self.rows["length"][rows].sum(dtype=np.float64))
-            view = self._views[expired, archived] = View(slots, rows, int(rows.sum()), length, at, until)
+            of_turns = int(self.slots["chunks"][slots & (self.slots["kind"] == _KINDS["episode"])].sum())
+            view = self._views[expired, archived] = View(slots, rows, int(rows.sum()), of_turns, length, at, until)
         return view
 
     def vectors(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:

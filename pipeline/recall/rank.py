@@ -7,21 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.recall.index import Index, View, highest
-from pipeline.recall.query import Query
+from pipeline.recall.query import TOPIC, Query
 
 Scores = NDArray[np.float32]
 
 # What a match of all the query's terms of one kind adds: words, names, topics.
-KEYWORDS = np.array([1.5, 0.8, 1.2])
+KEYWORDS = np.array([1.5, 0.6, 2.0])
 TIME = 2.0
 # The shares of the gap to a better neighbour that a turn makes up: to the turn that it answers, and to the others.
-ANSWER, NEARBY, SESSION = 0.6, 0.4, 0.2
+ANSWER, NEARBY, SESSION = 0.5, 0.4, 0.2
+LENGTH = 0.4
 CONFIDENCE = 0.8
 AGE, HALF_LIFE = 0.25, 90 * 86400
 
 _SATURATION, _LENGTH_BIAS = 0.9, 0.4
 # In a small store every word looks common, so rarity is judged as if there were this many more chunks.
 _UNSEEN_CHUNKS = 50
+# A topic that this many chunks touch counts half: it no longer says which of them is meant.
+_CROWDED_TOPIC = 12
 _MOST_POSTINGS = 24_000
 _POOL = 128
 _LEADERS = 12
@@ -49,6 +52,7 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
     rarity = np.log((chunks + _UNSEEN_CHUNKS) / (np.minimum(holders, chunks) + 0.5))
     whole = np.sqrt(np.bincount(query.kinds, rarity**2, len(KEYWORDS)))
     weights = (KEYWORDS[query.kinds] * rarity / whole[query.kinds] * (_SATURATION + 1)).astype(np.float32)
+    weights /= 1 + (query.kinds == TOPIC) * holders / _CROWDED_TOPIC
     scores = []
     for (index, _), (places, rows, counts) in zip(views, found, strict=True):
         damping = _SATURATION * (1 - _LENGTH_BIAS + _LENGTH_BIAS / mean_length * index.rows["length"][rows])
@@ -78,6 +82,8 @@ def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int,
     if timely is not None:
         parts["time"] = timely[slots]
     parts["neighbours"] = _neighbours(index, slots, match)
+    # The best of many chunks is luckier than an only chunk.
+    parts["length"] = -LENGTH * np.sqrt(2 * np.log(index.slots["chunks"][slots]))
     parts["confidence"] = CONFIDENCE * (index.slots["confidence"][slots] - 1)
     parts["age"] = AGE * (np.exp2(np.minimum(index.slots["said"][slots] - at, 0) / HALF_LIFE) - 1)
     return Ranking(slots, rows, parts)

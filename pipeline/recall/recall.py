@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 
 from pipeline.models.serve import Models
 from pipeline.recall.choose import choose, with_other_sides
-from pipeline.recall.gate import judge_failure, judge_prompt
+from pipeline.recall.gate import Bars, bars_for, judge_failure, judge_prompt
 from pipeline.recall.query import Query, understand
 from pipeline.recall.render import (
     FAILURE_HEADING,
@@ -20,7 +20,7 @@ from pipeline.recall.render import (
     fit,
     frame,
 )
-from pipeline.recall.search import Hit, count_chunks, search
+from pipeline.recall.search import Hit, search
 from pipeline.recall.standing import already_known, standing_rules
 from pipeline.store.depths import title_of, turn_parts
 from pipeline.store.shelf import Shelf
@@ -87,9 +87,9 @@ def recall(request: RecallRequest, models: Models, reading: Reading) -> Recalled
     with reading() as shelves:
         rules = standing_rules(shelves) if request.standing else []
         hits = search(shelves, query, limit=request.limit + _SPARE) if query else []
-        chunks = count_chunks(shelves)
+        bars = bars_for(shelves)
     given_rules = _rules(request, rules)
-    relevant = _relevant(request, query, hits, chunks, given_rules) if query else _Section([], {}, {})
+    relevant = _relevant(request, query, hits, bars, given_rules) if query else _Section([], {}, {})
     seen = {(item.id, item.version) for item in request.seen}
     heading = FAILURE_HEADING if request.failure.strip() else PROMPT_HEADING
     entries: dict[str, list[str]] = {RULES_HEADING: [], heading: []}
@@ -119,11 +119,11 @@ def _rules(request: RecallRequest, rules: Sequence[Hit]) -> _Section:
     return _Section(groups, fit(groups, set(), RULES_TOKENS, least=SUMMARY), reasons)
 
 
-def _relevant(request: RecallRequest, query: Query, hits: Sequence[Hit], chunks: int, rules: _Section) -> _Section:
+def _relevant(request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars, rules: _Section) -> _Section:
     reasons = {hit.memory.id: reason for hit in hits if (reason := _unusable(hit, request))}
     usable = [hit for hit in hits if hit.memory.id not in reasons]
     failed = bool(request.failure.strip())
-    verdicts = (judge_failure if failed else judge_prompt)(usable, query, chunks)
+    verdicts = (judge_failure if failed else judge_prompt)(usable, query, bars)
     reasons |= {hit.memory.id: verdict for hit, verdict in zip(usable, verdicts, strict=True) if verdict}
     passed = [hit for hit in usable if hit.memory.id not in reasons]
     limit = min(request.limit, _MOST_FIXES) if failed else request.limit

@@ -66,11 +66,6 @@ def search(
     return hits
 
 
-def count_chunks(shelves: Sequence[Shelf]) -> int:
-    """How many chunks a plain search chooses among."""
-    return sum(shelf.index.view(now().timestamp()).chunks for shelf in shelves)
-
-
 def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...]:
     """The current memories that an open conflict sets against this one."""
     ids = (conflict.new if conflict.old == memory.id else conflict.old for conflict in shelf.conflicts(memory.id))
