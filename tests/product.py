@@ -17,7 +17,7 @@ class Refused(Exception):
 class Product:
     def __init__(self, root):
         self.root, self.home, self.cwd = root, root / "home", root / "project"
-        self.cwd.mkdir(parents=True)
+        self.cwd.mkdir(parents=True, exist_ok=True)
         inherited = {
             k: v for k, v in os.environ.items() if k not in ("EVOLVING_MEMORY_PROJECT", "EVOLVING_MEMORY_MODE")
         }

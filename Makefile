@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+SCRIPTS = $(if $(filter Windows_NT,$(OS)),Scripts,bin)
+BIN = $(VENV)/$(SCRIPTS)
+BENCH = .venv-bench/$(SCRIPTS)
+# CPU torch goes in first: on Linux, pip would otherwise choose a CUDA build of several gigabytes.
+TORCH = torch==2.13.0$(if $(filter Linux,$(shell uname)),+cpu)
+# Used if pip's own index lacks that build.
+TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/demo.done
+	$(BIN)/python -m workers.dsh.demo
+
+test: $(VENV)/test.done
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: $(VENV)/test.done
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv-bench/peers.done
+	$(BENCH)/python -m benchmarks.run $(BENCH_ARGS)
+
+%/torch.done:
+	$(PYTHON) -m venv $*
+	$*/$(SCRIPTS)/python -m pip install --quiet --upgrade pip
+	$*/$(SCRIPTS)/python -m pip install --quiet $(TORCH) || $*/$(SCRIPTS)/python -m pip install $(TORCH) --index-url $(TORCH_INDEX)
+	touch $@
+
+$(VENV)/demo.done $(VENV)/test.done: $(VENV)/%.done: pyproject.toml | $(VENV)/torch.done
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+.venv-bench/peers.done: pyproject.toml benchmarks/requirements.txt | .venv-bench/torch.done
+	$(BENCH)/python -m pip install --quiet --editable ".[test]" --requirement benchmarks/requirements.txt
+	$(BENCH)/python -c "import en_core_web_sm" || $(BENCH)/python -m spacy download en_core_web_sm
+	touch $@
+
+.PRECIOUS: %/torch.done

@@ -1,0 +1,136 @@
+"""Runs the product beside its peers on the same data and model, and writes the tables and a plot."""
+
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+import click
+import matplotlib.pyplot as plt
+
+from benchmarks import peers, service
+from benchmarks.notes import make_notes, make_prompts, read_texts
+from benchmarks.timing import markdown_table, milliseconds, race
+from pipeline.store.table import Table, matching
+from tests.product import Product
+
+OURS, PLAIN, TUNED, MEM0 = "evolving-memory, through the hook", "plain stack", "tuned LanceDB, in process", "mem0"
+USUAL_SIZE = 10_000
+PROMPTS, SLOW_PROMPTS = 200, 40
+
+
+def fill(product, size, texts):
+    """Returns the memories imported a second."""
+    notes = make_notes(size, size) if texts is None else ({"content": text} for text in texts[:size])
+    rows = [note | {"kind": "episode", "project": str(size)} for note in notes]
+    product.cli("worker", "start")
+    return len(rows) / milliseconds(product.load, rows) * 1000
+
+
+def stored_vectors(product, size):
+    query = Table(product.home / "store", "").lance.search().where(matching(record="chunk", project=str(size)))
+    rows = query.select(["text", "vector"]).to_arrow()
+    return dict(zip(rows["text"].to_pylist(), rows["vector"].to_numpy(), strict=True))
+
+
+def compare(product, sizes, prompts, scratch):
+    contenders, mem0_times, mem0_rate = {}, {}, None
+    for size in sizes:
+        vectors = stored_vectors(product, size)
+        table = peers.indexed_table(scratch / "lance", f"t{size}", vectors)
+        contenders[OURS, size] = service.recaller(product, str(size))
+        contenders[PLAIN, size], contenders[TUNED, size] = peers.plain_stack(table), peers.tuned_stack(table)
+        if size <= USUAL_SIZE:  # Its embedded Qdrant is not meant for more.
+            search, mem0_rate = peers.mem0_stack(scratch / f"mem0-{size}", vectors)
+            mem0_times |= race({(MEM0, size): search}, prompts[:SLOW_PROMPTS])
+    return race(contenders, prompts) | mem0_times, mem0_rate
+
+
+def recall_table(times, sizes):
+    def cell(name, size):
+        if (name, size) not in times:
+            return "not run"
+        ratio = times[name, size].median / times[OURS, size].median
+        return str(times[name, size]) + ("" if name == OURS else f" (**{ratio:.1f}x**)")
+
+    rows = [[name, *(cell(name, size) for size in sizes)] for name in (OURS, TUNED, PLAIN, MEM0)]
+    return markdown_table(["Recall, median / p95 ms", *(f"{size:,} memories" for size in sizes)], rows)
+
+
+def plot(times, sizes, file):
+    figure, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
+    for name in (MEM0, PLAIN, TUNED, OURS):
+        points = [(size, times[name, size].median) for size in sizes if (name, size) in times]
+        axes.loglog(*zip(*points, strict=True), marker="o", label=name, linewidth=3 if name == OURS else 1.5)
+    axes.set(xlabel="memories in the project", ylabel="median recall, ms")
+    axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.grid(alpha=0.3)
+    axes.legend(frameon=False)
+    figure.savefig(file, dpi=110)
+
+
+def product_tables(product, sizes, prompts):
+    usual, ends = str(min(max(sizes), USUAL_SIZE)), (min(sizes), max(sizes))
+    cold = [(f"{size:,}", *service.cold_start(product, str(size), prompts[0])) for size in sizes]
+    product.close()
+    load = service.under_load(product, usual, prompts)
+    rows = [[f"Recall at {int(usual):,}, {state}", times] for state, times in load.items()]
+    rows.append(["Capture acknowledged", service.capture_acknowledgement(product)])
+    busy = service.worker_megabytes(product)
+    small, large = (service.tools_and_commands(product, str(size), prompts) for size in ends)
+    return [
+        markdown_table(["With 20 ms between prompts", "Median / p95 ms"], rows),
+        markdown_table(
+            ["Memories", "Cold start to first recall, s", "Worker, MB"],
+            [(size, f"{seconds:.2f}", f"{megabytes:.0f}") for size, seconds, megabytes in cold],
+        ),
+        f"After the bulk import, the saves and the captures above, the worker holds {busy:.0f} MB.",
+        markdown_table(
+            ["Median ms", *(f"{size:,} memories" for size in ends)],
+            [(name, f"{small[name]:.0f}", f"{large[name]:.0f}") for name in small],
+        ),
+    ]
+
+
+@click.command()
+@click.option("--size", "sizes", type=int, multiple=True, default=(1_000, 10_000, 100_000), show_default=True)
+@click.option(
+    "--data", type=click.Path(exists=True, path_type=Path), help="A folder with docs.jsonl and queries.jsonl."
+)
+@click.option("--out", type=click.Path(path_type=Path), default=Path("docs"), show_default=True)
+@click.option("--keep", type=click.Path(path_type=Path), help="Keep the filled store here, for the next run.")
+def main(sizes, data, out, keep):
+    """Writes speed-figures.md and speed.png."""
+    os.environ["LANCEDB_LOG"] = "error"
+    texts = data and read_texts(data / "docs.jsonl")
+    prompts = read_texts(data / "queries.jsonl")[:PROMPTS] if data else make_prompts(PROMPTS, 1)
+    with tempfile.TemporaryDirectory() as scratch:
+        product = Product(keep or Path(scratch))
+        try:
+            product.cli("setup")
+            filled = {project["id"] for project in product.json("projects")["projects"]}
+            for size in sizes:
+                if str(size) not in filled:
+                    fill(product, size, texts)
+            rate = fill(product, 5_000 + len(filled), None)
+            times, mem0_rate = compare(product, sizes, prompts, Path(scratch))
+            parts = [
+                "# Speed figures",
+                f"Written by `make bench` on {platform.system()} {platform.machine()} with {os.cpu_count()} cores. "
+                "[speed.md](speed.md) has the method.",
+                recall_table(times, sizes),
+                "![Median recall time against the number of memories](speed.png)",
+                f"Import: {rate:.0f} memories a second, against mem0's {mem0_rate:.0f} (**{rate / mem0_rate:.1f}x**).",
+                *product_tables(product, sizes, prompts),
+            ]
+        finally:
+            product.close()
+    out.mkdir(exist_ok=True)
+    plot(times, sizes, out / "speed.png")
+    (out / "speed-figures.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
+    click.echo("\n\n".join(parts))
+
+
+if __name__ == "__main__":
+    main()

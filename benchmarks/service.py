@@ -1,0 +1,116 @@
+"""The product alone: recall under load, capture, start-up, memory, and each tool and command."""
+
+import json
+import subprocess
+import sys
+import time
+from itertools import cycle
+from statistics import median
+
+import psutil
+
+from benchmarks.notes import make_notes
+from benchmarks.timing import milliseconds, summarise
+from tests.product import COMMAND
+
+REPEATS = 5
+
+
+def recaller(product, project):
+    def recall(prompt):
+        reply = product.recall(prompt, project=project)
+        if reply.get("fault"):
+            raise RuntimeError(reply["fault"])
+
+    return recall
+
+
+def timed(recall, prompts, pause=0.02):
+    """With pauses, as prompts really come: the cores go cold, and background work gets going."""
+    times = []
+    for prompt in prompts:
+        time.sleep(pause)
+        times.append(milliseconds(recall, prompt))
+    return summarise(times)
+
+
+def under_load(product, project, prompts):
+    recall = recaller(product, project)
+    recall(prompts[0])
+    times = {"idle": timed(recall, prompts)}
+    file = product.root / "bulk.jsonl"
+    rows = (note | {"kind": "episode", "project": project} for note in make_notes(4000, time.time_ns()))
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    with subprocess.Popen([COMMAND, "import", file, "--json"], env=product.env, stdout=subprocess.PIPE) as bulk:
+        time.sleep(1)
+        times["while a bulk import runs"] = timed(recall, _until(lambda: bulk.poll() is not None, prompts))
+        product.cli("undo", json.load(bulk.stdout)["run"])
+    for note in make_notes(200, time.time_ns()):
+        product.tool("memory_save", content=note["content"], project=project)
+    times["after 200 single saves"] = timed(recall, prompts)
+    return times
+
+
+def _until(done, prompts):
+    for prompt in cycle(prompts):
+        if done():
+            return
+        yield prompt
+
+
+def capture_acknowledgement(product):
+    times = []
+    for note in make_notes(200, time.time_ns()):
+        result = f"I looked into it. {note['content']} " * 5
+        times.append(milliseconds(product.capture, "Find out why the job fails", result, wait=False, project="turns"))
+        time.sleep(0.05)
+    product.cli("queue", "wait")
+    return summarise(times)
+
+
+def cold_start(product, project, prompt):
+    """Seconds from starting the hook, with no worker, to the first recall; and the worker's megabytes then."""
+    seconds = []
+    for _ in range(REPEATS):
+        product.close()
+        seconds.append(milliseconds(recaller(product, project), prompt) / 1000)
+    return median(seconds), worker_megabytes(product)
+
+
+def worker_megabytes(product):
+    return psutil.Process(product.json("worker", "status")["pid"]).memory_info().rss / 1e6
+
+
+def tools_and_commands(product, project, prompts):
+    """Median milliseconds, by name."""
+    samples = {}
+
+    def clock(name, action, *arguments, **named):
+        started = time.perf_counter()
+        result = action(*arguments, **named)
+        samples.setdefault(name, []).append((time.perf_counter() - started) * 1000)
+        return result
+
+    def tool(name, label="", **arguments):
+        return clock(f"`{name}`{label}", product.tool, name, project=project, **arguments)
+
+    for prompt in prompts[:REPEATS]:
+        key = f"port-{time.time_ns()}"
+        memory = tool("memory_save", content=f"The {key} gateway listens on 8080")["id"]
+        tool("memory_search", query=prompt)
+        tool("memory_search", ", deep", query=prompt, deep=True)
+        tool("memory_get", id=memory)
+        tool("memory_revise", id=memory, content=f"The {key} gateway listens on 8081", key=key)
+        conflict = product.tool("memory_save", content=f"{key} is closed", key=key, project=project)["conflictId"]
+        tool("memory_conflicts")
+        tool("memory_conflict_resolve", conflictId=conflict, keep="old")
+        entry = tool("memory_archive", id=memory)["entry"]
+        clock("a bare Python start", subprocess.run, [sys.executable, "-c", "pass"])
+        for command in (["search", prompt], ["recall", prompt], ["list"], ["history", memory[:8]], ["save", key]):
+            clock(f"`{command[0]}` command", product.cli, *command, "--project", project)
+        for command in (["undo", entry[:8]], ["projects"], ["status"], ["queue", "status"]):
+            clock(f"`{command[0]}` command", product.cli, *command)
+        tool("memory_export", format="json")
+        tool("memory_delete", ", preview", id=memory)
+        tool("memory_delete", id=memory, confirm=True)
+    return {name: median(times) for name, times in samples.items()}
