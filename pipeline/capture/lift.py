@@ -36,6 +36,7 @@ _NOT_PROSE = _any_of(
 _INLINE = re.compile(r"`[^`]*`|\"[^\"]*\"|“[^”]*”|「[^」]*」")
 _QUESTION = _any_of(
     r"[?？]|^(?:what|why|how|which|who|where|is|are|does|did|can|could|would|should|shall|do (?:we|you|i))\b",
+    r", (?:what|why|how|where) (?:do|does|is|are|can|should)\b",
     r"[吗呢么][。！!]?$|为什么|为啥|怎么|如何|什么|哪|是否|多少|(.)不\1|有没有",
 )
 _PASSING = _any_of(
@@ -61,9 +62,10 @@ _TROUBLE = _any_of(
     r"|missing|empty|down|red|still"
     r"|error|undefined|null|weird|again|times out|but|instead of|(?:does|is|did|are|wo|ca)(?:n't| not)|forg[eo]t)\b",
     "报错|出错|失败|崩|挂了|卡住|卡死|不对|不行|不生效|有问题|异常|超时了|坏了|还是|太慢|很慢|不了|不上|不到|但"
-    "|却|忘|为空|空的|错的|bug",
+    "|却|忘|为空|空白|空的|错的|bug",
 )
 _POINTING = _any_of(
+    r"^i (?:just )?switched .*\bbranch\b",
     r"^(?:it|this|that|these|those|they|there|here|he|she)\b(?! (?:project|repo|repository"
     r"|codebase|team|service|app)\b)",
     r"\b(?:here|below|above|the following|(?:use|prefer|like|want|with|do) (?:it|this|that|them)(?: one)?\W*$"
@@ -79,6 +81,19 @@ _TASK = _any_of(
     r"(?! (?:is|are|runs?|uses?|\w+ (?:is|are|live|go))\b)",
     "帮我|帮忙|给我|一下|看看|看下|^(?:把|将|写|加|改|修|删|跑|运行|创建|实现|添加|新增|检查|生成|重构|继续|用"
     "|使用|让|给|在.*[加写])",
+)
+
+_ORDERS_WORK = _any_of(
+    "[，,](?:查查|查一下|排查|看看|看一下|帮我)",
+    r"^(?:write|create|add|implement|build|make) an? ",
+    "^(?:帮我)?(?:写|加|做|建|实现|添加|创建)一?个",
+)
+# How the code behaves at present, which the turn is about to change.
+_OBSERVATION = _any_of(
+    r"^(?:now|currently|then)\b|\bthen\b|\b(?:uses?|requires|targets|depends on) (?:the|too|so|more|\d+ ?[%gm])",
+    r"^(?:\S+ ){0,3}(?:function|method|query|loop|button|line|variable|output|result|response|test"
+    r"|page) (?:uses|runs|is)\b",
+    "^(?:现在|目前)(?!我们)|显示|函数|返回的|太多",
 )
 
 _REMEMBER = _any_of(
@@ -108,6 +123,7 @@ _RULE = _any_of(
 )
 _PREFERENCE = _any_of(
     r"\b(?:i|we)(?: really| generally| usually| strongly| much)? (?:prefer|hate|dislike|no longer (?:want|like))\b",
+    r"^i(?:'d| would) (?:rather|prefer) you\b",
     r"\bmy preference is\b|^i (?:don't |do not )?like (?!how|what|your|the|it|this|that)",
     "我们?(?:个人)?(?:更|比较|还是|不|不再|一般)?(?:喜欢|偏好|习惯|倾向|讨厌)(?!你|这|那)",
 )
@@ -133,6 +149,8 @@ _SETTING = (
 )
 _SUBJECT = r"^(?:(?:in|for|on) [^,]{1,40}, )?(?:(?!(?:i|you|we|when|after|if|to|that|which|it|and)\b)[\w./'-]+ ){1,6}"
 _FACT = _any_of(
+    r"^we(?:'re| are) on (?-i:[A-Z])\w+ \d|^our team \w+s (?:every|on|with)\b",
+    r"^(?:我们|咱们|团队).{0,4}每(?:天|周|月)|^[^，,]{2,12}保留 ?[\d一二两三四五六七八九十]+ ?个?[天周月年]",
     r"^(?:(?:in|for|on) [^,]{1,40},? )?we(?: only| now| also| all| mostly| usually)?(?: use|(?:'re"
     r"| are) using| deploy| host"
     r"| store| keep| follow| target| support| release| ship| run| write| pin| require| squash| manage| build with)\b",
@@ -202,8 +220,8 @@ def _line_sentences(line: str) -> list[str]:
     if pasted:
         return []
     # A quotation of several sentences is cut with them, so no one of them shows that it is quoted.
-    quotations = [quoted for quoted in _INLINE.findall(line) if len(sentences(quoted)) > 1]
-    return [s for s in sentences(line) if not any(s.strip('"“”「」') in quoted for quoted in quotations)]
+    masked = _INLINE.sub(lambda quoted: "\0" if len(sentences(quoted[0])) > 1 else quoted[0], line)
+    return [sentence for sentence in sentences(masked) if "\0" not in sentence]
 
 
 def _core(sentence: str) -> str:
@@ -222,14 +240,15 @@ def _lasts(sentence: str) -> bool:
     if _UNSURE.search(core) or _POINTING.search(core):
         return False
     if _LASTING.search(core) or _RULE.search(core) or _PREFERENCE.search(core):
-        return not _COMPLAINT.search(core)
+        return not _COMPLAINT.search(core) and not _ORDERS_WORK.search(core)
     if _DECISION.search(core):
         return not _TROUBLE.search(re.split(r"\bbecause\b|因为|instead of", core)[0])
-    return bool(_FACT.search(core)) and not _TROUBLE.search(core) and not _TASK.search(core)
+    return bool(_FACT.search(core)) and not any(sign.search(core) for sign in (_TROUBLE, _TASK, _OBSERVATION))
 
 
 _COMPLAINT = _any_of(
-    r"\b(?:i|we) (?:always|never) (?:see|have|forget|hit|end up|manage|said|did|understand)\b|\bbut (?:it|the)\b",
+    r"\bi (?:always|never) (?!use|want|prefer|write|like|run|commit|work)",
+    r"\bwe (?:always|never) (?:see|have|forget|hit|end up|manage|said|did|understand)\b|\bbut (?:it|the)\b",
     "^总是.*(?:报|失败|出错|超时|提示|卡)|被禁止|(?:提示|显示|报错).*(?:禁止|不允许)|一律(?:返回|报)",
 )
 
@@ -253,20 +272,21 @@ def _stands(core: str) -> bool:
 
 
 _REJECTION = _any_of(
-    r"^(?:nope|wrong|incorrect)[.!]*$|^(?:no|nope)[,.!] *(?:that|this|it|not)\b(?!(?:'s| is)? (?:fine|ok|good|all"
+    r"^(?:wrong|incorrect)[.!]*$|^nope[.!]*$|^nope\W+(?:same|still)|^(?:no|nope)[,.!] *(?:that|this"
+    r"|it|not)\b(?!(?:'s| is)? (?:fine|ok|good|all"
     r"|enough|right|great|works|needed|now|yet))",
     r"^(?:(?:it|that|this)(?:'s| is| was) (?:all |just |completely |totally )?)?(?:wrong|incorrect|not (?:right"
     r"|correct|it|fixed)|worse)\b(?! \w+ (?:is|are|in|on)\b)",
     r"\bstill (?:broken|fail\w*|wrong|crash\w*|not (?:work|fix|right|pass)\w*|(?:does|is)(?:n't| not) \w+|happen\w*"
     r"|errors?|erroring|throw\w*|hang\w*|red"
-    r"|(?:get|see)\w* (?:the|an?|that) (?:same|error)|the same|there)\b",
+    r"|(?:get|see)\w* (?:the|an?|that) (?:same|error)|the same|there[.!]*$)\b",
     r"^(?:(?:it|that|this|your \w+|the (?:fix|change|patch)) )?(?:did|does)(?:n't| not) (?:work|help|fix|solve)\b",
     r"\b(?:revert|undo|roll back) (?:it|that|this|those|your|what you)\b(?! (?:commit|migration|release|if)\b)"
     r"|\b(?:roll|put|change) (?:it|that) back\b|^(?:revert|undo)\W*$",
     r"\bnot what i (?:asked|wanted|meant)\b|\b(?:you|that|your \w+) (?:just )?(?:broke|made (?:it|things) worse"
     r"|misunderstood)\b|^same (?:error|problem|issue)\b(?! in)|^no luck\b",
     r"^(?:这|这个|这样|你这|完全|还是)?(?:不对|不行|错了|没用)(?:[啊呀吧哦的]?(?:[\s，,。.！!？?]|$))|^不是这样"
-    r"|不是我(?:想)?要的|不是这个意思|你?(?:理解|搞|弄|改)错了|改坏了|更糟了",
+    r"|不是我(?:想)?要的|不是这个意思|你?(?:理解|搞|弄|改)错.{0,4}了|改坏了|更糟了",
     "(?:还是|仍然|依然|依旧|照样)(?:不行|不对|没用|报|失败|出错|有问题|一样|老样子|崩|不能|不通过|没|错|挂|同样"
     "|[跑起连打]不)|问题(?:还在|依旧|仍然|依然)",
     r"^(?:还)?没(?:有)?(?:修好|解决|效果)|改回去|改回来|退回去|(?:撤销|回滚|撤回|还原)(?:掉|吧|刚才|你的"

@@ -1,4 +1,4 @@
-"""Which words name competing choices, as listed in `alternatives.txt`."""
+"""Which words name competing choices, as listed in `alternatives.txt` or shown by a prefix such as "un-"."""
 
 from collections import defaultdict
 from importlib.resources import files
@@ -26,6 +26,7 @@ def _read() -> dict[str, frozenset[Member]]:
 
 
 _MEMBERS = _read()
+_NEGATING_PREFIXES = ("un", "non", "non-", "dis", "in", "im", "ir", "il", "de", "a")
 SPELLINGS = frozenset(_MEMBERS)
 
 
@@ -35,6 +36,9 @@ def memberships(word: str) -> frozenset[Member]:
 
 
 def rivals(first: str, second: str) -> bool:
+    shorter, longer = sorted((first.casefold(), second.casefold()), key=len)
+    if len(shorter) > 3 and longer.endswith(shorter) and longer.removesuffix(shorter) in _NEGATING_PREFIXES:
+        return True
     return any(a.family == b.family and a != b for a in memberships(first) for b in memberships(second))
 
 

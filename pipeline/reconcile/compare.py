@@ -31,7 +31,7 @@ NEIGHBOUR_COSINE = 0.6
 _MAX_STATEMENT_WEIGHT = 400
 _MAX_SENTENCES = 2000
 _MAX_CHANGED_SENTENCES = 3
-_MIN_SHARED_WORDS = 0.4
+_MIN_SHARED_WORDS = 0.5
 
 # The judge overlooks these small words, which change what a rule demands.
 _LOGIC = word_set(
@@ -69,6 +69,8 @@ def _compare_documents(old: str, new: str, models: Models) -> Verdict:
         weight(s) > _MAX_STATEMENT_WEIGHT for pair in changed for s in pair
     ):
         return "different"
+    if any(_shared(read_terms(a), read_terms(b)) < _MIN_SHARED_WORDS for a, b in changed):
+        return "different"
     verdicts = {_compare_statements(a, b, models) for a, b in changed}
     if "different" in verdicts:
         return "different"
@@ -79,9 +81,7 @@ def _compare_documents(old: str, new: str, models: Models) -> Verdict:
 
 def _compare_statements(old: str, new: str, models: Models) -> Verdict:
     if (change := read_change(new)) and (outcome := effect(change, old)):
-        # The same words the other way round may be a slip, unless the user tells of their own move back.
-        mirrored = Counter(keys(read_terms(old))) == Counter(keys(read_terms(new)))
-        return "conflicts" if mirrored and read_terms(new)[0].word not in SPEAKERS else outcome
+        return "conflicts" if _may_be_routine(old, new) else outcome
     if (change := read_change(old)) and effect(change, new):
         return "conflicts"
     revised = without_revising(new)
@@ -89,6 +89,14 @@ def _compare_statements(old: str, new: str, models: Models) -> Verdict:
         verdict = _compare_wording(old, revised, models)
         return "corrects" if verdict == "conflicts" else verdict
     return _compare_wording(old, new, models)
+
+
+def _may_be_routine(old: str, new: str) -> bool:
+    """Two tellings of a move may both describe what a program does. The user's own move, or a finished one, doesn't."""
+    before, after = read_terms(old), read_terms(new)
+    if not read_change(old) or after[0].word in SPEAKERS:
+        return False
+    return Counter(keys(before)) == Counter(keys(after)) or (is_chinese(new) and not re.search("了|已|以后", new))
 
 
 def _compare_wording(old: str, new: str, models: Models) -> Verdict:
@@ -185,7 +193,7 @@ def _equivalent(old: str, new: str, found: list[Gap], models: Models) -> bool:
         worded = [Gap(_weighty(gap.old), _weighty(gap.new), gap.old_at, gap.new_at) for gap in found]
         worded = [gap for gap in worded if gap.old or gap.new]
         return len(worded) <= 2 and all(
-            gap.old and gap.new and relate_chinese(gap, models) == "equivalent" for gap in worded
+            gap.old and gap.new and relate_chinese(before, gap, models) == "equivalent" for gap in worded
         )
     return restates(old, new, found, models)
 
@@ -207,7 +215,7 @@ def _clashes(old: str, new: str, found: list[Gap], models: Models) -> bool:
     old_end, new_end = last.old_at + len(last.old), last.new_at + len(last.new)
     gap = Gap(before[first.old_at : old_end], after[first.new_at : new_end], first.old_at, first.new_at)
     chinese, longest = is_chinese(old + new), max(len(gap.old), len(gap.new))
-    other_predicate = gap.old_at <= verb_at(before) and longest > 1 + chinese
+    other_predicate = gap.old_at <= verb_at(before) and longest > 1 + (chinese and not any(t.literal for t in gap.old))
     if not (gap.old and gap.new) or other_predicate or (longest == 1 and same_thing(gap.old[0], gap.new[0])):
         return False
     if all(_plainly_exclusive(each) for each in found):
@@ -217,7 +225,7 @@ def _clashes(old: str, new: str, found: list[Gap], models: Models) -> bool:
     if len(found) == 1 and all(term.literal for term in gap.old + gap.new):
         return True
     if chinese:
-        return len(found) == 1 and longest <= 3 and relate_chinese(gap, models) == "opposed"
+        return len(found) == 1 and longest <= 3 and relate_chinese(before, gap, models) == "opposed"
     return not is_one_of_many(before, gap) and contradicts(old, new, gap, models)
 
 

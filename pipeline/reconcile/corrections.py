@@ -23,7 +23,10 @@ _MOVED = (
     r"(?:mov|switch|migrat|chang|upgrad|downgrad|bump|renam|updat|revert|rais|lower|increas|reduc)ed"
     r"|moving|switching|migrating)\b"
 )
-_MOVED_ZH = "(?:迁移|迁|切换|切|更换|换|修改|更改|改名|改|升级|降级|调整|调|搬|替换|更新|变更|挪)(?:到|成|为|至|用|回)"
+_MOVED_ZH = (
+    "(?:(?:迁移|迁|切换|更换|换|修改|更改|改名|改|升级|降级|调整|调|搬|替换|更新|变更|挪)(?:到|成|为|至|回)"
+    "|切到|切回|[改换]用)"
+)
 _OLD, _NEW, _WHAT = r"(?P<old>[^,]+?)", r"(?P<new>[^,]+)", r"(?P<what>[^,]*?)"
 _INSTEAD = rf"(?:(?:,| and| but| in favou?r of| for(?= \S+$)) ?{_NEW})?$"
 _FORMS = [
@@ -35,7 +38,7 @@ _FORMS = [
         rf"^{_OLD} (?:was|is|has been|got) (?:replaced|superseded) (?:with|by) {_NEW}",
         r"^(?P<new>[^,]+?) (?:has )?replace[sd] (?P<old>[^,]+)",
         r"\b(?:use|uses|using|prefer) (?P<new>[^,]+?),? (?:instead of|rather than) (?P<old>[^,]+)",
-        rf"(?:\bno longer|\bno more|\bstop(?:ped)? using|\bdropped|\bditched|{_MOVED} (?:off"
+        rf"(?:\bno longer|\bno more|\bstop(?:ped)? using|\bwe(?:'ve| have)? (?:dropped|ditched)|{_MOVED} (?:off"
         rf"|away from)) {_OLD}{_INSTEAD}",
         rf"(?:n't|\bnot) {_OLD} (?:any ?more|any longer){_INSTEAD}",
         rf"(?:{_MOVED}|^switch\b){_WHAT} to {_NEW}",
@@ -93,7 +96,7 @@ def read_change(text: str) -> Change | None:
 
 _UNREAL = word_set(
     "if when before after might may could would consider considering considered tried about"
-    " 如果 可能 考虑 打算 计划 尝试 会 要 需要 必须 可以 自动 时 后 前 每 每天"
+    " 如果 可能 考虑 打算 计划 尝试 会 要 需要 必须 可以 自动 时 后 前 每天"
 )
 
 
@@ -152,6 +155,10 @@ def _target(change: Change, held: Terms, values: Terms) -> Terms:
     named = tuple(term for term in values if _among(term, change.dropped + change.subject))
     if change.dropped and named and all(_among(term, held) for term in change.dropped if term.literal):
         return named
+    if any(term.literal or listed_under("tools", term.text) for term in change.dropped) and not any(
+        rivals(a.text, b.text) for a in values for b in change.adopted
+    ):
+        return ()
     fresh = [term for term in change.adopted if not _among(term, held)]
     if competing := tuple(term for term in values if any(rivals(term.text, other.text) for other in fresh)):
         return competing

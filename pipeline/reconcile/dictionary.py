@@ -51,3 +51,15 @@ def senses(word: str) -> list[str]:
     parts = (" ".join(part.split()) for meaning in meanings for part in re.split("[;,]", _ASIDE.sub("", meaning)))
     usable = (re.sub("^(?:to be|to|an?) ", "", part) for part in parts if part and not _NO_SENSE.search(part))
     return list(dict.fromkeys(sense for sense in usable if sense.count(" ") < 4))
+
+
+def is_only_verb(word: str) -> bool:
+    meanings = _entries().get(word, "")
+    return len(word) > 1 and all(meaning.startswith("to ") for meaning in meanings.split("/"))
+
+
+def tells_manner(word: str) -> bool:
+    """Such as 手动 (manual) and 异步 (asynchronous), which stand before the verb and belong with it."""
+    return any(sense.endswith(("ly", "al", "ous", "ic", "llel")) for sense in senses(word)[:2]) and not is_only_verb(
+        word
+    )

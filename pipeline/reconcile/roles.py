@@ -4,6 +4,7 @@ Two statements can only clash in a value: "Staging listens on 8080" is about sta
 """
 
 from pipeline.reconcile.alternatives import listed_under
+from pipeline.reconcile.dictionary import is_only_verb, tells_manner
 from pipeline.reconcile.terms import Gap, Term, Terms, is_chinese, word_set
 
 SPEAKERS = word_set("we i you our my us 我们 我 咱们 你")
@@ -48,7 +49,7 @@ def verb_at(terms: Terms) -> int:
     """Where the subject ends, as well as can be told without a parser."""
     opening = _opening(terms)
     rest = list(enumerate(terms))[opening:]
-    if not rest or terms[opening].word in CHOOSING | MOODS or terms[opening].sort == "negation":
+    if not rest or terms[opening].word in CHOOSING | MOODS or _denies(terms[opening]):
         return opening
     if any(is_chinese(term.text) for term in terms):
         return _chinese_verb_at(terms, opening)
@@ -69,6 +70,11 @@ def verb_at(terms: Terms) -> int:
     return next((at - 1 for at, term in rest[2:] if term.word in PREPOSITIONS - {"of", "for"}), len(terms) - 1)
 
 
+def _denies(term: Term) -> bool:
+    """未, 无 and 非 negate one word, as "un-" does."""
+    return term.sort == "negation" and term.word not in ("未", "无", "非")
+
+
 def _opening(terms: Terms) -> int:
     """The end of a setting such as "In staging," or "billing:"."""
     pause = next((at for at, term in enumerate(terms) if term.sort == "pause"), None)
@@ -83,16 +89,32 @@ def _inflected(term: Term) -> bool:
 
 def _chinese_verb_at(terms: Terms, opening: int) -> int:
     for at, term in list(enumerate(terms))[opening:]:
-        if term.word in _HELPERS | CHOOSING | _CHINESE_VERBS | PREPOSITIONS or term.sort == "negation":
+        if term.word in _HELPERS | CHOOSING | PREPOSITIONS or _denies(term):
             return at
+        if term.word in _CHINESE_VERBS:
+            return at - (at > opening + 1 and tells_manner(terms[at - 1].word))
     # Without a marker, a Chinese statement mostly opens with a topic of one or two words.
-    return min(opening + 2, len(terms) - 1)
+    second = [term.word for term in terms[opening + 1 : opening + 2]]
+    one_word = any(tells_manner(word) or is_only_verb(word) or word.startswith("向") for word in second)
+    return min(opening + 2 - one_word, len(terms) - 1)
+
+
+def is_verbal(terms: Terms, at: int) -> bool:
+    """Whether this is where the main verb stands: after the subject and any helping words."""
+    verb = verb_at(terms)
+    return (
+        at >= verb
+        and all(t.word in _HELPERS - {"是", "为"} or t.sort == "negation" for t in terms[verb:at])
+        and not terms[at].after_article
+    )
 
 
 def is_value(terms: Terms, start: int, end: int) -> bool:
     """Whether these terms fill a slot that holds one value at a time."""
     span, verb = terms[start:end], verb_at(terms)
     if span and all(listed_under("times", term.text) for term in span) and terms[end:][:1] != _copula(terms):
+        return True
+    if start > 0 and _is_duration(terms[start : end + 1]) and not _in_condition(terms, verb, start, end):
         return True
     if start < verb or _in_condition(terms, verb, start, end):
         return False
@@ -111,6 +133,11 @@ def is_value(terms: Terms, start: int, end: int) -> bool:
     commanded = not any(map(is_content, terms[:verb])) and sum(map(is_content, terms[verb:start])) > 0
     # In "store logs in S3", the logs are what the rule is about.
     return not (commanded and not PREPOSITIONS.intersection(lead) and following & (PREPOSITIONS - {"for", "of"}))
+
+
+def _is_duration(span: Terms) -> bool:
+    """Chinese puts a duration before the verb: 密码 30 天后过期."""
+    return len(span) == 2 and span[0].sort == "number" and span[1].word.startswith(("天", "秒", "分钟", "小时", "周"))
 
 
 def _copula(terms: Terms) -> Terms | None:

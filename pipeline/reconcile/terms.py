@@ -140,6 +140,8 @@ def _chinese_words(run: str) -> Iterator[str]:
     for word in dictionary.words(run, _CHINESE):
         if len(word) > 1 and word[0] in "不没无未" and word not in _NEGATIONS | _NOT_NEGATED:
             yield from (word[0], word[1:])
+        elif len(word) == 2 and word[0] == "按" and word[1] in "年月周天日":
+            yield from word
         elif counted := _COUNTED.fullmatch(word):
             yield from counted.groups()
         else:
