@@ -1,12 +1,14 @@
 """Of the hits that are relevant, picks a few that each say something of their own."""
 
+import re
 from collections.abc import Collection, Sequence
 
 from pipeline.recall.outdated import without
 from pipeline.recall.render import Note
 from pipeline.recall.search import Hit
-from pipeline.recall.terms import terms
-from pipeline.text import plain
+from pipeline.text import HAN, plain
+
+_TOKEN = re.compile(rf"[{HAN}]|[^\W{HAN}]+")
 
 
 def choose(hits: Sequence[Hit], limit: int, rules: Collection[str]) -> tuple[list[list[Note]], dict[str, str]]:
@@ -14,7 +16,7 @@ def choose(hits: Sequence[Hit], limit: int, rules: Collection[str]) -> tuple[lis
     groups: list[list[Note]] = []
     chosen: dict[str, Hit] = {}
     reasons: dict[str, str] = {}
-    said: list[set[int]] = []
+    said: list[set[str]] = []
     for found in hits:
         stand_ins = _as_facts(found)
         if stand_ins:
@@ -25,7 +27,9 @@ def choose(hits: Sequence[Hit], limit: int, rules: Collection[str]) -> tuple[lis
             group = [note for note in with_other_sides(hit) if note.hit.memory.id not in chosen]
             if len(chosen) + len(group) > limit:
                 reasons[hit.memory.id] = "over the limit"
-            elif not hit.disputed_by and _repeats(hit, words := set(terms(hit.passage())), chosen.values(), said):
+            elif not hit.disputed_by and _repeats(
+                hit, words := set(_TOKEN.findall(hit.passage().lower())), chosen.values(), said
+            ):
                 reasons[hit.memory.id] = "repeats a better match"
             else:
                 groups.append(group)
@@ -47,7 +51,7 @@ def _as_facts(hit: Hit) -> list[Hit]:
     return list(hit.facts)
 
 
-def _repeats(hit: Hit, words: set[int], chosen: Collection[Hit], said: Sequence[set[int]]) -> bool:
+def _repeats(hit: Hit, words: set[str], chosen: Collection[Hit], said: Sequence[set[str]]) -> bool:
     """Two facts with the same words may say opposite things, so only a turn is dropped for adding no word."""
     if hit.memory.kind == "episode":
         return any(words <= other for other in said)

@@ -11,7 +11,7 @@ from pipeline.store.depths import turn_parts
 from pipeline.store.records import Memory
 from pipeline.text import shorten, weight
 
-CHUNKING = 2
+CHUNKING = 3
 """Raise it whenever the texts or the terms of a memory change: stores then index themselves again."""
 
 CHUNK_WEIGHT = 600

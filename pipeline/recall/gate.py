@@ -44,7 +44,7 @@ def match(hit: Hit) -> float:
 
 
 def judge_prompt(hits: Sequence[Hit], query: Query, bars: Bars) -> list[str]:
-    if query.only_time and any(hit.parts.get("time") for hit in hits):
+    if query.only_time and any(hit.parts["time"] for hit in hits):
         return ["" if hit.parts["time"] else "not from that time" for hit in hits]
     cleared = [hit.score for hit in hits if match(hit) >= bars.of(hit)]
     if not cleared:

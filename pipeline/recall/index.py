@@ -141,15 +141,16 @@ class Index:
         vectors: NDArray[np.float32] = self.rows["vector"][rows] * self.rows["scale"][rows, None]
         return vectors
 
-    def cosines(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
+    def products(self, vector: NDArray[np.float32]) -> NDArray[np.float32]:
         """One for each row; 0 where the row has no vector yet."""
         if not len(self.rows) or self.rows["vector"].shape[1] != len(vector):
             return np.zeros(len(self.rows), np.float32)
         rounded, scale = _quantise(vector[None])
-        cosines = np.asarray(numkong.cdist(rounded, self.rows["vector"], metric="dot", out_dtype="float32"))[0]
-        cosines *= self.rows["scale"]
-        cosines *= scale
-        return np.asarray(cosines)
+        dots = numkong.cdist(rounded, self.rows["vector"], metric="dot", out_dtype="float32")
+        products: NDArray[np.float32] = np.asarray(dots)[0]
+        products *= self.rows["scale"]
+        products *= scale
+        return products
 
     def nearest(self, vector: NDArray[np.float32], kinds: Collection[Kind], most: int) -> list[tuple[str, float]]:
         """Current memories by the cosine of their best chunk, which is right to about 0.002."""
@@ -158,7 +159,7 @@ class Index:
         if not len(rows):
             return []
         best = np.full(len(self.slots), -np.inf, np.float32)
-        np.maximum.at(best, self.rows["slot"][rows], self.cosines(vector)[rows])
+        np.maximum.at(best, self.rows["slot"][rows], self.products(vector)[rows])
         slots = highest(best, most)
         slots = slots[np.argsort(-best[slots], kind="stable")][:most]
         return [(self.memory(slot).id, min(float(best[slot]), 1.0)) for slot in slots.tolist()]

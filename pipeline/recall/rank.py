@@ -11,6 +11,8 @@ from pipeline.recall.query import TOPIC, Query
 
 Scores = NDArray[np.float32]
 
+PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "age")
+
 # What a match of all the query's terms of one kind adds: words, names, topics.
 KEYWORDS = np.array([1.5, 0.6, 2.0])
 TIME = 2.0
@@ -25,17 +27,17 @@ _SATURATION, _LENGTH_BIAS = 0.9, 0.4
 _UNSEEN_CHUNKS = 50
 # A topic that this many chunks touch counts half: it no longer says which of them is meant.
 _CROWDED_TOPIC = 12
-_MOST_POSTINGS = 24_000
+_MOST_POSTINGS = 16_000
 _POOL = 128
 _LEADERS = 12
 
 
-class Ranking(NamedTuple):
-    """Side by side, for the best memories of one index."""
-
-    slots: NDArray[np.intp]
-    rows: NDArray[np.intp]
-    parts: dict[str, Scores]
+class Ranked(NamedTuple):
+    score: float
+    parts: list[float]
+    """In the order of PARTS."""
+    slot: int
+    chunk: int
 
 
 def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Scores]:
@@ -61,32 +63,39 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
     return scores
 
 
-def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int, at: float) -> Ranking:
-    products = index.cosines(query.vector)
+def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int, at: float) -> list[Ranked]:
+    """One pass over all the rows takes each vector's own length to be typical; the best rows are then corrected."""
+    products = index.products(query.vector / query.chance.own_length)
     timely = _timely(index, view, query)
-    rough = products / query.chance.own_length + keywords
+    rough = products + keywords
     if timely is not None:
         rough += timely[index.rows["slot"]]
     if view.chunks < len(rough):
         rough[~view.rows] = -np.inf
     rows = _pool(index, view, rough, most)
-    slots = index.rows["slot"][rows]
     meaning = products[rows]
     if meaning.any():
-        meaning /= query.chance.own_lengths(index.vectors(rows))
-    order = np.argsort(-(meaning + keywords[rows]), kind="stable")
-    best = order[np.unique(slots[order], return_index=True)[1]]
-    slots, rows = slots[best], rows[best]
-    parts = {"meaning": meaning[best], "keywords": keywords[rows]}
-    match = parts["meaning"] + parts["keywords"]
-    if timely is not None:
-        parts["time"] = timely[slots]
-    parts["neighbours"] = _neighbours(index, slots, match)
-    # The best of many chunks is luckier than an only chunk.
-    parts["length"] = -LENGTH * np.sqrt(2 * np.log(index.slots["chunks"][slots]))
-    parts["confidence"] = CONFIDENCE * (index.slots["confidence"][slots] - 1)
-    parts["age"] = AGE * (np.exp2(np.minimum(index.slots["said"][slots] - at, 0) / HALF_LIFE) - 1)
-    return Ranking(slots, rows, parts)
+        meaning *= query.chance.own_length / query.chance.own_lengths(index.vectors(rows))
+    match = meaning + keywords[rows]
+    order = np.argsort(-match, kind="stable")
+    slots, first = np.unique(index.rows["slot"][rows[order]], return_index=True)
+    best = order[first]
+    parts = np.array(
+        [
+            meaning[best],
+            keywords[rows[best]],
+            np.zeros(len(slots)) if timely is None else timely[slots],
+            _neighbours(index, slots, match[best]),
+            # The best of many chunks is luckier than an only chunk.
+            -LENGTH * np.sqrt(2 * np.log(index.slots["chunks"][slots])),
+            CONFIDENCE * (index.slots["confidence"][slots] - 1),
+            AGE * (np.exp2(np.minimum(index.slots["said"][slots] - at, 0) / HALF_LIFE) - 1),
+        ]
+    )
+    scores = parts.sum(axis=0)
+    top = np.argsort(-scores, kind="stable")[:most]
+    columns = scores[top], parts.T[top] + 0.0, slots[top], index.rows["number"][rows[best[top]]]
+    return list(map(Ranked, *(column.tolist() for column in columns)))
 
 
 def _timely(index: Index, view: View, query: Query) -> Scores | None:

@@ -40,7 +40,22 @@ def frame(sections: dict[str, list[str]]) -> str:
 
 
 def fit(groups: Sequence[Sequence[Note]], asked: set[int], tokens: int, *, least: int = TITLE) -> dict[str, str]:
-    """An entry for each note that there is room for, by id. The room that is left goes to showing the best in depth."""
+    """An entry for each note that there is room for, by id."""
+    notes = [note for group in groups for note in group]
+    entries = [_entry(note, max(least, _deepest(place)), asked) for place, note in enumerate(notes)]
+    if sum(map(estimate_tokens, entries)) > tokens:
+        notes, entries = _squeeze(groups, asked, tokens, least)
+    return {note.hit.memory.id: entry for note, entry in zip(notes, entries, strict=True)}
+
+
+def _deepest(place: int) -> int:
+    return CONTENT if place < MOST_CONTENTS else SUMMARY if place < MOST_SUMMARIES else TITLE
+
+
+def _squeeze(
+    groups: Sequence[Sequence[Note]], asked: set[int], tokens: int, least: int
+) -> tuple[list[Note], list[str]]:
+    """As many notes as possible at the least depth. The room that is left goes to showing the best in depth."""
     notes: list[Note] = []
     entries: list[str] = []
     for group in groups:
@@ -54,7 +69,7 @@ def fit(groups: Sequence[Sequence[Note]], asked: set[int], tokens: int, *, least
             deeper = _entry(notes[place], depth, asked)
             if (cost := estimate_tokens(deeper) - estimate_tokens(entries[place])) <= tokens:
                 entries[place], depths[place], tokens = deeper, depth, tokens - cost
-    return {note.hit.memory.id: entry for note, entry in zip(notes, entries, strict=True)}
+    return notes, entries
 
 
 def _entry(note: Note, depth: int, asked: set[int]) -> str:

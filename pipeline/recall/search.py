@@ -1,16 +1,16 @@
 """Finds the memories of some shelves that best answer a query."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 
-import numpy as np
+from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.recall.chunking import passages
 from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
-from pipeline.recall.rank import keyword_scores, rank
+from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank
 from pipeline.recall.terms import terms
 from pipeline.store.records import Memory, now
 from pipeline.store.shelf import Shelf
@@ -19,8 +19,7 @@ from pipeline.store.shelf import Shelf
 _SPARE = 10
 
 
-@dataclass(frozen=True)
-class Hit:
+class Hit(Struct, frozen=True):
     memory: Memory
     """Its content lacks the sentences that no longer hold."""
     score: float
@@ -49,21 +48,10 @@ def search(
     keywords = keyword_scores([(shelf.index, view) for shelf, view in views.items()], query)
     found = []
     for (shelf, view), scores in zip(views.items(), keywords, strict=True):
-        ranking = rank(shelf.index, view, query, scores, most=limit + _SPARE, at=moment)
-        totals = np.sum(list(ranking.parts.values()), axis=0)
-        best = np.argsort(-totals, kind="stable")[: limit + _SPARE]
-        found += [(total, shelf, ranking, place) for total, place in zip(totals[best].tolist(), best, strict=True)]
-    hits: list[Hit] = []
-    for total, shelf, ranking, place in sorted(found, key=lambda entry: -entry[0]):
-        if len(hits) == limit:
-            break
-        parts = {name: float(values[place]) for name, values in ranking.parts.items()}
-        chunk = int(shelf.index.rows["number"][ranking.rows[place]])
-        if hit := _hit(
-            shelf, Hit(shelf.index.memory(ranking.slots[place]), total, parts, chunk=chunk), at, include_archived
-        ):
-            hits.append(hit)
-    return hits
+        found += [(ranked, shelf) for ranked in rank(shelf.index, view, query, scores, most=limit + _SPARE, at=moment)]
+    found.sort(key=lambda pair: -pair[0].score)
+    hits = (_hit(shelf, ranked, at, include_archived) for ranked, shelf in found)
+    return list(islice(filter(None, hits), limit))
 
 
 def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...]:
@@ -72,9 +60,10 @@ def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...
     return tuple(other for other in map(shelf.memories.get, ids) if other and other.is_current(at))
 
 
-def _hit(shelf: Shelf, hit: Hit, at: datetime, history: bool) -> Hit | None:
+def _hit(shelf: Shelf, ranked: Ranked, at: datetime, history: bool) -> Hit | None:
     """The hit with what the shelf knows about it, or None if nothing of it holds any more."""
-    memory, chunk = hit.memory, hit.chunk
+    memory, chunk = shelf.index.memory(ranked.slot), ranked.chunk
+    hit = Hit(memory, ranked.score, dict(zip(PARTS, ranked.parts, strict=True)), chunk=chunk)
     facts, outdated = {}, []
     for fact in shelf.derived_from(memory.id):
         for evidence in fact.evidence:

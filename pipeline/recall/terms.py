@@ -68,9 +68,9 @@ def _cues() -> dict[int, list[tuple[frozenset[int], int]]]:
 
 def _characters(run: str) -> list[int]:
     """Pairs stand in for words, so no dictionary is needed and a new word is found like any other."""
-    singles = [character for character in run if character not in _SKIPPED]
-    pairs = [a + b for a, b in pairwise(run) if a not in _SKIPPED and b not in _SKIPPED]
-    return [term(word) for word in singles + pairs]
+    codes = [0 if character in _SKIPPED else ord(character) for character in run]
+    # Each of these characters takes 16 bits, so a pair is its own hash.
+    return [*filter(None, codes), *[first << 16 | second for first, second in pairwise(codes) if first and second]]
 
 
 @lru_cache(maxsize=1 << 14)
