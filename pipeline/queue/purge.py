@@ -1,6 +1,6 @@
 """Takes the copies of what is being erased out of the queue."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +11,7 @@ from pipeline.queue.broker import Queue
 from pipeline.store.erase import Telling
 
 
-def purge_queue(queue: Queue, erasure: jobs.Erase, tellings: list[Telling]) -> None:
+def purge_queue(queue: Queue, erasure: jobs.Erase, tellings: list[Telling], erased: Collection[str]) -> None:
     """Dead letters, and jobs of a lower priority, may still hold what is being erased."""
 
     def holds_copy(part: object, older: bool) -> bool:
@@ -30,8 +30,16 @@ def purge_queue(queue: Queue, erasure: jobs.Erase, tellings: list[Telling]) -> N
             older = older and job != erasure
         elif isinstance(job, jobs.Import):
             kept = tuple(memory for memory in job.memories if not holds_copy(memory, older))
-            if kept != job.memories:
-                queue.storage.rewrite(row.id, queue.encode(replace(job, memories=kept), job_id))
+            nodes = tuple(node for node in job.nodes if not holds_copy(node, older))
+            if (kept, nodes) != (job.memories, job.nodes):
+                queue.storage.rewrite(row.id, queue.encode(replace(job, memories=kept, nodes=nodes), job_id))
+        elif isinstance(job, jobs.Learn):
+            if any(memory_id in erased for memory_id in job.shown) or holds_copy(job, older):
+                queue.storage.drop(row.id)
+        elif isinstance(job, jobs.Backfill | jobs.Restore):
+            # The command that queued it says so, and can be repeated.
+            if any(holds_copy(part, older) for part in (job.turns if isinstance(job, jobs.Backfill) else job.records)):
+                queue.storage.drop(row.id)
         elif isinstance(job, jobs.Save):
             # A save that is still pending was asked for after the delete, and somebody is waiting for it.
             if row.state == "failed" and holds_copy(job.memory, older):

@@ -7,19 +7,22 @@ import msgspec
 from msgspec.structs import replace
 
 from pipeline.capture.lift import is_standing
+from pipeline.consolidate.catalog import moved_nodes
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Archive, Merge, Resolve, Revise
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Alias, Conflict, Head, Memory, Speaker, new_id, now
+from pipeline.store.records import GLOBAL, Alias, Conflict, Head, Memory, Node, Speaker, new_id, now
 from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
 from pipeline.text import plain, words
 
 
-def revise(draft: Draft, job: Revise) -> str | None:
+def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
     """Returns a conflict's id if the model tried to change what the user said."""
     old = draft.need(Memory, job.id)
     new = msgspec.convert(msgspec.to_builtins(old) | job.fields, Memory)
+    if new.project != old.project:
+        new = replace(new, path=())
     reworded = plain(new.content) != plain(old.content)
     if reworded:
         new = _reworded(old, new, job.actor, job.said_at, job.fields)
@@ -33,7 +36,7 @@ def revise(draft: Draft, job: Revise) -> str | None:
             return _dispute(draft, old, new)
     if new != old:
         consequences = _rejudged(draft, new) if reworded or (new.key, new.project) != (old.key, old.project) else []
-        draft.change("revised", "asked for", job.actor, new, *consequences)
+        draft.change("revised", "asked for", job.actor, new, *consequences, run=run)
     return None
 
 
@@ -79,7 +82,10 @@ def merge_projects(draft: Draft, job: Merge) -> int:
         raise Refused("Name two different projects.")
     shelf = draft.library.shelf(former)
     moved = [replace(memory, project=project) for memory in shelf.memories.values()]
-    others: list[Any] = [replace(record, project=project) for record in shelf.others.values()]
+    others: list[Any] = [replace(r, project=project) for r in shelf.others.values() if not isinstance(r, Node)]
+    others += moved_nodes(draft, (node for node in shelf.others.values() if isinstance(node, Node)), project)
+    if draft.library.shelf(project).memories:
+        draft.noticed[project] += [(memory.id,) for memory in moved if memory.kind == "fact"]
     for memory in moved:
         if memory.key and memory.is_current(now()):
             others += fresh_conflicts(draft, memory, judge_rivals(draft, memory))
@@ -104,6 +110,7 @@ def _reworded(old: Memory, new: Memory, actor: Speaker, said_at: datetime, given
         confidence=max(new.confidence, floor),
         standing=actor == "user" and new.kind == "fact" and (old.standing or is_standing(new.content)),
         rejected=False,
+        stale=None,
         repeats=(),
         evidence=tuple(replace(evidence, outdated=True) for evidence in old.evidence),
     )

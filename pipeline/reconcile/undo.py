@@ -4,12 +4,13 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from pipeline.consolidate.catalog import mend_catalog
 from pipeline.errors import Refused
 from pipeline.reconcile.admit import REPEATS_KEPT, fresh_conflicts, judge_rivals
 from pipeline.store.draft import Draft
 from pipeline.store.records import Entry, Head, Memory, Version, new_id, now, version_id
 
-BOOKKEEPING = ("version", "entry")
+BOOKKEEPING = ("version", "entry", "refiled")
 
 
 def undo(draft: Draft, target: str) -> str:
@@ -24,16 +25,20 @@ def undo(draft: Draft, target: str) -> str:
         draft.library.shelf(project)
     run = new_id() if len(entries) > 1 else None
     done = []
+    changed: list[Head] = []
     for entry in sorted(entries, key=lambda entry: entry.at, reverse=True):
         draft.pause()
-        if reverted := _reverted(draft, entry, past):
+        # Undoing a whole run takes its duplicates back too, so they don't become memories of their own.
+        if reverted := [record for record in _reverted(draft, entry, past) if record.version or entry.id == target]:
             revived = [memory for memory in reverted if isinstance(memory, Memory) and _is_revived(draft, memory)]
             done.append(draft.change("undone", f"undo of {entry.action}", "user", *reverted, run=run, undoes=entry.id))
+            changed += reverted
             for memory in revived:
                 if conflicts := fresh_conflicts(draft, memory, judge_rivals(draft, memory)):
                     draft.change("conflict", "an undo brought back a rival", "user", *conflicts, run=run)
     if not done:
         raise Refused("There is nothing to undo: that change is no longer in effect.")
+    mend_catalog(draft, changed, run)
     return run or done[0]
 
 
@@ -59,7 +64,8 @@ def _without_change(current: Head, before: Head, after: Head) -> Head:
     fields: dict[str, Any] = {}
     for name, old in asdict(before).items():
         new, latest = getattr(after, name), getattr(current, name)
-        if name in BOOKKEEPING or old == new:
+        # A path is one value, not a set, and a memory that has moved on since stays where it is.
+        if name in BOOKKEEPING or old == new or (name == "path" and latest != new):
             continue
         if isinstance(old, tuple) and latest != new:
             old = tuple(
