@@ -1,10 +1,14 @@
-"""The writer's side of import, restore and backfill."""
+"""The writer's side of import, restore and backfill. Each returns how many records had which outcome."""
 
 from collections import Counter
 
 from msgspec.structs import replace
 
-from pipeline.queue.jobs import Backfill, Import, Restore
+from pipeline.consolidate.catalog import missing_nodes
+from pipeline.exchange.restore import restore
+from pipeline.exchange.revisions import revise_from_file
+from pipeline.queue.jobs import Backfill, Capture, Import, Restore
+from pipeline.reconcile import turns
 from pipeline.reconcile.admit import admit
 from pipeline.store.draft import Draft
 from pipeline.store.records import Memory, now
@@ -13,24 +17,76 @@ Bulk = Import | Restore | Backfill
 
 
 def candidates(job: Bulk) -> list[Memory]:
-    return list(job.memories) if isinstance(job, Import) else []
+    match job:
+        case Import():
+            return list(job.memories)
+        case Restore():
+            return [record for record in job.records if isinstance(record, Memory)]
+        case Backfill():
+            return [memory for turn in job.turns for memory in turns.candidates(turn)]
 
 
 def take(draft: Draft, job: Bulk) -> Counter[str]:
-    assert isinstance(job, Import)
-    placed = (replace(memory, project=draft.library.resolve(memory.project)) for memory in job.memories)
-    return Counter(_import(draft, memory, job.run) for memory in placed)
+    match job:
+        case Import():
+            return _import(draft, job)
+        case Restore():
+            return restore(draft, job)
+        case Backfill():
+            return Counter(_backfill(draft, turn, job.run) for turn in job.turns)
 
 
-def _import(draft: Draft, memory: Memory, run: str) -> str:
+def _backfill(draft: Draft, turn: Capture, run: str) -> str:
+    def holders() -> list[list[Memory]]:
+        return [draft.worded(draft.library.resolve(turn.project), said.content) for said in turns.candidates(turn)]
+
     draft.pause()
+    before = holders()
+    turns.take_turn(draft, turn, run)
+    return "unchanged" if holders() == before else "kept"
+
+
+def _import(draft: Draft, job: Import) -> Counter[str]:
+    for node in job.nodes:
+        if nodes := missing_nodes(draft, draft.library.resolve(node.project), node.path, node.summary):
+            draft.change("created", "imported", "import", *nodes, run=job.run)
+    memories = [replace(memory, project=draft.library.resolve(memory.project)) for memory in job.memories]
+    taken = draft.taken([memory.id for memory in memories]) if job.revises else set()
+    hosts = _hosts(draft, {memory.project for memory in memories if memory.related})
+    outcomes = Counter[str]()
+    for memory in memories:
+        draft.pause()
+        if memory.id in taken:
+            outcomes[revise_from_file(draft, memory, job.revises, job.run)] += 1
+            continue
+        related = tuple(dict.fromkeys(hosts.get(other, other) for other in memory.related))
+        outcome, hosts[memory.id] = _add(draft, replace(memory, version=0, entry="", related=related), job.run)
+        taken.add(hosts[memory.id])
+        outcomes[outcome] += 1
+    return outcomes
+
+
+def _hosts(draft: Draft, projects: set[str]) -> dict[str, str]:
+    """The memory that each duplicate was folded into, to which a link to the duplicate must lead."""
+    memories = (memory for project in projects for memory in draft.library.shelf(project).memories.values())
+    return {repeat.id: memory.id for memory in memories for repeat in memory.repeats}
+
+
+def _add(draft: Draft, memory: Memory, run: str) -> tuple[str, str]:
+    """The outcome, and the id of the memory that has the text now."""
+    if memory.state != "active":
+        # It is history, so it neither folds nor disputes.
+        nodes = missing_nodes(draft, memory.project, memory.path)
+        draft.change("created", "imported", memory.speaker, memory, *nodes, run=run)
+        return "created", memory.id
     for old in draft.worded(memory.project, memory.content):
         # Archived ones aside, so that a file can come in again after its import was undone.
         if old.state != "archived" and (old.kind, old.key or memory.key) == (memory.kind, memory.key or old.key):
             origins = {(told.speaker, told.source, told.session) for told in old.sayings()}
             if (memory.speaker, memory.source, memory.session) in origins and not _is_news(memory, old):
-                return "unchanged"
-    return admit(draft, memory, "imported", run).outcome
+                return "unchanged", old.id
+    admitted = admit(draft, memory, "imported", run)
+    return admitted.outcome, admitted.id
 
 
 def _is_news(memory: Memory, old: Memory) -> bool:

@@ -1,4 +1,4 @@
-"""Operations that write memories out."""
+"""Operations that write memories out, and that tell an import or a backfill what is here already."""
 
 from pipeline.exchange.export import Format, export
 from pipeline.store.records import new_id, now
@@ -38,6 +38,39 @@ def export_to_file(call: Call, arguments: ExportTo) -> Exported:
     folder = call.service.home.exports
     folder.mkdir(exist_ok=True)
     file = folder / f"{now():%Y%m%d-%H%M%S}-{new_id()[:8]}.{'json' if arguments.format == 'json' else 'md'}"
-    with file.open("wb") as out:
-        out.writelines(export(call.service.library, call.projects(arguments.all), arguments.format))
+    try:
+        export(call.service.library.table, None if arguments.all else call.scope, arguments.format, file)
+    except BaseException:
+        file.unlink(missing_ok=True)
+        raise
     return Exported(path=str(file))
+
+
+class Ids(Arguments, frozen=True):
+    ids: list[str]
+
+
+class Known(Result, frozen=True):
+    kept: list[str]
+    deleted: list[str]
+
+
+@operation("known")
+def known(call: Call, arguments: Ids) -> Known:
+    """Those of the ids that are a memory's, or were."""
+    table = call.service.library.table
+    kept, deleted = (sorted(table.ids(record=record, id=arguments.ids)) for record in ("memory", "tombstone"))
+    return Known(kept=kept, deleted=deleted)
+
+
+class Prefix(Arguments, frozen=True):
+    prefix: str
+
+
+@operation("sources")
+def sources(call: Call, arguments: Prefix) -> dict[str, str]:
+    """The ids of this project's memories, by their source, where that starts with the prefix."""
+    with call.reading() as shelves:
+        return {
+            m.source: m.id for m in shelves[0].memories.values() if m.source and m.source.startswith(arguments.prefix)
+        }

@@ -1,0 +1,85 @@
+"""The Markdown export: one file to read, which can be imported again."""
+
+import re
+from collections.abc import Iterable, Iterator
+from io import TextIOWrapper
+from typing import BinaryIO
+
+from msgspec.structs import replace
+
+from pipeline.errors import Fault
+from pipeline.exchange.reading import MAX_RECORD_BYTES, BadLine, Found, attempt, imported, optional_time
+from pipeline.store.checks import safe_project
+from pipeline.store.depths import title_of
+from pipeline.store.records import GLOBAL, Memory
+from pipeline.store.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
+from pipeline.store.views import state_of
+from pipeline.times import parse_time
+
+GLOBAL_HEADING = "Global"
+FACTS = re.compile(
+    r"`(?P<id>[\w-]{8,64})` · (?P<kind>fact|episode|pattern) · (?P<state>active|expired|superseded|archived)"
+    r" · (?P<said>[^·\n]+)(?:· expiry (?P<expiry>.+))?"
+)
+
+
+def write_listing(memories: Iterable[Memory]) -> Iterator[str]:
+    project = None
+    for memory in memories:
+        if memory.project != project:
+            project = memory.project
+            yield f"# {GLOBAL_HEADING if project == GLOBAL else ' '.join(project.splitlines())}\n\n"
+        facts = f"`{memory.id}` · {memory.kind} · {state_of(memory)} · {memory.said_at.date()}"
+        if memory.expires_at and not memory.pinned:
+            facts += f" · expiry {memory.expires_at.date()}"
+        # Quoted, so that a memory's own headings and open code fences stay inside it.
+        quoted = "\n".join(f"> {line}" if line else ">" for line in re.split(r"\r\n|\r|\n", memory.content))
+        yield f"## {' '.join(title_of(memory).split())}\n\n{facts}\n\n{quoted}\n\n"
+
+
+def read_listing(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
+    return attempt(name, 1, _listing, file, name, project)
+
+
+def _listing(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
+    for start, (heading, *lines) in _sections(file):
+        if heading.startswith("# ") and not lines:
+            project = GLOBAL if heading[2:].strip() == GLOBAL_HEADING else heading[2:].strip()
+        else:
+            yield from attempt(name, start, _memory, heading, lines, project, start)
+
+
+def _sections(file: BinaryIO) -> Iterator[tuple[int, list[str]]]:
+    text = TextIOWrapper(file, encoding="utf-8-sig")
+    start, size, section = 1, 0, list[str]()
+    for number, line in enumerate(iter(lambda: text.readline(MAX_RECORD_BYTES + 1), ""), start=1):
+        if line.startswith(("# ", "## ")):
+            if section:
+                yield start, section
+            start, size, section = number, 0, []
+        if (size := size + len(line)) > MAX_RECORD_BYTES:
+            raise BadLine(start, f"this memory has more than {MAX_RECORD_BYTES:,} characters, so reading stops here.")
+        if line.strip():
+            section.append(line.removesuffix("\n"))
+    if section:
+        yield start, section
+
+
+def _memory(heading: str, lines: list[str], project: str, order: int) -> list[Memory]:
+    if not (lines and (facts := FACTS.fullmatch(lines[0].strip()))):
+        raise Fault("the line with its id, kind, state and date is missing. Put new notes in a file of their own.")
+    memory = imported(
+        project if project == GLOBAL else safe_project(project),
+        "\n".join(re.sub("^> ?", "", line) for line in lines[1:]),
+        parse_time(facts["said"], "date"),
+        id=facts["id"],
+        version=1,
+        kind=facts["kind"],
+        title=heading.removeprefix("##"),
+        state=facts["state"].replace("expired", "active"),
+        confidence=TURN_CONFIDENCE if facts["kind"] == "episode" else DOCUMENT_CONFIDENCE,
+        expires_at=optional_time(facts["expiry"], "expiry"),
+        order=order,
+    )
+    untitled = replace(memory, title="")
+    return [untitled if title_of(untitled) == memory.title else memory]

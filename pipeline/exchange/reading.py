@@ -1,0 +1,112 @@
+"""What the readers of all formats share. A reader yields what it finds, and a fault for each record that is bad."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from pipeline.capture.redact import redact
+from pipeline.consolidate.catalog import MAX_LEVELS
+from pipeline.errors import Fault
+from pipeline.store.checks import safe_name, safe_text
+from pipeline.store.records import AnyRecord, Memory, Node, new_id
+from pipeline.store.trust import DOCUMENT_CONFIDENCE
+from pipeline.text import well_formed
+from pipeline.times import parse_time
+
+T = TypeVar("T")
+
+MAX_RECORD_BYTES = 1 << 20
+MAX_EXTRA_BYTES = 32 * 1024
+MAX_DEPTH = 32
+NOT_UTF8 = "it is not UTF-8. Save the file as UTF-8."
+
+
+class Stored(NamedTuple):
+    """One record of a backup, after its earlier versions."""
+
+    records: tuple[AnyRecord, ...]
+    apart: bool = False
+    """The store that was backed up kept it beside a memory with the same text or key."""
+
+
+class Remark(NamedTuple):
+    """Something that the user should know, though nothing is wrong."""
+
+    text: str
+
+
+Found = Memory | Node | Stored | Remark | Fault
+
+
+class BadLine(Fault):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(cause)
+        self.line = line
+
+
+def attempt(file: str, line: int, read: Callable[..., Iterable[T]], *arguments: object) -> Iterator[T | Fault]:
+    """What `read` finds, ended by a fault that names the place if it fails."""
+    try:
+        yield from read(*arguments)
+    except BadLine as error:
+        yield Fault(f"{file}, line {error.line}: {error}")
+    except UnicodeDecodeError:
+        yield Fault(f"{file}, line {line}: {NOT_UTF8}")
+    except RecursionError:
+        yield Fault(f"{file}, line {line}: it is nested too deeply.")
+    except OSError as error:
+        yield Fault(f"{file}: it cannot be read ({error.strerror}).")
+    except (Fault, ValueError, OverflowError, msgspec.ValidationError) as error:
+        yield Fault(f"{file}, line {line}: {error}")
+
+
+def imported(project: str, content: str, said_at: datetime, **fields: Any) -> Memory:
+    """A fact from a document, unless `fields` say otherwise, with its texts redacted and within their limits."""
+    texts = {name: safe_text(name, fields.get(name) or "") for name in ("title", "summary")}
+    names = {name: safe_name(name, fields.get(name)) for name in ("key", "session", "source")}
+    defaults = {"id": new_id(), "kind": "fact", "confidence": DOCUMENT_CONFIDENCE, "speaker": "import"}
+    given: dict[str, Any] = defaults | fields | texts | names
+    return Memory(project=project, content=safe_text("content", content), said_at=said_at, **given)
+
+
+def optional_time(written: str | float | None, field: str) -> datetime | None:
+    return None if written is None or not str(written).strip() else parse_time(written, field)
+
+
+def catalog_path(titles: Iterable[str]) -> tuple[str, ...]:
+    """Levels that the catalog has no room for are joined into its last."""
+    path = [title for title in titles if title.strip()]
+    last = [" / ".join(path[MAX_LEVELS - 1 :])] if len(path) >= MAX_LEVELS else []
+    return tuple(safe_text("category", title) for title in path[: MAX_LEVELS - 1] + last)
+
+
+def redacted(value: Any, depth: int = 0) -> Any:
+    """Parsed JSON with every text in it redacted."""
+    if isinstance(value, str):
+        return redact(well_formed(value))
+    if depth > MAX_DEPTH:
+        raise Fault(f"it is nested more than {MAX_DEPTH} levels deep.")
+    if isinstance(value, dict):
+        return {well_formed(name): redacted(item, depth + 1) for name, item in value.items()}
+    return [redacted(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+
+def extra_of(fields: dict[str, Any]) -> str:
+    """Fields that mean nothing here, as `Memory.extra` keeps them."""
+    extra = json.dumps(_labelled(redacted(fields)), ensure_ascii=False, sort_keys=True) if fields else ""
+    if len(extra.encode()) > MAX_EXTRA_BYTES:
+        raise Fault(f"its other fields have more than {MAX_EXTRA_BYTES:,} bytes.")
+    return extra
+
+
+def _labelled(value: Any, name: str = "") -> Any:
+    """A password shows as one only beside its name."""
+    if isinstance(value, dict):
+        return {redact(key): _labelled(item, key) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_labelled(item, name) for item in value]
+    pair = f'{name}: "{value}"'
+    return value if (clean := redact(pair)) == pair else clean.removeprefix(f"{name}: ").strip('"')

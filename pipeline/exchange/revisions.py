@@ -1,0 +1,44 @@
+"""An imported memory whose id is known: what was edited in the file becomes a revision."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from pipeline.consolidate.catalog import missing_nodes
+from pipeline.queue.jobs import Revise
+from pipeline.reconcile.edits import revise
+from pipeline.store.draft import Draft
+from pipeline.store.history import versions_of
+from pipeline.store.records import Entry, Memory, now
+
+
+def revise_from_file(draft: Draft, filed: Memory, fields: Collection[str], run: str) -> str:
+    draft.library.shelf(filed.project)
+    if not isinstance(current := draft.get(filed.id), Memory):
+        return "deleted"
+    if not _edited(current, filed, fields):
+        return "unchanged"
+    versions = versions_of(draft.library.table, [current])[current.id]
+    undone = {entry.undoes for entry in draft.library.table.records(Entry, id={each.entry for each in versions})}
+    exported = next((each for each in versions if each.entry == filed.entry), None)
+    # Only what differs from the exported version was edited, so a change made here since then stays.
+    edited = _edited(exported or current, filed, fields)
+    later = [each for each in versions[exported.version if exported else 0 :] if each.entry not in undone]
+    if not edited or any(not _edited(each, filed, edited if exported else fields) for each in later):
+        return "unchanged"
+    if "path" in edited and (nodes := missing_nodes(draft, current.project, filed.path)):
+        draft.change("created", "imported", "import", *nodes, run=run)
+    changes = {field: msgspec.to_builtins(getattr(filed, field)) for field in edited}
+    by_hand = filed.version > 0
+    job = Revise(id=filed.id, fields=changes, actor="user" if by_hand else "import", said_at=now())
+    revise(draft, job, run)
+    return "revised"
+
+
+def _edited(stored: Memory, filed: Memory, fields: Collection[str]) -> list[str]:
+    return [field for field in fields if _settled(getattr(stored, field)) != _settled(getattr(filed, field))]
+
+
+def _settled(value: object) -> object:
+    """Editors change line ends, trailing space and blank lines without being asked."""
+    return [line.rstrip() for line in value.strip().splitlines() if line.strip()] if isinstance(value, str) else value

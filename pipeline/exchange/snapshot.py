@@ -1,0 +1,107 @@
+"""The table as it was at one moment, spooled to disk, so that an export can sort and join it in little memory."""
+
+import sqlite3
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, get_args
+
+import msgspec
+from msgspec.structs import replace
+
+from pipeline.store.records import PROBE, AnyRecord, Entry, Format, Memory, Receipt, Tombstone, Version, Versioned
+
+if TYPE_CHECKING:
+    from pipeline.store.table import Table
+
+KINDS: tuple[Any, ...] = tuple(kind for kind in get_args(AnyRecord) if kind not in (Receipt, Format))
+"""What a backup holds. The other two belong to one data folder."""
+
+_SCHEMA = """
+pragma journal_mode = off;
+pragma synchronous = off;
+create table record (id text, kind text, subject text, project text, time real, place integer, body blob);
+"""
+_INDEXES = """
+create index by_subject on record (subject);
+create index in_order on record (kind, project, time, place);
+"""
+_ORDERED = "select body from record where kind = ? order by project, time, place"
+_decode = msgspec.json.Decoder(AnyRecord).decode
+
+
+class Snapshot:
+    """`projects` is None for all of them."""
+
+    def __init__(self, database: sqlite3.Connection, projects: Collection[str] | None) -> None:
+        self._database, self._projects = database, projects
+
+    def memories(self) -> Iterator[Memory]:
+        return self._read(_ORDERED, "memory")
+
+    def others(self) -> Iterator[Any]:
+        """Tombstones come last, so that a restore isn't held to deletions that its own records came after."""
+        yield from self._read(_ORDERED, "other")
+        for stone in self._read(_ORDERED, "tombstone"):
+            # A tombstone doesn't know its project, so it may name another's conversation.
+            yield stone if self._projects is None else replace(stone, session=None, turn=None)
+
+    def earlier(self, record: Versioned) -> list[Any]:
+        if record.version <= 1:
+            return []
+        found = self._read("select body from record indexed by by_subject where subject = ?", record.id)
+        return sorted((version.was for version in found if isinstance(version, Version)), key=lambda was: was.version)
+
+    def ledger(self) -> Iterator[Entry]:
+        """A record that has moved between projects has entries in both."""
+        for entry in self._read(_ORDERED, "entry"):
+            if self._projects is None:
+                yield entry
+            elif changes := tuple(change for change in entry.changes if self._holds(change.id)):
+                yield replace(entry, changes=changes)
+            elif not entry.changes and entry.project in self._projects:
+                yield entry
+
+    def _holds(self, record_id: str) -> bool:
+        query = "select 1 from record indexed by by_subject where subject = ?1 and id = ?1"
+        return bool(self._database.execute(query, [record_id]).fetchone())
+
+    def _read(self, query: str, value: str) -> Iterator[Any]:
+        return (_decode(body) for (body,) in self._database.execute(query, [value]))
+
+
+@contextmanager
+def snapshot(
+    table: "Table", folder: Path, projects: Collection[str] | None, kinds: Collection[Any] = KINDS
+) -> Iterator[Snapshot]:
+    from pipeline.store.table import again_if_cleaned
+
+    def fill() -> None:
+        database.execute("delete from record")
+        # One scan sees one version of the table, whatever is committed meanwhile.
+        rows = (_row(record) for record in table.stream(kinds) if _is_wanted(record, projects))
+        database.executemany("insert into record values (?, ?, ?, ?, ?, ?, ?)", rows)
+
+    with (
+        TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch,
+        closing(sqlite3.connect(Path(scratch, "snapshot.db"))) as database,
+    ):
+        database.executescript(_SCHEMA)
+        again_if_cleaned(fill)
+        database.executescript(_INDEXES)
+        yield Snapshot(database, projects)
+
+
+def _is_wanted(record: Any, projects: Collection[str] | None) -> bool:
+    if record.project == PROBE:
+        return False
+    return projects is None or record.project in projects or isinstance(record, Version | Entry)
+
+
+def _row(record: Any) -> tuple[object, ...]:
+    kind = type(record).__name__.lower() if isinstance(record, Memory | Version | Entry | Tombstone) else "other"
+    subject = record.was.id if isinstance(record, Version) else record.id
+    time = record.said_at if isinstance(record, Memory) else record.at if isinstance(record, Entry) else None
+    place = record.order if isinstance(record, Memory) else 0
+    return record.id, kind, subject, record.project, time and time.timestamp(), place, msgspec.json.encode(record)
