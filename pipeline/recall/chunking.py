@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.recall.terms import terms, topics
+from pipeline.recall.terms import keywords
 from pipeline.store.depths import turn_parts
 from pipeline.store.records import Memory
 from pipeline.text import shorten, weight
@@ -28,8 +28,7 @@ def chunk_texts(memory: Memory) -> list[str]:
 
 
 def chunk_terms(memory: Memory, text: str) -> NDArray[np.uint32]:
-    found = terms(text)
-    return np.array([*found, *sorted(topics(found))], dtype=np.uint32)
+    return np.array(keywords(text), dtype=np.uint32)
 
 
 def passages(content: str) -> list[str]:

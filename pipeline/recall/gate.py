@@ -9,6 +9,7 @@ from pipeline.recall.gist import error_lines
 from pipeline.recall.query import Query
 from pipeline.recall.search import Hit
 from pipeline.recall.terms import terms
+from pipeline.store.depths import turn_parts
 from pipeline.store.shelf import Shelf
 
 # The best of n unrelated chunks lies about sqrt(2 ln n) deviations above chance, so the bar rises in step with that.
@@ -17,7 +18,7 @@ BAR_BASE, BAR_SLOPE = 1.35, 1.17
 FOLLOWER_SHARE, FOLLOWER_GAP = 0.7, 2.3
 _FEWEST_CHUNKS = 2
 _ALLOWANCE = 3
-_ERROR_SHARE, _ERROR_TERMS = 0.7, 3
+_ERROR_SHARE, _FEWEST_QUOTED, _ENOUGH_QUOTED = 0.7, 3, 9
 
 
 class Bars(NamedTuple):
@@ -33,8 +34,8 @@ class Bars(NamedTuple):
 def bars_for(shelves: Sequence[Shelf]) -> Bars:
     """Facts are few, and many turns must not drown them. Each kind counts its own rivals, with an allowance."""
     views = [shelf.index.view(time.time()) for shelf in shelves]
-    chunks, of_turns = sum(view.chunks for view in views), sum(view.turn_chunks for view in views)
-    rivals = (max(min(_ALLOWANCE * count, chunks), _FEWEST_CHUNKS) for count in (of_turns, chunks - of_turns))
+    counts = sum(view.rivals[0] for view in views), sum(view.rivals[1] for view in views)
+    rivals = (max(min(_ALLOWANCE * count, sum(counts)), _FEWEST_CHUNKS) for count in counts)
     return Bars(*(BAR_BASE + BAR_SLOPE * math.sqrt(2 * math.log(count)) for count in rivals))
 
 
@@ -67,5 +68,7 @@ def _too_weak(hit: Hit, needed: float) -> str:
 
 
 def _quotes(hit: Hit, errors: Sequence[set[int]]) -> bool:
-    held = set(terms(hit.passage()))
-    return any(len(error & held) >= max(_ERROR_TERMS, _ERROR_SHARE * len(error)) for error in errors)
+    held = set(terms(f"{hit.passage()}\n{turn_parts(hit.memory.content)[2]}"))
+    return any(
+        len(error & held) >= min(max(_ERROR_SHARE * len(error), _FEWEST_QUOTED), _ENOUGH_QUOTED) for error in errors
+    )

@@ -17,7 +17,11 @@ _MOST_SHAPES = 4_000
 _BREAK = re.compile(r"[\n。]|(?<=？)|(?<=[.?!]) (?=[A-Z])")
 _VARYING = b"0123456789abcdef"
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
-_ERROR = re.compile(r"error|exception|fatal|fail|panic|denied|refused|not found|cannot|错误|失败|异常", re.IGNORECASE)
+_ERROR = re.compile(
+    r"err[o!]|exception|fatal|fail|panic|denied|refused|not found|no such|can ?not|could not|unable"
+    r"|错误|失败|异常|无法",
+    re.IGNORECASE,
+)
 _SPEECH = re.compile(r"\b(?:i|we|you|my|our|please|why|how|what|which|where)\b|[我你请吗呢]|怎么|什么", re.IGNORECASE)
 _PROSE = re.compile(rf"(?:[A-Za-z][a-z']*,? ){{3}}|[{HAN}]{{2}}")
 

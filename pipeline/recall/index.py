@@ -8,7 +8,7 @@ from typing import NamedTuple, get_args
 
 import numkong
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pipeline.recall.columns import Columns
 from pipeline.recall.postings import Postings
@@ -18,6 +18,8 @@ from pipeline.store.records import Kind, Memory
 NOBODY = 0
 """A slot that is always empty. It is the neighbour of a turn that has none."""
 
+# The chunks of one long paste are much alike, so they are not each a new chance of a match.
+_MOST_RIVALS = 12
 _KINDS = {kind: number for number, kind in enumerate(get_args(Kind))}
 _SLOT_COLUMNS = {
     "used": np.bool_,
@@ -34,7 +36,7 @@ _SLOT_COLUMNS = {
     "opening": np.intp,
     "chunks": np.int32,
 }
-_ROW_COLUMNS = {
+_ROW_COLUMNS: dict[str, DTypeLike] = {
     "slot": np.intp,
     "number": np.int32,
     "length": np.float32,
@@ -47,7 +49,8 @@ class View(NamedTuple):
     slots: NDArray[np.bool_]
     rows: NDArray[np.bool_]
     chunks: int
-    turn_chunks: int
+    rivals: tuple[int, int]
+    """Of turns, and of other memories: the chunks that could match by chance."""
     terms: float
     since: float
     until: float
@@ -133,8 +136,10 @@ class Index:
             rows = slots[self.rows["slot"]]
             until = math.inf if expired else float(self.slots["expires"][slots].min(initial=math.inf))
             length = float(self.rows["length"][rows].sum(dtype=np.float64))
-            of_turns = int(self.slots["chunks"][slots & (self.slots["kind"] == _KINDS["episode"])].sum())
-            view = self._views[expired, archived] = View(slots, rows, int(rows.sum()), of_turns, length, at, until)
+            counts = np.minimum(self.slots["chunks"], _MOST_RIVALS) * slots
+            of_turns = int((counts * (self.slots["kind"] == _KINDS["episode"])).sum())
+            rivals = of_turns, int(counts.sum()) - of_turns
+            view = self._views[expired, archived] = View(slots, rows, int(rows.sum()), rivals, length, at, until)
         return view
 
     def vectors(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:

@@ -10,7 +10,7 @@ from pipeline.models.serve import Models, Vector
 from pipeline.recall.chance import Chance, chance_of, unit
 from pipeline.recall.gist import gist
 from pipeline.recall.periods import find_periods
-from pipeline.recall.terms import names, terms, topics
+from pipeline.recall.terms import names, terms, topical_share, topics
 from pipeline.store.records import now
 from pipeline.text import shorten, weight, well_formed, wide_characters
 
@@ -37,6 +37,8 @@ class Query:
     terms: NDArray[np.uint32]
     kinds: NDArray[np.intp]
     """For each term: WORD, NAME or TOPIC."""
+    topical: float
+    """The share of its words that name topics."""
     edges: NDArray[np.float64]
     """The starts and ends of the periods that it speaks of, in order."""
     only_time: bool
@@ -61,6 +63,7 @@ def understand(text: str, models: Models, *, previous: str = "") -> Query:
         chance=chance,
         terms=np.array(list(kinds), np.uint32),
         kinds=np.array(list(kinds.values()), np.intp),
+        topical=topical_share(words),
         edges=np.sort([moment.timestamp() for period in periods for moment in period]),
         only_time=bool(periods) and len(terms(rest)) <= 1,
     )

@@ -13,8 +13,10 @@ Scores = NDArray[np.float32]
 
 PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "age")
 
-# What a match of all the query's terms of one kind adds: words, names, topics.
-KEYWORDS = np.array([1.5, 0.6, 2.0])
+# What a match of all the query's terms of one kind adds.
+WORDS, NAMES, TOPICS = 1.5, 0.6, 1.5
+# What topics add on top of that when the prompt speaks of nothing else.
+ONLY_TOPICS = 2.0
 TIME = 2.0
 # The shares of the gap to a better neighbour that a turn makes up: to the turn that it answers, and to the others.
 ANSWER, NEARBY, SESSION = 0.5, 0.4, 0.2
@@ -52,8 +54,9 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
         holders += unread + np.bincount(matches.places, view.rows[matches.rows], len(holders))
         found.append(matches)
     rarity = np.log((chunks + _UNSEEN_CHUNKS) / (np.minimum(holders, chunks) + 0.5))
-    whole = np.sqrt(np.bincount(query.kinds, rarity**2, len(KEYWORDS)))
-    weights = (KEYWORDS[query.kinds] * rarity / whole[query.kinds] * (_SATURATION + 1)).astype(np.float32)
+    worth = np.array([WORDS, NAMES, TOPICS + ONLY_TOPICS * query.topical])
+    whole = np.sqrt(np.bincount(query.kinds, rarity**2, len(worth)))
+    weights = (worth[query.kinds] * rarity / whole[query.kinds] * (_SATURATION + 1)).astype(np.float32)
     weights /= 1 + (query.kinds == TOPIC) * holders / _CROWDED_TOPIC
     scores = []
     for (index, _), (places, rows, counts) in zip(views, found, strict=True):
@@ -103,7 +106,8 @@ def _timely(index: Index, view: View, query: Query) -> Scores | None:
     if not len(query.edges):
         return None
     within = (query.edges.searchsorted(index.slots["said"], side="right") % 2 == 1) & view.slots
-    return within * np.float32(TIME * (1 - within.sum() / (view.slots.sum() + _UNSEEN_CHUNKS)))
+    bonus: Scores = within * np.float32(TIME * (1 - within.sum() / (view.slots.sum() + _UNSEEN_CHUNKS)))
+    return bonus
 
 
 def _pool(index: Index, view: View, rough: Scores, most: int) -> NDArray[np.intp]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from pipeline.recall.search import Hit
-from pipeline.recall.terms import terms
+from pipeline.recall.terms import keywords
 from pipeline.store.depths import SUMMARY_WEIGHT, summary_of, title_of, turn_parts
 from pipeline.store.records import Memory
 from pipeline.text import estimate_tokens, sentences, shorten, weight
@@ -108,5 +108,5 @@ def _excerpt(passage: str, asked: set[int], most: int) -> str:
     if weight(passage) <= most:
         return passage
     said = sentences(passage)
-    start = max(range(len(said)), key=lambda place: len(asked.intersection(terms(said[place]))))
+    start = max(range(len(said)), key=lambda place: len(asked.intersection(keywords(said[place]))))
     return shorten(" ".join(said[start:]), most)

@@ -44,6 +44,12 @@ def terms(text: str) -> list[int]:
     return found
 
 
+def keywords(text: str) -> list[int]:
+    """All that a text can be found by: its terms and its topics."""
+    found = terms(text)
+    return found + sorted(topics(found))
+
+
 def names(text: str) -> set[int]:
     """The terms that stand for a whole identifier, path, hash or long number."""
     words = _WORD.findall(unicodedata.normalize("NFKC", text))
@@ -52,8 +58,18 @@ def names(text: str) -> set[int]:
 
 def topics(found: Iterable[int]) -> set[int]:
     """One more term for each everyday subject that these terms touch."""
-    present, cues = set(found), _cues()
-    return {topic for first in cues.keys() & present for phrase, topic in cues[first] if phrase <= present}
+    return {topic for _, topic in _cued(set(found))}
+
+
+def topical_share(found: Iterable[int]) -> float:
+    """How much of these terms goes to naming topics: all of "how do I install?", little of a passing mention."""
+    present = set(found)
+    return len({part for phrase, _ in _cued(present) for part in phrase}) / max(len(present), 1)
+
+
+def _cued(present: set[int]) -> list[tuple[frozenset[int], int]]:
+    cues = _cues()
+    return [cue for last in cues.keys() & present for cue in cues[last] if cue[0] <= present]
 
 
 @cache
