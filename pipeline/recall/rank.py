@@ -14,7 +14,7 @@ Scores = NDArray[np.float32]
 PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "age")
 
 # What a match of all the query's terms of one kind adds.
-WORDS, NAMES, TOPICS = 1.5, 0.6, 1.5
+WORDS, NAMES, TOPICS = 1.7, 0.6, 1.5
 # What topics add on top of that when the prompt speaks of nothing else.
 ONLY_TOPICS = 2.0
 TIME = 2.0
@@ -24,7 +24,7 @@ LENGTH = 0.4
 CONFIDENCE = 0.8
 AGE, HALF_LIFE = 0.25, 90 * 86400
 
-_SATURATION, _LENGTH_BIAS = 0.9, 0.4
+_SATURATION, _LENGTH_BIAS, _RARITY_POWER = 0.9, 0.4, 1.4
 # In a small store every word looks common, so rarity is judged as if there were this many more chunks.
 _UNSEEN_CHUNKS = 50
 # A topic that this many chunks touch counts half: it no longer says which of them is meant.
@@ -53,7 +53,7 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
         matches, unread = index.postings.find(query.terms, _MOST_POSTINGS)
         holders += unread + np.bincount(matches.places, view.rows[matches.rows], len(holders))
         found.append(matches)
-    rarity = np.log((chunks + _UNSEEN_CHUNKS) / (np.minimum(holders, chunks) + 0.5))
+    rarity = np.log((chunks + _UNSEEN_CHUNKS) / (np.minimum(holders, chunks) + 0.5)) ** _RARITY_POWER
     worth = np.array([WORDS, NAMES, TOPICS + ONLY_TOPICS * query.topical])
     whole = np.sqrt(np.bincount(query.kinds, rarity**2, len(worth)))
     weights = (worth[query.kinds] * rarity / whole[query.kinds] * (_SATURATION + 1)).astype(np.float32)
