@@ -252,6 +252,14 @@ def test_depths_and_budget(models):
         assert 0 < estimate_tokens(store.recall("cache settings", tokens=tokens).text) <= tokens + 1
 
 
+def test_a_long_turn_shows_its_conclusion(models):
+    request = "Why does the staging deploy fail its port check? " + "Here is more context. " * 30
+    result = "I read the chart. " + "Then I looked at another thing. " * 40 + "The probe used port 80; it needs 8443."
+    text = Store(models, turn(request, result), *OTHERS).recall("why does the staging deploy fail?").text
+    assert "fail its port check?" in text
+    assert "it needs 8443." in text
+
+
 def test_explain_says_why_a_memory_was_left_out(models):
     best, *rest = Store(models, PORT, *OTHERS).recall("which port is staging on?", explain=True).candidates
     assert (best.id, best.left_out) == (PORT.id, "")

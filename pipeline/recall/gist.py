@@ -12,8 +12,9 @@ GIST_WEIGHT = 480
 _LINE_WEIGHT = 240
 _MOST_CHARACTERS = 2_000_000
 _MOST_LINES = 30_000
-_MOST_SHAPES = 4_000
+_MOST_SHAPES = 2_000
 
+_QUESTION = ("?", "？")
 _BREAK = re.compile(r"[\n。]|(?<=？)|(?<=[.?!]) (?=[A-Z])")
 _VARYING = b"0123456789abcdef"
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
@@ -60,8 +61,9 @@ def _distinct_lines(text: str) -> list[tuple[str, bool]]:
     shapes = [line.encode(errors="replace").translate(None, _VARYING) for line in lines]
     counts = Counter(shapes)
     example = dict(zip(shapes, lines, strict=True))
-    distinct = _both_ends([shape for shape in counts if shape], _MOST_SHAPES)
-    return [(example[shape], counts[shape] > 2) for shape in distinct]
+    questions = [shape for shape, line in example.items() if line.endswith(_QUESTION)]
+    read = {*_both_ends(list(counts), _MOST_SHAPES), *_both_ends(questions, _MOST_SHAPES // 10)}
+    return [(line, counts[shape] > 2) for shape, line in example.items() if line and shape in read]
 
 
 def _both_ends(items: list[T], most: int) -> list[T]:
@@ -70,5 +72,5 @@ def _both_ends(items: list[T], most: int) -> list[T]:
 
 def _worth(line: str) -> int:
     line = line[:_LINE_WEIGHT]
-    asks = line.endswith(("?", "？"))
+    asks = line.endswith(_QUESTION)
     return 3 * asks + 2 * bool(_SPEECH.search(line)) + bool(_PROSE.match(line)) + 3 * bool(_ERROR.search(line))

@@ -24,6 +24,8 @@ TITLE, SUMMARY, CONTENT = range(3)
 MOST_SUMMARIES, MOST_CONTENTS = 5, 3
 _CONTENT_WEIGHT = 900
 _SHORT_ID = 8
+# This many characters are enough to tell whether a passage and a result overlap.
+_CLUE = 40
 _OWN_TAG = re.compile(r"[<＜](?=[\W_]{0,20}recalled[\W_]{0,20}memories)", re.IGNORECASE)
 
 
@@ -92,11 +94,17 @@ def _body(hit: Hit, depth: int, asked: set[int]) -> str:
         return _titled(memory, shorten(summary_of(memory), most))
     passage = hit.passage()
     text = _titled(memory, ("…" if hit.chunk else "") + _excerpt(passage, asked, most))
-    # The part that matched may be the question, and what the model needs is the answer.
-    result = turn_parts(memory.content)[1]
-    if depth == CONTENT and result and result[:40] not in passage and passage[:40] not in result:
-        return f"{text}\nResult: {shorten(result, SUMMARY_WEIGHT)}"
-    return text
+    return text + _outcome(turn_parts(memory.content)[1], passage) if depth == CONTENT else text
+
+
+def _outcome(result: str, passage: str) -> str:
+    """The part that matched may be the question, while the answer is at the start or the end of the result."""
+    start = "" if result[:_CLUE] in passage or passage[:_CLUE] in result else shorten(result, SUMMARY_WEIGHT)
+    said = sentences(result[-SUMMARY_WEIGHT:])[1:] if len(result) > SUMMARY_WEIGHT else sentences(result)
+    end = " ".join(sentence for sentence in said if sentence not in passage and sentence not in start)
+    while weight(end) > SUMMARY_WEIGHT:
+        end = end[len(end) // 4 :]
+    return (f"\nResult: {start}" if start else "") + (f"\n…{end}" if end else "")
 
 
 def _titled(memory: Memory, text: str) -> str:
