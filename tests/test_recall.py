@@ -208,6 +208,13 @@ def test_a_follow_up_leans_on_the_previous_turn(models):
     assert store.given("write a haiku about autumn", previous="Renew the certificate in production.") == []
 
 
+def test_a_turn_of_this_conversation_comes_back_only_once_it_has_left_the_context(models):
+    episode = turn("Renew the TLS certificate.", "Ran certbot renew.", session="talk", turn=3)
+    store, prompt = Store(models, episode, *OTHERS), "how was the certificate renewed?"
+    assert store.given(prompt, session="talk") == []
+    assert store.given(prompt, session="talk", first_turn=4) == store.given(prompt, session="other") == [episode.id]
+
+
 def test_the_previous_turn_is_not_handed_back(models):
     episode = turn("Renew the TLS certificate.", "Ran certbot renew.")
     previous = "Renew the TLS certificate.\nRan certbot renew."

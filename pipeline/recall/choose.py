@@ -25,16 +25,15 @@ def choose(hits: Sequence[Hit], limit: int, rules: Collection[str]) -> tuple[lis
             if hit.memory.id in chosen or hit.memory.id in rules:
                 continue
             group = [note for note in with_other_sides(hit) if note.hit.memory.id not in chosen]
+            words = set(_TOKEN.findall(hit.passage().lower())) if len(chosen) < limit else set()
             if len(chosen) + len(group) > limit:
                 reasons[hit.memory.id] = "over the limit"
-            elif not hit.disputed_by and _repeats(
-                hit, words := set(_TOKEN.findall(hit.passage().lower())), chosen.values(), said
-            ):
+            elif not hit.disputed_by and _repeats(hit, words, chosen.values(), said):
                 reasons[hit.memory.id] = "repeats a better match"
             else:
                 groups.append(group)
                 chosen |= {note.hit.memory.id: note.hit for note in group}
-                said += [] if hit.disputed_by else [words]
+                said.append(words)
     return groups, reasons
 
 

@@ -43,9 +43,14 @@ class RecallRequest(Struct, frozen=True, kw_only=True):
     prompt: str = ""
     previous: str = ""
     seen: tuple[Seen, ...] = ()
+    session: str = ""
+    first_turn: int = 0
+    """The turns of `session` from this one on are still in the context, and so is what was said in them."""
     standing: bool = False
     known: str = ""
+    """The text of AGENTS.md."""
     failure: str = ""
+    """The error of a tool call that failed. With it, only a past fix is looked for."""
     limit: Annotated[int, Meta(ge=1, le=20)] = 6
     tokens: Annotated[int, Meta(ge=200, le=20_000)] = 760
     explain: bool = False
@@ -136,11 +141,18 @@ def _relevant(request: RecallRequest, query: Query, hits: Sequence[Hit], bars: B
 def _unusable(hit: Hit, request: RecallRequest) -> str:
     if hit.memory.rejected:
         return "the user rejected it"
+    if hit.memory.session == request.session and _is_unchanged_since(hit, request.first_turn):
+        return "said in this conversation"
     if request.previous and hit.memory.kind == "episode":
         asked, result, _ = turn_parts(hit.memory.content)
         if result and asked in request.previous and result[:_RESULT_OPENING] in request.previous:
             return "it is the previous turn"
     return ""
+
+
+def _is_unchanged_since(hit: Hit, turn: int) -> bool:
+    memory = hit.memory
+    return memory.turn is not None and memory.turn >= turn and memory.version <= 1 and not hit.disputed_by
 
 
 def _explain(hits: Sequence[Hit], reasons: dict[str, str]) -> list[Candidate]:
