@@ -4,7 +4,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -24,10 +24,18 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     recall_limit: Annotated[int, Meta(ge=1, le=20)] = 6
     recall_tokens: Annotated[int, Meta(ge=200, le=20_000)] = 760
     recall_notice: bool = True
+    recall_mode: Literal["ranked", "navigated"] = "ranked"
+    navigate_seconds: Annotated[float, Meta(gt=0, le=60)] = 8
     auto_capture: bool = True
     capture_min_chars: Annotated[int, Meta(ge=0, le=10_000)] = 12
     capture_max_chars: Annotated[int, Meta(ge=200, le=MAX_CONTENT_BYTES // 4)] = 4000
     capture_expires_days: Annotated[int, Meta(ge=1, le=36_500)] = 180
+    distill: bool = True
+    distill_daily_tokens: Annotated[int, Meta(ge=0)] = 200_000
+    endpoint_url: Annotated[str, Meta(pattern=r"^(https?://[^\s@?#]+)?$")] = ""
+    endpoint_model: str = ""
+    endpoint_options: dict[str, Any] = {}
+    stale_days: Annotated[int, Meta(ge=1, le=36_500)] = 180
     tools: bool = True
     project_root: str | None = None
     exclude_projects: tuple[str, ...] = ()

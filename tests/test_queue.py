@@ -127,7 +127,7 @@ def test_no_acknowledged_capture_is_lost_or_doubled_when_the_worker_is_killed(pr
     assert product.json("queue", "wait")["failed"] == 0
     memories = product.memories()
     assert len({memory["content"] for memory in memories}) == len(memories) == turns
-    assert {memory["version"] for memory in memories} == {1}
+    assert {memory["version"] - memory.get("refiled", 0) for memory in memories} == {1}
 
 
 def test_case_2_doctor_fails_and_gives_the_backlog_when_no_job_completes(product):

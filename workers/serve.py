@@ -4,6 +4,7 @@ import os
 import secrets
 import signal
 import socket
+import threading
 import time
 
 import anyio
@@ -13,6 +14,7 @@ import uvicorn
 from pipeline.home import write_private
 from workers.address import VERSION, Address, read_address
 from workers.api import Api
+from workers.endpoint import serve_from_endpoint
 from workers.operations.call import Service
 
 WATCH_SECONDS = 1
@@ -21,6 +23,8 @@ GOODBYE_SECONDS = 2
 
 def serve(service: Service, idle_seconds: float) -> None:
     service.activity.prune()
+    # A daemon, so that a slow model never keeps the worker from going. The next worker takes its jobs back.
+    threading.Thread(target=serve_from_endpoint, args=(service, service.lending), daemon=True).start()
     # Uvicorn stops at these, then raises them again, which must not cut the writer off in mid-commit.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, lambda *_: None)
@@ -65,6 +69,6 @@ async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Ad
             write_private(home.address, msgspec.json.encode(address))
         await anyio.sleep(WATCH_SECONDS)
         idle = time.monotonic() - max(api.last_used, service.writer.last_busy) > idle_seconds
-        if idle and not api.in_flight and not service.writer.queue.status().backlog:
+        if idle and not api.in_flight and not service.lending.busy and not service.writer.queue.status().backlog:
             break
     server.should_exit = True

@@ -4,18 +4,21 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import msgspec
 
+from pipeline.consolidate import filing
+from pipeline.consolidate.governance import NOTICED_AT_ONCE
+from pipeline.consolidate.proposals import MOST_OPEN
 from pipeline.errors import Fault, Refused, Unavailable
 from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.models.serve import CORES, Models, Vector
 from pipeline.queue import tasks
 from pipeline.queue.broker import Queue
-from pipeline.queue.jobs import Job
+from pipeline.queue.jobs import BULK, Erase, Govern, Job
 from pipeline.queue.storage import Row
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
@@ -43,6 +46,9 @@ class Writer:
         self.fault: str | None = None
         """Why nothing can be committed just now."""
         self.last_busy = time.monotonic()
+        self.erasing = threading.Lock()
+        """Held during an erasure. Whoever holds it can queue text without an erasure missing it."""
+        self._filing: set[str] = set()
         self._home, self._library, self._models, self._foreground = home, library, models, foreground
         self._embedders = ThreadPoolExecutor(CORES, initializer=lower_thread_priority)
         self._receipts = {receipt.id: (time.monotonic(), receipt.result) for receipt in library.table.records(Receipt)}
@@ -96,7 +102,8 @@ class Writer:
         rows = self.queue.storage.lease(BATCH_JOBS, BATCH_BYTES)
         try:
             for batch in self._batches(rows):
-                self._run(batch)
+                with self.erasing if isinstance(batch[0].job, Erase) else nullcontext():
+                    self._run(batch)
         except BaseException:
             # A full disk is no job's fault, so it must not use up their attempts.
             self.queue.storage.release(*(row.id for row in rows))
@@ -135,10 +142,12 @@ class Writer:
                 self._fail(culprit, error)
         draft, results, _ = decided
         if results:
+            self._queue_noticed(draft)
             draft.commit()
             self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
         for leased in batch:
             tasks.finish(self._home, self._library.table, self.queue, leased.job)
+        self._queue_filing(draft, [leased.job for leased in batch])
         self.queue.storage.ack(*(leased.row for leased in batch))
         for leased in batch:
             log(
@@ -148,6 +157,22 @@ class Writer:
                 outcome="refused" if leased.id in refused else "done",
             )
             self._tell([leased.id], refused.get(leased.id))
+
+    def _queue_noticed(self, draft: Draft) -> None:
+        """Before the commit, so that a crash loses none."""
+        for project, noticed in draft.noticed.items():
+            if self._library.shelf(project).links.count("proposed") >= MOST_OPEN:
+                noticed = [ids for ids in noticed if len(ids) == 1]
+            for start in range(0, len(noticed), NOTICED_AT_ONCE):
+                self.queue.enqueue(Govern(project=project, noticed=tuple(noticed[start : start + NOTICED_AT_ONCE])))
+
+    def _queue_filing(self, draft: Draft, done: list[Job]) -> None:
+        """What is unfiled shows in the store itself, so after a crash the next commit asks again."""
+        self._filing -= {job.project for job in done if isinstance(job, Govern) and not job.noticed}
+        for project in draft.projects() - self._filing:
+            if self._library.is_loaded([project]) and filing.is_due(self._library.shelf(project)):
+                self._filing.add(project)
+                self.queue.enqueue(Govern(project=project))
 
     def _decide(
         self, batch: list[Leased], vectors: dict[str, Vector]
@@ -204,8 +229,8 @@ class Writer:
         return self._may_be_outdated
 
     def _tidy(self) -> None:
-        status = self.queue.status()
-        if not status.backlog and not status.failed:
+        # Governance may still be queued, which is harmless to repeat.
+        if self.queue.storage.first_unfinished(BULK) is None and not self.queue.status().failed:
             old = [job_id for job_id, (at, _) in self._receipts.items() if time.monotonic() - at > RECEIPT_SECONDS]
             if old:
                 self._library.commit([], {}, deleted=old)

@@ -9,7 +9,7 @@ from huey.serializer import JSONSerializer
 
 from pipeline.errors import Fault
 from pipeline.home import Home
-from pipeline.queue.jobs import AnyJob, Job
+from pipeline.queue.jobs import AnyJob, Capture, Distill, Job
 from pipeline.queue.storage import LeasedStorage, Row
 from pipeline.store.records import new_id
 
@@ -48,6 +48,15 @@ class Queue:
     def enqueue(self, job: Job, job_id: str | None = None) -> None:
         """Returns once the job is on disk."""
         self.storage.enqueue(self.encode(job, job_id or new_id()), job.priority)
+
+    def enqueue_turn(self, capture: Capture, distill: Distill) -> None:
+        """Both jobs, for the price of one sync."""
+        both = ((MAIN, capture), (DISTILL, distill))
+        with self.storage.db(commit=True) as cursor:
+            cursor.executemany(
+                "insert into task (queue, data, priority) values (?, ?, ?)",
+                [(name, self.encode(job, new_id()), job.priority) for name, job in both],
+            )
 
     def encode(self, job: Job, job_id: str) -> bytes:
         # Huey would name a task after its module, and moving that would strand queued jobs.

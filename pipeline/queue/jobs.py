@@ -5,9 +5,9 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from pipeline.store.records import AnyRecord, Memory, Node, Speaker
+from pipeline.store.records import AnyRecord, Memory, Node, Speaker, Staleness
 
-BULK, NORMAL, AWAITED = -10, 0, 10
+IDLE, BULK, NORMAL, SOON, AWAITED = -20, -10, 0, 5, 10
 
 
 class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="job", tag=str.lower):
@@ -51,6 +51,60 @@ class Distill(Job, frozen=True, kw_only=True):
     model: str
 
 
+class Lesson(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    memory: Memory
+    heading: str = ""
+    """The summary of its catalog node, if that is new."""
+    replaces: str | None = None
+    personal: bool = False
+
+
+class Learn(Job, frozen=True, kw_only=True):
+    """The lessons of one reply, checked and redacted. It goes ahead of any erasure, which then finds them."""
+
+    priority: ClassVar[int] = SOON
+
+    project: str
+    lessons: tuple[Lesson, ...]
+    shown: tuple[str, ...]
+    """The memories that the model saw, and may have repeated."""
+
+
+class Govern(Job, frozen=True, kw_only=True):
+    """Looks at these memories and pairs of memories, then files what is unfiled."""
+
+    priority: ClassVar[int] = IDLE
+    alone: ClassVar[bool] = True
+
+    project: str
+    noticed: tuple[tuple[str, ...], ...] = ()
+    thorough: bool = False
+    """File even a few."""
+
+
+class Flag(Job, frozen=True, kw_only=True):
+    """Marks memories as stale, or as no longer so."""
+
+    priority: ClassVar[int] = IDLE
+
+    flags: dict[str, Staleness | None]
+
+
+class Decide(Job, frozen=True, kw_only=True):
+    proposal: str
+    accept: bool
+
+
+class Refile(Job, frozen=True, kw_only=True):
+    """Moves a catalog node with all that is under it. Onto an existing node, it merges the two."""
+
+    alone: ClassVar[bool] = True
+
+    project: str
+    former: tuple[str, ...]
+    path: tuple[str, ...]
+
+
 class Save(Job, frozen=True, kw_only=True):
     memory: Memory
 
@@ -62,6 +116,8 @@ class Import(Job, frozen=True, kw_only=True):
     memories: tuple[Memory, ...]
     """One with a version was exported from here, and may have been edited since."""
     nodes: tuple[Node, ...] = ()
+    revises: tuple[str, ...] = ()
+    """The fields that the file's format can change in a memory whose id is known."""
 
 
 class Restore(Job, frozen=True, kw_only=True):
@@ -72,6 +128,8 @@ class Restore(Job, frozen=True, kw_only=True):
 
     run: str
     records: tuple[AnyRecord, ...]
+    apart: tuple[str, ...] = ()
+    """The memories that were kept beside another with the same text or key, and so are not compared again."""
 
 
 class Backfill(Job, frozen=True, kw_only=True):
@@ -148,6 +206,11 @@ class Probe(Job, frozen=True, kw_only=True):
 AnyJob = (
     Capture
     | Distill
+    | Learn
+    | Govern
+    | Flag
+    | Decide
+    | Refile
     | Save
     | Import
     | Restore

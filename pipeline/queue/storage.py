@@ -77,6 +77,39 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             )
         return rows
 
+    def take(self, *receipts: int) -> None:
+        """Lease these jobs, which the caller has picked."""
+        with self.db(commit=True) as cursor:
+            cursor.executemany(
+                "update task set state = 'running', attempts = attempts + 1 where id = ?", [(r,) for r in receipts]
+            )
+
+    def matching(self, fields: dict[str, str], most: int) -> list[tuple[Row, float]]:
+        """The oldest pending jobs whose fields have these values, each with the seconds until it is due."""
+        tests = "".join(" and json_extract(cast(data as text), ?) = ?" for _ in fields)
+        values = [part for name, value in fields.items() for part in (f"$.value.kwargs.{name}", value)]
+        query = f"""select {COLUMNS}, retry_at - {UNIX_TIME} from task
+            where queue = ? and state = 'pending' and json_valid(cast(data as text)) {tests} order by id limit ?"""
+        found = self.sql(query, (self.name, *values, most), results=True)
+        return [(Row(*row), wait if 0 < wait <= 60 else 0) for *row, wait in found]
+
+    def first_unfinished(self, least_priority: int) -> int | None:
+        query = "select min(id) from task where queue = ? and state in ('pending', 'running') and priority >= ?"
+        return self.sql(query, (self.name, least_priority), results=True)[0][0]  # type: ignore[no-any-return]
+
+    def postpone(self, seconds: float, *receipts: int) -> None:
+        """Give jobs back, with the attempt counted."""
+        with self.db(commit=True) as cursor:
+            cursor.executemany(
+                f"update task set state = 'pending', retry_at = {UNIX_TIME} + ? where id = ?",
+                [(seconds, receipt) for receipt in receipts],
+            )
+
+    def drop_older(self, seconds: float) -> None:
+        self.sql(
+            f"delete from task where queue = ? and enqueued_at < {UNIX_TIME} - ?", (self.name, seconds), commit=True
+        )
+
     def reserve(self) -> tuple[bytes | None, int | None]:
         return next(((row.data, row.id) for row in self.lease(1, 0)), (None, None))
 
@@ -107,6 +140,10 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
                 "update task set state = 'pending', attempts = attempts - 1 where id = ? and state = 'running'",
                 [(receipt,) for receipt in receipts],
             )
+
+    def release_all(self) -> None:
+        query = "select id from task where queue = ? and state = 'running'"
+        self.release(*(receipt for (receipt,) in self.sql(query, (self.name,), results=True)))
 
     def dlq_size(self) -> int:
         return self.counts().get((self.name, "failed"), 0)

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from pipeline.consolidate import catalog, governance, lessons, proposals, stale
 from pipeline.exchange import intake
 from pipeline.home import Home
 from pipeline.queue import jobs
@@ -25,6 +26,8 @@ def prepare(job: jobs.Job) -> list[str]:
             memories = turns.candidates(job)
         case jobs.Save():
             memories = [job.memory]
+        case jobs.Learn():
+            memories = [lesson.memory for lesson in job.lessons]
         case jobs.Import() | jobs.Restore() | jobs.Backfill():
             memories = intake.candidates(job)
         case _:
@@ -41,6 +44,16 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
             return admit(draft, replace(job.memory, project=draft.library.resolve(job.memory.project)), "saved")
         case jobs.Import() | jobs.Restore() | jobs.Backfill():
             return intake.take(draft, job)
+        case jobs.Learn():
+            return lessons.learn(draft, job)
+        case jobs.Govern():
+            return governance.govern(draft, job)
+        case jobs.Flag():
+            return stale.flag(draft, job)
+        case jobs.Decide():
+            return proposals.decide(draft, job)
+        case jobs.Refile():
+            return catalog.refile(draft, job)
         case jobs.Revise():
             return edits.revise(draft, job)
         case jobs.Archive():
@@ -56,7 +69,7 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
         case jobs.Erase():
             plan = plan_erasure(draft.library, job)
             # First, because after the commit nothing is left to recognise the copies by.
-            purge_queue(queue, job, [Telling.of(text) for text in plan.texts])
+            purge_queue(queue, job, [Telling.of(text) for text in plan.texts], plan.ids)
             erase(draft, job, plan)
             return [memory.id for memory in plan.memories]
         case jobs.Probe():

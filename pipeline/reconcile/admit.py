@@ -8,14 +8,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.consolidate.catalog import missing_nodes
+from pipeline.consolidate.personal import is_personal
 from pipeline.recall.chunking import chunk_texts
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
 from pipeline.store.draft import Draft
-from pipeline.store.records import Conflict, Head, Memory, Repeat, new_id, now
+from pipeline.store.records import GLOBAL, Conflict, Head, Memory, Repeat, new_id, now
 from pipeline.store.trust import is_the_users
 
 MARGIN = 0.15
 NEIGHBOURS = 6
+LOOK_ALIKE_COSINE = 0.93
 REPEATS_KEPT = 20
 """Older repeats stay in the memory's earlier versions."""
 
@@ -29,7 +31,7 @@ class Admitted(Struct, frozen=True, rename="camel"):
 
 
 def admit(draft: Draft, new: Memory, cause: str, run: str | None = None) -> Admitted:
-    rivals = judge_rivals(draft, new)
+    rivals, look_alike = _judge_neighbours(draft, new)
     twin = next((old for old, verdict in rivals if verdict == "same"), None)
     memory = _folded(twin, new) if twin else new
     opposed = [(old, verdict) for old, verdict in rivals if verdict != "same" and not new.is_expired(now())]
@@ -49,11 +51,21 @@ def admit(draft: Draft, new: Memory, cause: str, run: str | None = None) -> Admi
         admitted = Admitted(memory.id, "replaced" if retired else "created")
     changed += missing_nodes(draft, memory.project, memory.path)
     draft.change(admitted.outcome, cause, new.speaker, memory, *changed, run=run)
+    if admitted.outcome == "created" and new.project != GLOBAL:
+        if new.kind == "fact" and new.speaker == "user" and is_personal(new.content):
+            draft.noticed[new.project].append((new.id,))
+        elif look_alike and not new.is_lesson():
+            draft.noticed[new.project].append((new.id, look_alike.id))
     return admitted
 
 
 def judge_rivals(draft: Draft, new: Memory) -> list[tuple[Memory, Verdict]]:
     """The current memories of the same scope and kind that say the same as this one, or oppose it."""
+    return _judge_neighbours(draft, new)[0]
+
+
+def _judge_neighbours(draft: Draft, new: Memory) -> tuple[list[tuple[Memory, Verdict]], Memory | None]:
+    """The rivals, and the nearest memory if it is so alike that governance should have a second look."""
 
     def comparable(old: Memory) -> bool:
         other_subject = old.key and new.key and old.key != new.key
@@ -62,15 +74,17 @@ def judge_rivals(draft: Draft, new: Memory) -> list[tuple[Memory, Verdict]]:
     at = now()
     equal = list(filter(comparable, draft.worded(new.project, new.content)))
     if new.kind != "fact":
-        return [(old, "same") for old in equal]
+        return [(old, "same") for old in equal], None
+    look_alike = None
     others = list(filter(comparable, draft.linked(Memory, new.project, ("key", new.key))))
     if not others:
         near = draft.nearest(new.project, draft.vector(chunk_texts(new)[0]), ["fact"], NEIGHBOURS + 1)
         others = [old for old, cosine in near if cosine >= NEIGHBOUR_COSINE and comparable(old)]
+        look_alike = next((old for old, cosine in near if cosine >= LOOK_ALIKE_COSINE and old.id != new.id), None)
     else:
         equal = [old for old in equal if old.key]
     verdicts = [(old, "same" if old in equal else _judge(draft, old, new)) for old in dict.fromkeys(equal + others)]
-    return [(old, verdict) for old, verdict in verdicts if verdict]
+    return [(old, verdict) for old, verdict in verdicts if verdict], look_alike
 
 
 def superseded(memory: Memory, by: Memory) -> Memory:
@@ -107,7 +121,7 @@ def _contest(
     retired, disputed, successor = [], [], None
     for old, verdict in opposed:
         earlier, later = _as_said(old, new)
-        if not _replaces(later, earlier, verdict):
+        if not replaces(later, earlier, verdict):
             disputed.append(old)
         elif later is new:
             retired.append(old)
@@ -116,7 +130,7 @@ def _contest(
     return retired, disputed, successor
 
 
-def _replaces(later: Memory, earlier: Memory, verdict: Verdict) -> bool:
+def replaces(later: Memory, earlier: Memory, verdict: Verdict) -> bool:
     if later.speaker == "user" and verdict == "corrects":
         return True
     if later.speaker == "assistant" and is_the_users(earlier):
@@ -128,6 +142,9 @@ def _replaces(later: Memory, earlier: Memory, verdict: Verdict) -> bool:
 def _folded(old: Memory, new: Memory) -> Memory:
     repeat = Repeat(**{field: getattr(new, field) for field in Repeat.__struct_fields__})
     by_user = new.speaker == "user" and new.kind == "fact"
+    if new.is_lesson():
+        # Only a repeat can be erased with its turn, so the model's other words stay out.
+        new = replace(new, key=None, title="", summary="")
     return replace(
         old,
         key=old.key or new.key,

@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from pipeline.capture.lift import is_standing
-from pipeline.consolidate.catalog import moved_nodes
+from pipeline.consolidate.catalog import missing_nodes, moved_nodes
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Archive, Merge, Resolve, Revise
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
@@ -53,7 +53,11 @@ def archive(draft: Draft, job: Archive) -> None:
     if restored != memory:
         rivals = [(old, verdict) for old, verdict in judge_rivals(draft, restored) if old != successor]
         retired = [superseded(successor, restored)] if successor else []
-        draft.change("restored", "asked for", job.actor, restored, *retired, *fresh_conflicts(draft, restored, rivals))
+        others: list[Head] = [
+            *fresh_conflicts(draft, restored, rivals),
+            *missing_nodes(draft, memory.project, memory.path),
+        ]
+        draft.change("restored", "asked for", job.actor, restored, *retired, *others)
 
 
 def resolve(draft: Draft, job: Resolve) -> list[str]:

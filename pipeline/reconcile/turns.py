@@ -58,7 +58,8 @@ def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
 
 def reject(draft: Draft, memory: Memory, cause: str) -> None:
     """What the user said in a turn still holds when its result is wrong; what the model made of it doesn't."""
-    derived = [fact for fact in draft.linked(Memory, memory.project, ("from", memory.id)) if fact.speaker != "user"]
+    facts = draft.linked(Memory, memory.project, ("from", memory.id))
+    derived = [fact for fact in facts if fact.speaker != "user" or (fact.is_lesson() and not fact.repeats)]
     if marked := [replace(wrong, rejected=True) for wrong in (memory, *derived) if not wrong.rejected]:
         draft.change("rejected", cause, "user", *marked)
 

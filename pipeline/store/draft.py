@@ -1,5 +1,6 @@
 """The changes of one commit, while the writer decides them. Its reads see the store with those changes made."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TypeVar
 
@@ -14,12 +15,15 @@ from pipeline.store.records import (
     Change,
     Conflict,
     Entry,
+    Generation,
     Head,
     Kind,
     Memory,
+    Node,
     Record,
     Version,
     Versioned,
+    generation_id,
     new_id,
     now,
     version_id,
@@ -37,6 +41,8 @@ class Draft:
         self.library, self.models = library, models
         self.pause = pause
         """Long jobs call this between steps, to let a recall through."""
+        self.noticed: dict[str, list[tuple[str, ...]]] = defaultdict(list)
+        """By project, the memories and the pairs of them that governance should look at after this commit."""
         self._vectors = vectors
         self._rows: dict[str, Record] = {}
         self._chunks: dict[str, list[Chunk]] = {}
@@ -121,7 +127,12 @@ class Draft:
         texts = chunk_texts(memory)
         self._chunks[memory.id] = [Chunk(text, self.vector(text), chunk_terms(memory, text)) for text in texts]
 
+    def projects(self) -> set[str]:
+        """Those whose memories change."""
+        return {record.project for record in self._rows.values() if isinstance(record, Memory)}
+
     def commit(self, *, reindexing: bool = False) -> None:
+        self._number_catalogs()
         memories = [self.need(Memory, memory_id) for memory_id in self._chunks]
         chunks = {(memory.project, memory.id): self._chunks[memory.id] for memory in memories}
         rewritten = [memory.id for memory in memories if reindexing or memory.version > 1]
@@ -131,6 +142,22 @@ class Draft:
         deleted = (self._deleted | surplus) - self._rows.keys()
         self.library.commit(self._rows.values(), chunks, deleted=deleted, all_new=self._all_new and not rewritten)
 
+    def _number_catalogs(self) -> None:
+        projects = set()
+        for record_id in self._rows.keys() | self._deleted:
+            before, after = _filing(self.library.held(record_id)), _filing(self._rows.get(record_id))
+            if before != after:
+                projects |= {filing[0] for filing in (before, after) if filing}
+        for project in projects:
+            if (row := generation_id(project)) not in self._deleted:
+                restored = self._rows.get(row)
+                least = restored.number if isinstance(restored, Generation) else 0
+                number = max(least, self.library.shelf(project).generation + 1)
+                self.overwrite([Generation(id=row, project=project, number=number)])
+        # A backup's row must not turn the number back.
+        for stored in [record for record in self._rows.values() if isinstance(record, Generation)]:
+            self.overwrite([replace(stored, number=max(stored.number, self.library.shelf(stored.project).generation))])
+
     def _latest(self, kind: type[V], project: str, ids: Iterable[str]) -> list[V]:
         shelf = self.library.shelf(project)
         found = (self._rows.get(record_id) or shelf.get(record_id) for record_id in dict.fromkeys(ids))
@@ -139,7 +166,11 @@ class Draft:
     def _put(self, record: Head, entry: str) -> Change:
         old = self.need(type(record), record.id) if record.version else None
         new = replace(record, version=old.version + 1 if old else 1, entry=entry)
+        if isinstance(new, Memory) and isinstance(old, Memory):
+            unmoved = replace(new, path=old.path, refiled=old.refiled, version=old.version, entry=old.entry)
+            new = replace(new, refiled=old.refiled + 1 if unmoved == old else 0)
         if old:
+            self.library.shelf(old.project)  # Loaded, so that the commit can tell what it changes in the catalog.
             self.overwrite([Version(id=version_id(old.id, old.version), project=new.project, was=old)])
             if old.project != new.project and old.project not in self._moved_from:
                 self._moved_from.add(old.project)
@@ -149,3 +180,12 @@ class Draft:
         if isinstance(new, Memory) and any(not old or getattr(old, f) != getattr(new, f) for f in INDEXED_FIELDS):
             self.reindex(new)
         return Change(id=new.id, version=new.version)
+
+
+def _filing(record: Record | None) -> tuple[str, tuple[str, ...], str] | None:
+    """What a project's catalog shows of a record."""
+    if isinstance(record, Node) and record.active:
+        return record.project, record.path, record.summary
+    if isinstance(record, Memory) and record.path and record.state == "active":
+        return record.project, record.path, ""
+    return None

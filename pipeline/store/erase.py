@@ -10,17 +10,21 @@ from msgspec.structs import replace
 
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Erase
+from pipeline.store.erase_catalog import Pruning, plan_pruning
 from pipeline.store.history import versions_of
 from pipeline.store.records import (
     GLOBAL,
     Conflict,
     Entry,
     Memory,
+    Node,
+    Proposal,
     Record,
     Tombstone,
     Version,
     Versioned,
     derived_id,
+    lesson_id,
     new_id,
     now,
     turn_id,
@@ -68,12 +72,25 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
         or memory.id in sources
         or job.project == memory.project
         or (job.session and job.session == memory.session)
-        or (memory.kind == "episode" and any(telling.is_in(memory.content) for telling in tellings))
+        or any(telling.is_in(text) for text in _retold(memory) for telling in tellings)
     ]
+    # A lesson is its turn in other words.
+    named = {memory.id for memory in memories}
+    turns = sources | {told.id for memory in memories if memory.kind == "episode" for told in memory.sayings()}
+    lessons = set(map(lesson_id, turns))
+    memories += [memory for memory in candidates if memory.id in lessons and memory.id not in named]
     memories.sort(key=lambda memory: memory.id != job.id)
     ids = sources | {told.id for memory in (*memories, *versions) for told in memory.sayings()}
     derived = [m for m in candidates if m.id not in ids and any(evidence.episode in ids for evidence in m.evidence)]
+    ids |= lessons & {told.id for memory in derived for told in memory.repeats}
     return Erasure(memories, derived, ids, texts)
+
+
+def _retold(memory: Memory) -> tuple[str, ...]:
+    """The texts in which a model may have repeated another memory."""
+    if memory.kind == "episode":
+        return (memory.content,)
+    return (memory.content, memory.title, memory.summary) if memory.is_lesson() else ()
 
 
 @dataclass(frozen=True)
@@ -102,16 +119,31 @@ def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
     gone = {memory.id for memory in plan.memories}
     projects = {memory.project for memory in plan.memories}
     deleted = table.ids(project=job.project) if job.project else table.ids(memory_id=gone)
+    prunings = _plan_catalogs(draft.library, job, plan)
     entries: set[str] = set()
+    cut_nodes: set[str] = set()
     cleaned: list[Record] = []
-    for record in _with_copies(draft.library, None if job.session else projects):
+    for record in _with_copies(draft.library, None if job.session else projects | prunings.keys()):
         subject = record.was if isinstance(record, Version) else record
-        if subject.id in gone or (isinstance(subject, Conflict) and gone & {subject.old, subject.new}):
+        clean = None if gone.intersection(_about(subject)) else subject
+        if isinstance(clean, Memory):
+            clean = _without_copies(clean, job, plan)
+        if isinstance(clean, Memory | Node) and clean.path:
+            # An earlier version may lie in the project that its record has since left.
+            for project in {clean.project, (draft.library.held(clean.id) or clean).project} & prunings.keys():
+                clean = clean and prunings[project].prune(clean)
+        if clean is None:
             deleted |= {record.id, subject.id}
             entries.add(subject.entry)
-        elif isinstance(subject, Memory) and (clean := _without_copies(subject, job, plan)) != subject:
+            cut_nodes.update([subject.id] if isinstance(subject, Node) else [])
+        elif clean != subject and record.id not in deleted:
             cleaned.append(replace(record, was=clean) if isinstance(record, Version) else clean)
-    deleted |= {e.id for e in table.records(Entry, id=entries) if all(change.id in deleted for change in e.changes)}
+    for entry in table.records(Entry, id=entries):
+        if all(change.id in deleted for change in entry.changes):
+            deleted.add(entry.id)
+        elif entry.id not in deleted and cut_nodes.intersection(change.id for change in entry.changes):
+            # A node's id is a hash of its title.
+            cleaned.append(replace(entry, changes=tuple(c for c in entry.changes if c.id not in cut_nodes)))
     stones = {stone: Tombstone(id=stone, at=at) for stone in plan.ids}
     stones |= {m.id: Tombstone(id=m.id, at=at, session=m.session, turn=m.turn) for m in plan.memories}
     stones |= {stone: Tombstone(id=stone, at=at) for stone in forgotten_ids(project=job.project, session=job.session)}
@@ -125,6 +157,29 @@ def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
     draft.append(
         Entry(id=new_id(), project=project, at=at, action="deleted", cause="asked for", actor="user", changes=())
     )
+
+
+def _plan_catalogs(library: Library, job: Erase, plan: Erasure) -> dict[str, Pruning]:
+    if job.project:
+        return {}
+    erased = [version for versions in versions_of(library.table, plan.memories).values() for version in versions]
+    # A lesson that was folded into another memory may have named that one's node.
+    erased += [
+        replace(host, id=repeat.id, content=repeat.content, title="", summary="", key=None, repeats=())
+        for host in plan.derived
+        for repeat in host.repeats
+        if repeat.id in plan.ids
+    ]
+    projects = {library.resolve(memory.project) for memory in erased}
+    projects = library.table.projects() if GLOBAL in projects else projects
+    return {project: plan_pruning(library, project, erased) for project in projects}
+
+
+def _about(record: Versioned) -> tuple[str, ...]:
+    """The ids whose erasure takes this record along."""
+    if isinstance(record, Conflict):
+        return record.old, record.new
+    return record.memories if isinstance(record, Proposal) else (record.id,)
 
 
 def _memories(library: Library, projects: Iterable[str]) -> list[Memory]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pipeline.store.library import Library
     from pipeline.store.table import Table
 
-LEFT_OUT = ("version", "entry", "content", "evidence", "scope")
+LEFT_OUT = ("version", "entry", "content", "evidence", "scope", "refiled")
 
 
 class Step(Struct, frozen=True, kw_only=True):

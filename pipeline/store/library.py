@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
+from pipeline.log import log
 from pipeline.store.chunks import Chunk
-from pipeline.store.records import GLOBAL, Alias, Head, Record, Versioned
+from pipeline.store.records import GLOBAL, Alias, Generation, Head, Record, Versioned, generation_id
 from pipeline.store.shelf import Shelf
 from pipeline.store.table import Table, again_if_cleaned
 
@@ -52,10 +53,14 @@ class Library:
 
     def find(self, record_id: str) -> Versioned | None:
         """A current record of any project."""
+        return self.held(record_id) or next(iter(self.table.records(*HEADS, id=record_id)), None)
+
+    def held(self, record_id: str) -> Versioned | None:
+        """A current record of a project that is in use."""
         for shelf in list(self._shelves.values()):
             if record := shelf.get(record_id):
                 return record
-        return next(iter(self.table.records(*HEADS, id=record_id)), None)
+        return None
 
     def commit(
         self,
@@ -69,6 +74,7 @@ class Library:
         for record in records:
             if isinstance(record, Versioned):
                 heads[record.project].append(record)
+        published = {record.project: record for record in records if isinstance(record, Generation)}
         with self._in_step:
             try:
                 columns = self.table.commit(records, chunks, deleted=deleted, all_new=all_new)
@@ -78,6 +84,10 @@ class Library:
                             shelf.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
                         if project in heads:
                             shelf.put(heads[project])
+                        if project in published:
+                            shelf.generation = published[project].number
+                        elif deleted and generation_id(project) in deleted:
+                            shelf.generation = 0
                         if project in columns:
                             shelf.index.drop_chunks(set(columns[project].owners))
                             shelf.index.add_chunks(columns[project])
@@ -87,10 +97,14 @@ class Library:
             except BaseException:
                 self._shelves = {}  # The commit may have landed all the same, so only the table knows.
                 raise
+        for generation in published.values():
+            log("generation", catalog=generation.id[:8], number=generation.number)
 
     def _load(self, project: str) -> Shelf:
         shelf = Shelf(project)
         shelf.put(self.table.stream(HEADS, project=project))
+        if shelf.others or shelf.memories:
+            shelf.generation = sum(row.number for row in self.table.records(Generation, id=generation_id(project)))
         if shelf.memories:
             for columns in self.table.chunks(project):
                 shelf.index.add_chunks(columns)

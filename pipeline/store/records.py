@@ -17,6 +17,8 @@ PROBE = "(doctor)"
 Kind = Literal["episode", "fact", "pattern"]
 State = Literal["active", "superseded", "archived"]
 Speaker = Literal["user", "assistant", "import"]
+Staleness = Literal["files", "unused"]
+Suggestion = Literal["merge", "supersede", "dispute", "archive", "globalize"]
 
 
 def now() -> datetime:
@@ -35,6 +37,11 @@ def derived_id(*parts: object) -> str:
 def turn_id(session: str, turn: int) -> str:
     """The id of a captured turn's episode."""
     return derived_id("turn", session, turn)
+
+
+def lesson_id(episode: str) -> str:
+    """The id of the lesson that is distilled from a turn."""
+    return derived_id("lesson", episode)
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -108,6 +115,10 @@ class Memory(Versioned, frozen=True, kw_only=True):
     related: tuple[str, ...] = ()
     path: tuple[str, ...] = ()
     """The titles of the catalog nodes that it is filed under, outermost first."""
+    refiled: int = 0
+    """How many of its latest versions changed only its path, and so say nothing new."""
+    stale: Staleness | None = None
+    """It names only files that the project no longer has, or it is long unused."""
     extra: str = ""
     """What an imported file said about it that has no field here, as JSON, to be written out again."""
 
@@ -120,6 +131,9 @@ class Memory(Versioned, frozen=True, kw_only=True):
     def sayings(self) -> tuple[Self | Repeat, ...]:
         """Each time that it was said: itself, then its repeats."""
         return self, *self.repeats
+
+    def is_lesson(self) -> bool:
+        return any(self.id == lesson_id(evidence.episode) for evidence in self.evidence)
 
     def last_said(self) -> datetime:
         return max(said.said_at for said in self.sayings())
@@ -160,7 +174,19 @@ class Node(Versioned, frozen=True, kw_only=True):
         return replace(self, active=False)
 
 
-Head = Memory | Conflict | Alias | Node
+class Proposal(Versioned, frozen=True, kw_only=True):
+    """A change that governance suggests. It stays once decided, so that nobody is asked twice, and holds no text."""
+
+    kind: Suggestion
+    memories: tuple[str, ...]
+    """The one that would change and, for a pair, the one that would stay."""
+    state: Literal["open", "accepted", "declined", "lapsed"] = "open"
+
+    def withdrawn(self) -> Self:
+        return replace(self, state="declined")
+
+
+Head = Memory | Conflict | Alias | Node | Proposal
 """Every kind of `Versioned` record."""
 
 
@@ -210,8 +236,18 @@ class Tombstone(Record, frozen=True, kw_only=True):
     turn: int | None = None
 
 
+class Generation(Record, frozen=True, kw_only=True):
+    """One row for each project: how many commits have changed its catalog's nodes, or what is filed under them."""
+
+    number: int
+
+
+def generation_id(project: str) -> str:
+    return derived_id("generation", project)
+
+
 class Format(Record, frozen=True, kw_only=True):
     number: int
 
 
-AnyRecord = Head | Version | Entry | Receipt | Tombstone | Format
+AnyRecord = Head | Version | Entry | Receipt | Tombstone | Generation | Format

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 
 from pipeline.recall.index import Index
-from pipeline.store.records import Conflict, Memory, Versioned, now
+from pipeline.store.records import Conflict, Memory, Node, Proposal, Versioned, now
 from pipeline.text import plain
 
 Labels = Callable[[Versioned], Iterable[Hashable]]
@@ -32,6 +33,12 @@ class Lookup:
     def __getitem__(self, label: Hashable) -> list[str]:
         return list(self._ids.get(label, ()))
 
+    def count(self, label: Hashable) -> int:
+        return len(self._ids.get(label, ()))
+
+    def latest(self, label: Hashable, most: int) -> list[str]:
+        return list(islice(reversed(self._ids.get(label, {})), most))
+
 
 def links(record: Versioned) -> Iterator[Hashable]:
     if isinstance(record, Memory):
@@ -41,8 +48,17 @@ def links(record: Versioned) -> Iterator[Hashable]:
             yield "standing"
         for evidence in record.evidence:
             yield "from", evidence.episode
-    elif isinstance(record, Conflict) and record.open:
-        yield from (("disputes", record.old), ("disputes", record.new), "open")
+        # One whose filing was undone is filed nowhere, and doesn't wait to be.
+        if record.state == "active":
+            yield ("filed", record.path) if record.path or record.refiled else "unfiled"
+    elif isinstance(record, Conflict):
+        yield "pair", frozenset((record.old, record.new))
+        if record.open:
+            yield from (("disputes", record.old), ("disputes", record.new), "open")
+    elif isinstance(record, Node) and record.active:
+        yield from ("node", ("under", record.path[:-1]))
+    elif isinstance(record, Proposal) and record.state == "open":
+        yield "proposed"
 
 
 def wording(text: str) -> int:
@@ -63,6 +79,7 @@ class Shelf:
         self.others: dict[str, Versioned] = {}
         self.links = Lookup(links)
         self.index = Index()
+        self.generation = 0
 
     @cached_property
     def wordings(self) -> Lookup:
@@ -103,6 +120,15 @@ class Shelf:
     def derived_from(self, episode_id: str) -> list[Memory]:
         """The facts, in any state, that name this episode as their evidence."""
         return [self.memories[memory_id] for memory_id in self.links["from", episode_id]]
+
+    def nodes(self, under: tuple[str, ...] | None = None) -> list[Node]:
+        """The catalog's nodes: all of them, or those directly under a path."""
+        ids = self.links["node" if under is None else ("under", under)]
+        return [node for node in map(self.others.get, ids) if isinstance(node, Node)]
+
+    def filed(self, path: tuple[str, ...], most: int) -> list[Memory]:
+        """The active memories directly under a node, those that changed last first."""
+        return [self.memories[memory_id] for memory_id in self.links.latest(("filed", path), most)]
 
     def conflicts(self, memory_id: str | None = None) -> list[Conflict]:
         """The open conflicts, of one memory or of all. One rests while either side is out of recall."""

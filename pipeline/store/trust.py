@@ -5,6 +5,7 @@ from pipeline.store.records import Memory
 USER_CONFIDENCE = 0.9
 ASSISTANT_CONFIDENCE = 0.8
 DOCUMENT_CONFIDENCE = 0.8
+LESSON_CONFIDENCE = 0.7
 TURN_CONFIDENCE = 0.55
 
 ASK_THE_USER = "Ask the user, and pass their exact words from this turn as `quote`."

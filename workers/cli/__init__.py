@@ -8,9 +8,9 @@ import click
 
 from pipeline.errors import Fault
 from workers.address import VERSION
-from workers.cli import changing, exchange, finding, install, programs, queue
+from workers.cli import changing, consolidation, exchange, finding, install, programs, queue
 
-MODULES = (install, finding, changing, exchange, queue, programs)
+MODULES = (install, finding, changing, consolidation, exchange, queue, programs)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

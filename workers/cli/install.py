@@ -5,7 +5,7 @@ import sys
 import click
 
 from pipeline.home import open_home
-from pipeline.settings import load_settings
+from pipeline.settings import Settings, load_settings
 from workers import launch
 from workers.cli.common import json_option, report, say
 from workers.client import Json
@@ -20,16 +20,30 @@ def setup(as_json: bool) -> None:
     from workers.operations import tool_schemas
 
     home = open_home()
-    prepare_models(load_settings(home), lambda step: say(step, err=True))
+    settings = load_settings(home)
+    prepare_models(settings, lambda step: say(step, err=True))
     plugin = install_plugin(tool_schemas())
     # A running worker has the settings, and the models, that it started with.
     launch.stop(home)
     home.start_fault.unlink(missing_ok=True)
     done = (
         f"The models are ready, and the plugin is installed ({plugin}).\n"
-        f"Work in DSH as usual. Memories are kept in {home.root}; `evolving-memory doctor` checks each part."
+        f"Work in DSH as usual. Memories are kept in {home.root}; `evolving-memory doctor` checks each part.\n"
+        + _distilling(settings)
     )
-    report({"plugin": str(plugin), "home": str(home.root)}, as_json, lambda _: done)
+    report(
+        {"plugin": str(plugin), "home": str(home.root), "distilling": _distilling(settings)}, as_json, lambda _: done
+    )
+
+
+def _distilling(settings: Settings) -> str:
+    if not settings.distill:
+        return "Distilling is off, so it spends no tokens."
+    model = "the endpoint that you configured" if settings.endpoint_url else "the model that each turn ran on"
+    return (
+        f"Distilling turns into lessons spends tokens of {model}: at most {settings.distill_daily_tokens:,} a day.\n"
+        "`evolving-memory usage` counts them, and `distill = false` in config.toml turns it off."
+    )
 
 
 @click.command()

@@ -9,6 +9,7 @@ from pipeline.store.records import GLOBAL, PROBE, new_id
 from workers.address import VERSION
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.review import CHECKED_AT_ONCE, InFolder, find_stale
 
 PROBE_SECONDS = 15
 
@@ -39,9 +40,14 @@ def status(call: Call, arguments: Arguments) -> Status:
 
 
 @operation("warm")
-def warm(call: Call, arguments: Arguments) -> Result:
+def warm(call: Call, arguments: InFolder) -> Result:
     """Called when a conversation opens, so that the project's shelf is loaded before the first prompt."""
-    call.afterwards.append(call.adopt_former)
+
+    def flag_stale() -> None:
+        if job := find_stale(call, arguments.folder, CHECKED_AT_ONCE):
+            call.service.writer.queue.enqueue(job)
+
+    call.afterwards.extend([call.adopt_former, flag_stale] if arguments.folder else [call.adopt_former])
     return Result()
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pipeline.activity import Activity
 from pipeline.caller import Caller
+from pipeline.consolidate.lending import Lending
 from pipeline.errors import Fault, Refused
 from pipeline.home import Home
 from pipeline.log import describe, log
@@ -17,6 +18,7 @@ from pipeline.queue.jobs import Job, Merge
 from pipeline.settings import load_settings
 from pipeline.store.records import Speaker, Versioned, derived_id, new_id
 from pipeline.text import plain, weight
+from pipeline.usage import Usage
 
 if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
     from pipeline.models.serve import Models
@@ -40,6 +42,18 @@ class Service:
     writer: Writer
     activity: Activity
     foreground: Foreground
+
+    @cached_property
+    def usage(self) -> Usage:
+        return Usage(self.home)
+
+    @cached_property
+    def lending(self) -> Lending:
+        """Each kind of work that needs a chat model is one of its sources."""
+        from pipeline.consolidate.distiller import Distiller
+
+        distiller = Distiller(self.home, self.library, self.usage, self.writer.erasing, self.foreground.pause)
+        return Lending(self.usage, [distiller.offer])
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,102 @@
+"""Changes that wait for the user's word, and what accepting each one does."""
+
+from msgspec.structs import replace
+
+from pipeline.consolidate.catalog import GOVERNANCE
+from pipeline.errors import Refused
+from pipeline.queue.jobs import Decide
+from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
+from pipeline.store.draft import Draft
+from pipeline.store.records import GLOBAL, Head, Memory, Proposal, Suggestion, derived_id, now
+from pipeline.store.shelf import Shelf
+
+MOST_OPEN = 200
+"""For each project. Nobody reviews more."""
+
+
+def proposal_id(kind: Suggestion, *memories: Memory) -> str:
+    return derived_id("proposal", kind, sorted(memory.id for memory in memories))
+
+
+def fresh_proposal(draft: Draft, kind: Suggestion, *memories: Memory) -> Proposal | None:
+    """None if it has been proposed before."""
+    old = draft.get(proposal_id(kind, *memories))
+    if isinstance(old, Proposal):
+        return replace(old, state="open") if old.state == "lapsed" else None
+    ids = tuple(memory.id for memory in memories)
+    return Proposal(id=proposal_id(kind, *memories), project=memories[0].project, kind=kind, memories=ids)
+
+
+def propose(draft: Draft, kind: Suggestion, *memories: Memory, run: str | None = None) -> None:
+    if has_room(draft, memories[0].project) and (proposal := fresh_proposal(draft, kind, *memories)):
+        draft.change("proposed", kind, GOVERNANCE, proposal, run=run)
+
+
+def has_room(draft: Draft, project: str) -> bool:
+    return len(draft.linked(Proposal, project, "proposed")) < MOST_OPEN
+
+
+def open_proposals(shelf: Shelf) -> list[tuple[Proposal, list[Memory]]]:
+    """One rests while a memory of it is out of recall."""
+    found = []
+    for proposal in map(shelf.others.get, shelf.links["proposed"]):
+        if isinstance(proposal, Proposal):
+            memories = [m for m in map(shelf.memories.get, proposal.memories) if m and m.is_current(now())]
+            if len(memories) == len(proposal.memories):
+                found.append((proposal, memories))
+    return found
+
+
+def close_lapsed(draft: Draft, shelf: Shelf, run: str) -> None:
+    """Makes room once the list is full."""
+    if shelf.links.count("proposed") >= MOST_OPEN:
+        live = {proposal.id for proposal, _ in open_proposals(shelf)}
+        lapsed = [replace(draft.need(Proposal, i), state="lapsed") for i in shelf.links["proposed"] if i not in live]
+        if lapsed:
+            draft.change("lapsed", "a memory is out of recall", GOVERNANCE, *lapsed, run=run)
+
+
+def decide(draft: Draft, job: Decide) -> str:
+    """Returns the ledger entry."""
+    proposal = draft.need(Proposal, job.proposal)
+    memories = [draft.need(Memory, memory_id) for memory_id in proposal.memories]
+    if proposal.state != "open" or not all(m.is_current(now()) and m.project == proposal.project for m in memories):
+        raise Refused("That proposal is no longer open.")
+    if job.accept:
+        changes = _accepted(draft, proposal.kind, memories[0], memories[-1])
+        return draft.change("accepted", proposal.kind, "user", *changes, replace(proposal, state="accepted"))
+    vouched = [replace(memories[0], stale=None)] if proposal.kind == "archive" and memories[0].stale else []
+    return draft.change("declined", proposal.kind, "user", *vouched, replace(proposal, state="declined"))
+
+
+def merged(gone: Memory, kept: Memory) -> list[Head]:
+    """The one that goes stays as superseded, in its own words."""
+    expiry = max(gone.expires_at, kept.expires_at) if gone.expires_at and kept.expires_at else None
+    kept = replace(
+        kept,
+        key=kept.key or gone.key,
+        confidence=max(gone.confidence, kept.confidence),
+        expires_at=expiry,
+        pinned=gone.pinned or kept.pinned,
+        standing=gone.standing or kept.standing,
+        evidence=tuple(dict.fromkeys(kept.evidence + gone.evidence)),
+    )
+    return [kept, superseded(gone, kept)]
+
+
+def _accepted(draft: Draft, kind: Suggestion, memory: Memory, other: Memory) -> list[Head]:
+    match kind:
+        case "merge":
+            return merged(memory, other)
+        case "supersede":
+            return [superseded(memory, other)]
+        case "dispute":
+            return [conflict_between(memory, other)]
+        case "archive":
+            return [replace(memory, state="archived", stale=None)]
+    everywhere = replace(memory, project=GLOBAL, path=())
+    rivals = judge_rivals(draft, everywhere)
+    if twin := next((old for old, verdict in rivals if verdict == "same"), None):
+        return [superseded(memory, twin)]
+    left = [conflict.withdrawn() for conflict in draft.conflicts(memory)]
+    return [everywhere, *left, *fresh_conflicts(draft, everywhere, rivals)]

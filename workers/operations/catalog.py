@@ -1,0 +1,103 @@
+"""Operations on a project's catalog."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from msgspec import Meta
+
+from pipeline.consolidate.catalog import MAX_LEVELS
+from pipeline.errors import Fault
+from pipeline.queue import jobs
+from pipeline.store.checks import safe_text
+from pipeline.store.records import now
+from pipeline.store.views import Brief, brief
+from workers.operations.call import Call
+from workers.operations.declare import Arguments, Result, operation
+
+if TYPE_CHECKING:
+    from pipeline.store.shelf import Shelf
+
+Path = Annotated[tuple[str, ...], Meta(max_length=MAX_LEVELS)]
+
+
+class Browse(Arguments, frozen=True):
+    path: Path = ()
+    memories: Annotated[int, Meta(ge=0, le=1000)] = 0
+    """How many to list under each node."""
+    depth: Annotated[int, Meta(ge=0, le=MAX_LEVELS)] = MAX_LEVELS
+
+
+class Branch(Result, frozen=True):
+    title: str
+    summary: str
+    path: tuple[str, ...]
+    count: int
+    """The active memories here and below, expired or not."""
+    memories: list[Brief]
+    nodes: list[Branch]
+
+
+class Catalog(Result, frozen=True):
+    project: str
+    generation: int
+    nodes: list[Branch]
+    unfiled: int
+    memories: list[Brief]
+    """Those directly under the path; at the top, the unfiled."""
+
+
+@operation("catalog")
+def read_catalog(call: Call, arguments: Browse) -> Catalog:
+    with call.service.library.reading([call.project]) as (shelf,):
+        path = arguments.path
+        if path and not any(node.path == path for node in shelf.nodes(path[:-1])):
+            raise Fault("The catalog has no such node. `evolving-memory catalog` prints the tree.")
+        return Catalog(
+            project=call.project,
+            generation=shelf.generation,
+            nodes=_branches(shelf, path, arguments.depth, arguments.memories),
+            unfiled=shelf.links.count("unfiled") + shelf.links.count(("filed", ())),
+            memories=_listed(shelf, path, arguments.memories),
+        )
+
+
+def _branches(shelf: Shelf, path: tuple[str, ...], depth: int, listed: int) -> list[Branch]:
+    return [
+        Branch(
+            title=node.path[-1],
+            summary=node.summary,
+            path=node.path,
+            count=_count(shelf, node.path),
+            memories=_listed(shelf, node.path, listed),
+            nodes=_branches(shelf, node.path, depth - 1, listed),
+        )
+        for node in sorted(shelf.nodes(path) if depth else [], key=lambda node: node.path[-1].casefold())
+    ]
+
+
+def _count(shelf: Shelf, path: tuple[str, ...]) -> int:
+    return shelf.links.count(("filed", path)) + sum(_count(shelf, node.path) for node in shelf.nodes(path))
+
+
+def _listed(shelf: Shelf, path: tuple[str, ...], most: int) -> list[Brief]:
+    waiting = [] if path else [shelf.memories[memory_id] for memory_id in shelf.links.latest("unfiled", most)]
+    return [brief(memory) for memory in [*waiting, *shelf.filed(path, most)][:most] if memory.is_current(now())]
+
+
+class Move(Arguments, frozen=True):
+    former: Path
+    path: Path
+
+
+class Changed(Result, frozen=True):
+    entry: str
+    """What to undo."""
+
+
+@operation("catalog_move", writes=True)
+def move_node(call: Call, arguments: Move) -> Changed:
+    path = tuple(" ".join(safe_text("path", title).split()) for title in arguments.path)
+    if not (arguments.former and path and all(path)):
+        raise Fault("Name the node and its new place, each by one to three titles.")
+    return Changed(entry=call.submit(jobs.Refile(project=call.project, former=arguments.former, path=path)))

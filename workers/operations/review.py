@@ -1,0 +1,135 @@
+"""Operations of governance: its proposals, its runs, and the check for what is stale."""
+
+import heapq
+import os
+import random
+from collections import Counter
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from pipeline.queue import jobs
+from pipeline.settings import load_settings
+from pipeline.store.records import GLOBAL, Entry, Proposal, Suggestion, new_id
+from pipeline.store.views import whole
+from workers.operations.call import Call
+from workers.operations.catalog import Changed
+from workers.operations.declare import Arguments, Result, operation
+
+CHECKED_AT_ONCE = 1000
+QUESTIONS: dict[Suggestion, str] = {
+    "merge": "These look alike. Keep only the second?",
+    "supersede": "The second seems to replace the first. Set the first aside?",
+    "dispute": "These seem to contradict each other. Open a conflict?",
+    "archive": "This is flagged as stale. Archive it?",
+    "globalize": "This looks like a personal preference. Make it hold in every project?",
+}
+
+
+class Proposed(Result, frozen=True):
+    id: str
+    kind: Suggestion
+    question: str
+    memories: list[dict[str, Any]]
+
+
+class Proposals(Result, frozen=True):
+    proposals: list[Proposed]
+
+
+@operation("proposals")
+def list_proposals(call: Call, arguments: Arguments) -> Proposals:
+    from pipeline.consolidate.proposals import open_proposals  # It loads LanceDB, which set-up must not wait for.
+
+    with call.reading() as shelves:
+        found = [pair for shelf in shelves for pair in open_proposals(shelf)]
+    return Proposals(
+        proposals=[
+            Proposed(id=asked.id, kind=asked.kind, question=QUESTIONS[asked.kind], memories=list(map(whole, memories)))
+            for asked, memories in found
+        ]
+    )
+
+
+class Decide(Arguments, frozen=True):
+    id: str
+    accept: bool
+
+
+@operation("proposal_decide", writes=True)
+def decide_proposal(call: Call, arguments: Decide) -> Changed:
+    job = jobs.Decide(proposal=call.find(Proposal, arguments.id).id, accept=arguments.accept)
+    return Changed(entry=call.submit(job))
+
+
+class InFolder(Arguments, frozen=True):
+    folder: str | None = None
+    """Where the caller works in this project. Without it, no file is looked for."""
+
+
+class Governed(Result, frozen=True):
+    filed: int
+    flagged: int
+    proposals: int
+
+
+@operation("govern", writes=True)
+def govern_now(call: Call, arguments: InFolder) -> Governed:
+    filed = 0
+    while count := call.service.writer.submit(jobs.Govern(project=call.project, thorough=True), new_id()).result()[
+        "filed"
+    ]:
+        filed += count
+    if job := find_stale(call, arguments.folder):
+        call.submit(job)
+    with call.service.library.reading([call.project]) as (shelf,):
+        flagged = sum(bool(memory.stale) and memory.state == "active" for memory in shelf.memories.values())
+    return Governed(filed=filed, flagged=flagged, proposals=len(list_proposals(call, arguments).proposals))
+
+
+def find_stale(call: Call, folder: str | None, most: int | None = None) -> jobs.Flag | None:
+    """It runs outside the writer, because a folder may be slow."""
+    from pipeline.consolidate import stale
+
+    service = call.service
+    with service.library.reading([call.project]) as (shelf,):
+        memories = list(shelf.memories.values())
+    if most and len(memories) > most:
+        memories = random.sample(memories, most)
+    facts = [memory for memory in memories if stale.is_checked(memory) and memory.project != GLOBAL]
+    # The caller sends the name as UTF-8, which the locale may not be.
+    place = Path(os.fsdecode(folder.encode())) if folder else None
+    lost = stale.lost_files(facts, place, call.caller.branch, service.usage, service.foreground.pause) if place else {}
+    idle = stale.unused(facts, load_settings(service.home).stale_days, service.usage, service.library.table)
+    flags = stale.changed_flags(service.library, facts, lost, idle)
+    return jobs.Flag(flags=flags) if flags else None
+
+
+class Latest(Arguments, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 20
+
+
+class Run(Result, frozen=True):
+    id: str
+    at: datetime
+    actions: dict[str, int]
+
+
+class Runs(Result, frozen=True):
+    runs: list[Run]
+
+
+@operation("runs")
+def list_runs(call: Call, arguments: Latest) -> Runs:
+    """The latest groups of changes that `undo` reverses together: governance's, distilling's and imports."""
+    table = call.service.library.table
+    runs: dict[str, list[Entry]] = {}
+    for entry in table.records(Entry, project=call.project, run=table.runs()):
+        runs.setdefault(entry.run or "", []).append(entry)
+    found = (
+        Run(id=run, at=max(entry.at for entry in entries), actions=Counter(entry.action for entry in entries))
+        for run, entries in runs.items()
+    )
+    return Runs(runs=heapq.nlargest(arguments.limit, found, key=lambda run: run.at))
