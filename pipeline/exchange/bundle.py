@@ -1,7 +1,9 @@
 """Writes an Open Knowledge Format 0.2 bundle, whose folders are the catalog."""
 
 import json
+import os
 import re
+import sys
 import unicodedata
 import zlib
 from collections.abc import Iterable
@@ -26,7 +28,7 @@ OWN_FIELDS = (
     *("id", "project", "entry", "kind", "key", "confidence", "state", "superseded_by", "pinned", "standing"),
     *("rejected", "speaker", "said_at", "session", "turn", "branch", "source", "related"),
 )
-NAME_CHARS = 32
+NAME_CHARS = 40
 _UNUSABLE = re.compile(r"con|prn|aux|nul|(com|lpt)\w|node_modules|index|log|", re.I)
 
 
@@ -90,7 +92,7 @@ def _write_concept(folder: Path, memory: Memory, producer: str) -> None:
     # A concept from another bundle keeps its name, so that the links to it still hold.
     earlier = PurePosixPath(memory.source).stem if memory.source and memory.source.startswith(SOURCE_PREFIX) else ""
     stem = _safe(title_of(memory))
-    names = [earlier] if re.fullmatch(r"[\w-]{1,60}", earlier) and not _UNUSABLE.fullmatch(earlier) else []
+    names = [earlier] if earlier == _safe(earlier) else []
     names += [f"{stem}-{_safe(memory.id[:8])}", f"{stem}-{_safe(memory.id)}"]
     file = next((file for name in names if not (file := folder / f"{name}.md").exists()), folder / f"{names[-1]}.md")
     with file.open("x", encoding="utf-8", newline="") as out:
@@ -118,7 +120,8 @@ def _title(place: Place) -> str:
 
 def _safe(title: str) -> str:
     """A name that every file system takes, and that leads nowhere else."""
-    name = re.sub(r"[^\w-]+", "-", unicodedata.normalize("NFKC", title)).strip("-")[:NAME_CHARS].rstrip("-")
+    spellable = os.fsdecode(unicodedata.normalize("NFKC", title).encode(sys.getfilesystemencoding(), "replace"))
+    name = re.sub(r"[^\w-]+", "-", spellable).strip("-")[:NAME_CHARS].rstrip("-")
     return f"{name}_" if _UNUSABLE.fullmatch(name) else name
 
 

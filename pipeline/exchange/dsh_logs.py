@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterator
 from datetime import timedelta
-from io import BufferedReader
+from io import BufferedReader, RawIOBase
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import msgspec
 import zstandard
@@ -141,12 +141,23 @@ def _ends_inheritance(event: Event | BadLine) -> bool:
     return isinstance(event.get("data"), dict) and bool(event["data"].get("inherited"))
 
 
+class _Frames(RawIOBase):
+    def __init__(self, file: BinaryIO) -> None:
+        self._frames = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        # A read that went on to fill the buffer would lose the sound frames in it on meeting a damaged one.
+        return int(self._frames.readinto1(buffer))
+
+
 def _events(file: Path) -> Iterator[tuple[int, int, Event | BadLine]]:
     """Each line's number, size and event."""
     number = 0
     with file.open("rb") as raw:
-        frames: Any = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
-        log = BufferedReader(frames) if file.suffix == ".zstd" else raw
+        log = BufferedReader(_Frames(raw)) if file.suffix == ".zstd" else raw
         try:
             for number, line in enumerate(iter(lambda: log.readline(MAX_LINE_BYTES + 1), b""), start=1):
                 if len(line) > MAX_LINE_BYTES:

@@ -70,7 +70,7 @@ def _memory(heading: str, lines: list[str], project: str, order: int) -> list[Me
         raise Fault("the line with its id, kind, state and date is missing. Put new notes in a file of their own.")
     memory = imported(
         project if project == GLOBAL else safe_project(project),
-        "\n".join(re.sub("^> ?", "", line) for line in lines[1:]),
+        "\n".join(re.sub("^>[ \xa0]?", "", line) for line in lines[1:]),
         parse_time(facts["said"], "date"),
         id=facts["id"],
         version=1,

@@ -118,7 +118,8 @@ class _Restore:
         at = now()
         for (project, step), changes in self._changes.items():
             # An undo takes the latest entry first.
-            self._add(self._entry(new_id(), project, changes, self._job.run, at=at + timedelta(microseconds=step)))
+            entry = self._entry(new_id(), project, changes)
+            self._add(replace(entry, run=self._job.run, at=at + timedelta(microseconds=step)))
 
     def _leave_out(self, record: Any) -> str:
         if isinstance(record, Memory) and record.path and _pruned_id(record) not in self._here:
@@ -243,6 +244,7 @@ class _Restore:
         self._here[record.id] = record
         self._draft.append(record)
 
-    def _entry(self, name: str, project: str, changes: list[Change], run: str | None = None, **fields: Any) -> Entry:
-        fields = {"at": now(), "action": ACTION, "cause": CAUSE, "actor": "import"} | fields
-        return Entry(id=name, project=project, changes=tuple(changes), run=run, **fields)
+    def _entry(self, name: str, project: str, changes: list[Change]) -> Entry:
+        return Entry(
+            id=name, project=project, at=now(), action=ACTION, cause=CAUSE, actor="import", changes=tuple(changes)
+        )

@@ -11,11 +11,17 @@ from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
 from pipeline.store.records import Entry, Memory, now
 
+OURS_ALONE = ("key", "confidence", "pinned")
+"""Another program's file says nothing of these, so it doesn't put them back to their defaults."""
+
 
 def revise_from_file(draft: Draft, filed: Memory, fields: Collection[str], run: str) -> str:
     draft.library.shelf(filed.project)
     if not isinstance(current := draft.get(filed.id), Memory):
         return "deleted"
+    by_hand = filed.version > 0
+    if not by_hand:
+        fields = [field for field in fields if field not in OURS_ALONE and (field != "path" or filed.path)]
     if not _edited(current, filed, fields):
         return "unchanged"
     versions = versions_of(draft.library.table, [current])[current.id]
@@ -29,7 +35,6 @@ def revise_from_file(draft: Draft, filed: Memory, fields: Collection[str], run: 
     if "path" in edited and (nodes := missing_nodes(draft, current.project, filed.path)):
         draft.change("created", "imported", "import", *nodes, run=run)
     changes = {field: msgspec.to_builtins(getattr(filed, field)) for field in edited}
-    by_hand = filed.version > 0
     job = Revise(id=filed.id, fields=changes, actor="user" if by_hand else "import", said_at=now())
     revise(draft, job, run)
     return "revised"

@@ -19,6 +19,7 @@ CONCEPT_FIELDS = (
     *("state", "superseded_by", "expires_at", "path", "extra"),
 )
 _LISTS = re.compile(r'"(?:ledger|memories|results|entities|relations)"\s*:\s*\[')
+_DOCUMENT = re.compile(rf'\[\s*\{{|\{{"format": "{FORMAT}"')
 _LISTING = re.compile(rf"\s*# [^\n]*\s+## [^\n]*\s+{listing.FACTS.pattern}")
 _ARCHIVE = re.compile(rb"PK\x03\x04|\x1f\x8b|\x28\xb5\x2f\xfd|.{257}ustar[ \0]", re.S)
 
@@ -84,7 +85,7 @@ def _recognise(path: Path, head: bytes) -> str:
         if isinstance(first, dict) and first.keys() & {"content", "memory", "type"}:
             return "jsonl"
     if suffix in (".jsonl", ".ndjson"):
-        return "json" if text.startswith(f'{{"format": "{FORMAT}"') else "jsonl"
+        return "json" if _DOCUMENT.match(text) else "jsonl"
     if text.startswith("[") or _LISTS.search(text):
         return "json"
     if text.startswith("{") or not text:

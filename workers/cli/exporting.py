@@ -36,7 +36,7 @@ def export(form: str | None, every: bool, output: Path | None, project: str | No
                 shutil.copyfileobj(exported, sys.stdout.buffer)
                 return
             if form == "okf":
-                _save_bundle(exported, output, None if every else ask("status", project=project)["project"])
+                save_bundle(exported, output, None if every else ask("status", project=project)["project"])
             else:
                 _save_file(exported, output)
     finally:
@@ -70,7 +70,7 @@ def _save_file(exported: BinaryIO, output: Path) -> None:
         Path(draft.name).replace(output)
 
 
-def _save_bundle(backup: BinaryIO, output: Path, project: str | None) -> None:
+def save_bundle(backup: BinaryIO, output: Path, project: str | None) -> None:
     from pipeline.exchange.bundle import write_bundle
     from pipeline.exchange.json_files import read_document
     from pipeline.exchange.reading import Stored
