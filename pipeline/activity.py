@@ -35,7 +35,16 @@ class Activity:
 
     def incognito(self, session: str) -> bool | None:
         """None if nobody has said, in which case a fork follows its parent."""
-        return next((bool(row[0]) for row in self._run("select hidden from incognito where session = ?", session)), None)
+        return next(
+            (bool(row[0]) for row in self._run("select hidden from incognito where session = ?", session)), None
+        )
+
+    def inherit_incognito(self, session: str, parent: str | None) -> bool:
+        """Whether a conversation is incognito. A fork keeps what it inherits, and hands it on to its own forks."""
+        hidden = self.incognito(session)
+        if hidden is None and parent is not None and (hidden := self.incognito(parent)):
+            self.set_incognito(session, True)
+        return bool(hidden)
 
     def note_recall(self, session: str, milliseconds: float, memories: Sequence[str]) -> None:
         self._run("insert into recall values (?, ?, ?, ?)", time.time(), session, milliseconds, " ".join(memories))

@@ -31,7 +31,7 @@ class _Found(NamedTuple):
 
 def identify(cwd: Path, project: str | None = None) -> Caller:
     found = _inspect(cwd.absolute())
-    if any(_stamp(file) != stamp for file, stamp in found.stamps.items()):
+    if any(stamp(file) != known for file, known in found.stamps.items()):
         _inspect.cache_clear()
         found = _inspect(cwd.absolute())
     if named := project or os.environ.get("EVOLVING_MEMORY_PROJECT"):
@@ -53,7 +53,7 @@ def _inspect(cwd: Path) -> _Found:
     stamps: dict[str, Stamp] = {}
 
     def read(file: Path) -> str:
-        stamps[str(file)] = _stamp(str(file))
+        stamps[str(file)] = stamp(str(file))
         try:
             return file.read_text(encoding="utf-8-sig", errors="replace").strip()
         except OSError:
@@ -88,7 +88,8 @@ def _path_id(folder: Path) -> str:
     return os.fsencode(folder.as_posix()).decode(errors="backslashreplace")
 
 
-def _stamp(file: str) -> Stamp:
+def stamp(file: str) -> Stamp:
+    """Changes whenever the file does."""
     try:
         status = os.stat(file)  # noqa: PTH116 (a Path costs more than the call)
     except OSError:

@@ -5,6 +5,7 @@ from pipeline.models.prepare import prepare_models
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from tests.desk import Desk
+from tests.harness import installed_dsh
 from tests.product import Product
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -33,3 +34,9 @@ def product(tmp_path, models):
 @pytest.fixture
 def desk(tmp_path, models):
     return Desk(tmp_path / "home", models)
+
+
+@pytest.fixture
+def dsh(product):
+    with installed_dsh(product) as dsh:
+        yield dsh

@@ -89,6 +89,11 @@ class Client:
             self._spawned = self._spawned or launch.spawn(self.home)
         return None
 
+    def settle(self) -> None:
+        """Wait until a worker that seemed hung has answered or been replaced. A short DSH run would leave it hung."""
+        with self._reviving:
+            pass
+
     def _line(self, give_up: float) -> _Line:
         with suppress(IndexError):
             return self._idle.pop()

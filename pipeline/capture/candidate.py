@@ -1,0 +1,63 @@
+"""Turns a DSH turn into the job that remembers it, or into nothing."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
+
+from pipeline.caller import Caller
+from pipeline.capture.cut import cut, share
+from pipeline.capture.events import Turn
+from pipeline.capture.fixes import describe_fixes
+from pipeline.capture.lift import lasting_statements, rejects
+from pipeline.capture.redact import redact
+from pipeline.capture.small_talk import is_small_talk
+from pipeline.queue.jobs import Capture
+from pipeline.settings import Settings
+from pipeline.text import weight, well_formed
+
+# What a report of work must weigh to be kept though the user only said "go on".
+LEAST_REPORT = 80
+
+_FRAME = re.compile(r"<recalled-memories\b(?:(?!<recalled-memories\b).)*?</recalled-memories>", re.S)
+
+
+def capture_turn(turn: Turn, caller: Caller, settings: Settings) -> Capture | None:
+    """`caller` names the conversation and the turn's number."""
+    if caller.session is None or caller.turn is None:
+        raise ValueError("A capture needs a session and a turn.")
+    # Under an MCP client the tool's name has a prefix.
+    if any(call.tool.endswith("memory_delete") for call in turn.calls):
+        return None
+    request, result = _clean(turn.request), _clean(turn.result)
+    said_at = turn.said_at or datetime.now(UTC)
+    job = Capture(
+        project=caller.project,
+        former=caller.former,
+        branch=caller.branch,
+        session=caller.session,
+        turn=caller.turn,
+        said_at=said_at,
+        expires_at=said_at + timedelta(days=settings.capture_expires_days),
+        statements=lasting_statements(request),
+        rejects_previous=rejects(request),
+    )
+    if turn.completed and (job.statements or _is_worth_keeping(turn, request, result, settings.capture_min_chars)):
+        fixes = cut(describe_fixes(turn.calls), settings.capture_max_chars // 3)
+        request, result = share(request, result, settings.capture_max_chars - len(fixes))
+        return replace(job, request=request, result=result, fixes=fixes)
+    return replace(job, keep=False) if job.statements or job.rejects_previous else None
+
+
+def _clean(text: str) -> str:
+    return redact(_FRAME.sub("", well_formed(text))).strip()
+
+
+def _is_worth_keeping(turn: Turn, request: str, result: str, least: int) -> bool:
+    if not request or not result:
+        return False
+    if weight(request) >= least and not is_small_talk(request):
+        return True
+    # "Yes, do it" says nothing, but the work that follows it may.
+    worked = any("memory_" not in call.tool for call in turn.calls)
+    return worked and weight(result) >= max(least, LEAST_REPORT)

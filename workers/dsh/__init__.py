@@ -1,0 +1,1 @@
+"""The DSH plugin, its installer and the demo."""

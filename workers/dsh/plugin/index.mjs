@@ -1,0 +1,358 @@
+// Relays DSH's events to `evolving-memory hook`, which decides everything.
+// An error that escapes a listener fails the user's turn, and an unhandled rejection ends DSH: none may.
+import { spawn } from 'node:child_process'
+import { randomUUID } from 'node:crypto'
+import { readFileSync } from 'node:fs'
+import { homedir } from 'node:os'
+import { join, resolve } from 'node:path'
+
+export const name = 'evolving-memory'
+
+// Plain `plugin` fails the turn on DSH 0.2.1.
+const KIND = `plugin:${name}`
+// The hook keeps recall's own deadlines. These are for a hook that has stopped answering.
+const DEADLINE_MS = { recall: 6000, capture: 60_000, warm: 120_000, tool: 300_000, command: 300_000 }
+const EXIT_MS = 3000
+const FIXES_A_TURN = 2
+const CONTEXT_CHARS = 4000
+const PROMPT_CHARS = 200_000
+// Under the hook's limit on a line even at three bytes a character.
+const EVENT_CHARS = 4_000_000
+const TURN_EVENTS = new Set(['user/message', 'assistant/message', 'tool/call', 'tool/result', 'turn/end'])
+const MEND = 'Run `evolving-memory setup`, or take the plugin out of cordis.patch.yml.'
+
+const textOf = (message) => (message?.content ?? []).flatMap((block) => (block.type === 'text' ? block.text : [])).join('\n')
+const isUsers = (message) => message.source?.kind === 'user'
+const isSubagent = (session) => session.header.origin === 'subagent'
+const ends = (text, most) => (text.length > most ? `${text.slice(0, most / 2)}\n${text.slice(-most / 2)}` : text)
+
+/** The child process. `ask` never rejects: a failure is a reply with `error`. */
+class Hook {
+  #command
+  #child = null
+  #sent = 0
+  #writes = new Set()
+  #closed = false
+
+  constructor(command) {
+    this.#command = command
+  }
+
+  async ask(request, signal) {
+    const deadline = Date.now() + DEADLINE_MS[request.op]
+    const reply = await this.#send(request, deadline, signal)
+    // A capture takes effect once however often it is sent. A tool call might not.
+    const again = reply.lost && request.op !== 'tool' && request.op !== 'command'
+    return again ? this.#send(request, deadline, signal) : reply
+  }
+
+  /** Once a request is in the pipe, the hook finishes it without DSH. */
+  async close() {
+    this.#closed = true
+    const child = this.#child
+    let timer
+    await Promise.race([Promise.all(this.#writes), new Promise((done) => (timer = setTimeout(done, EXIT_MS)))])
+    clearTimeout(timer)
+    child?.stdin?.end()
+  }
+
+  #send(request, deadline, signal) {
+    return new Promise((done) => {
+      if (this.#closed || signal?.aborted) return done({ error: 'Cancelled.', cancelled: true })
+      const child = (this.#child ??= this.#start())
+      const id = ++this.#sent
+      const line = `${JSON.stringify({ ...request, id })}\n`
+      const settle = (reply) => {
+        clearTimeout(timer)
+        signal?.removeEventListener('abort', cancel)
+        child.waiting.delete(id)
+        done(reply)
+      }
+      const cancel = () => settle({ error: 'Cancelled.', cancelled: true })
+      const timer = setTimeout(() => {
+        settle({ error: 'The hook did not answer in time.' })
+        this.#retire(child)
+      }, deadline - Date.now())
+      // Only a request that a turn waits for may keep DSH running.
+      if (request.op === 'warm' || request.op === 'capture') timer.unref()
+      signal?.addEventListener('abort', cancel)
+      child.waiting.set(id, settle)
+      const written = new Promise((flushed) => child.stdin.write(line, flushed)).catch(() => {})
+      this.#writes.add(written)
+      written.then(() => this.#writes.delete(written))
+    }).catch((error) => ({ error: `The hook cannot start (${error.code ?? error.name}). ${MEND}` }))
+  }
+
+  #start() {
+    // Detached, so that Ctrl-C in DSH's terminal doesn't cut a capture short.
+    const child = spawn(this.#command, ['hook'], {
+      cwd: homedir(),
+      env: { ...process.env, EVOLVING_MEMORY_HOME: dataFolder() },
+      stdio: ['pipe', 'pipe', 'ignore'],
+      detached: true,
+      windowsHide: true,
+    })
+    child.waiting = new Map()
+    const gone = (error) => {
+      this.#retire(child)
+      for (const settle of child.waiting.values()) settle({ error, lost: true })
+    }
+    child.on('error', (error) => gone(`The hook cannot start (${error.code}). ${MEND}`))
+    child.on('close', () => gone('The hook ended early. Run `evolving-memory doctor`.'))
+    child.stdin.on('error', () => {})
+    let partial = ''
+    child.stdout.setEncoding('utf8').on('error', () => {}).on('data', (data) => {
+      const lines = data.split('\n')
+      lines[0] = partial + lines[0]
+      partial = lines.pop()
+      for (const line of lines) {
+        try {
+          const reply = JSON.parse(line)
+          child.waiting.get(reply.id)?.(reply)
+        } catch {} // Not a reply: some library wrote to standard output.
+      }
+    })
+    for (const handle of [child, child.stdin, child.stdout]) handle.unref?.()
+    return child
+  }
+
+  #retire(child) {
+    if (this.#child === child) this.#child = null
+    child.stdin?.end()
+  }
+}
+
+/** What the plugin holds about one conversation. What must outlast a resume is read from the conversation itself. */
+class Conversation {
+  turn = null
+  events = []
+  failures = []
+  fixesLeft = FIXES_A_TURN
+  faulty = false
+  rulesDue = true
+  told = new Set()
+  notices = []
+  showing = null
+
+  follow({ type, time, data, surfaceOp }) {
+    if (type === 'turn/start') {
+      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, faulty: false })
+    }
+    if (type === 'compaction/end') this.rulesDue = true
+    if (!TURN_EVENTS.has(type) || typeof surfaceOp === 'object') return
+    if (type === 'user/message' && !isUsers(data)) return
+    // An assistant's event also holds its reasoning and its stream, which are long and never kept.
+    const slim = type === 'assistant/message' ? { message: { content: [{ type: 'text', text: textOf(data.message) }] } } : data
+    this.events.push({ type, time, data: slim })
+    if (type === 'tool/result') this.#noteFailure(data.message.toolCallId ? data.message : data.message.content[0])
+  }
+
+  get said() {
+    return this.events.flatMap(({ type, data }) => (type === 'user/message' ? textOf(data) : [])).join('\n')
+  }
+
+  takeEvents() {
+    const events = this.events.splice(0)
+    if (JSON.stringify(events).length <= EVENT_CHARS) return events
+    return events.filter(({ type, data }) => !type.startsWith('tool/') || data.name?.endsWith('memory_delete'))
+  }
+
+  #noteFailure(result) {
+    const text = textOf(result)
+    if (!result.isError && !/\[exit code: -?[1-9]\d*\]\s*$/.test(text.slice(-40))) return
+    const call = this.events.findLast(({ type, data }) => type === 'tool/call' && data.callId === result.toolCallId)
+    if (!call?.data.name.includes('memory_') && !text.startsWith('(no output)')) this.failures.push(text)
+  }
+}
+
+class Relay {
+  #ctx
+  #options
+  #hook
+  #conversations = new WeakMap()
+  #printed = new Set()
+
+  constructor(ctx, options, hook) {
+    this.#ctx = ctx
+    this.#options = options
+    this.#hook = hook
+  }
+
+  warm(session) {
+    // Whatever is wrong, the first recall says so.
+    this.#ask(session, { op: 'warm' })
+  }
+
+  async follow(session, event) {
+    const here = this.#of(session)
+    here.follow(event)
+    if (event.type !== 'turn/end') return
+    const events = here.takeEvents()
+    if (isSubagent(session)) return
+    const reply = await this.#ask(session, { op: 'capture', turn: event.data.turn, events })
+    if (reply.error && !reply.cancelled) this.#complain(here, reply.error)
+  }
+
+  /** The message to append to this step, if any. */
+  async recall({ agent, messages, signal }) {
+    const { session } = agent
+    const here = this.#of(session)
+    const prompt = isSubagent(session) ? '' : messages.filter(isUsers).map(textOf).join('\n')
+    const failures = here.failures.splice(0)
+    const failure = prompt || !here.fixesLeft ? '' : ends(failures.join('\n'), CONTEXT_CHARS)
+    // After a fault, the rest of the turn doesn't wait for memory again at every step.
+    if (!prompt && (here.faulty || !(failure || here.rulesDue))) return null
+
+    const history = session.deriveMessages()
+    const ours = history.flatMap(({ source }) => (source?.kind === KIND ? source : []))
+    const standing = here.rulesDue && !ours.some((source) => source.standing)
+    here.rulesDue = standing
+    if (!prompt && !failure && !standing) return null
+    const seen = ours.flatMap((source) => source.memories ?? [])
+    const previous = prompt ? previousTurn(history) : ''
+    const request = { op: 'recall', prompt: ends(prompt, PROMPT_CHARS), previous, failure, seen, standing }
+    const reply = await this.#ask(session, request, signal)
+    if (reply.cancelled) return null
+
+    const fault = reply.error ?? reply.fault
+    if (fault) {
+      here.faulty = true
+      this.#complain(here, fault)
+    } else here.rulesDue = false
+    if (reply.notice) here.notices.push(reply.notice)
+    await this.#showNotices(agent, here, signal).catch(() => {})
+    if (!reply.text) return null
+    if (failure) here.fixesLeft -= 1
+    // DSH fails the turn on `undefined` here, and cannot resume a conversation with a message that has no id.
+    const memories = reply.memories.map(({ id, version }) => ({ id, version }))
+    const source = { kind: KIND, form: 'notice', summary: 'Recalled memories', memories, standing }
+    return { id: randomUUID(), role: 'user', content: [{ type: 'text', text: reply.text }], source }
+  }
+
+  async tool(tool, args, { agent, callId, signal }) {
+    const session = agent?.session
+    if (!session) throw new Error('The memory tools work only inside a conversation.')
+    const here = this.#of(session)
+    const approval = this.#ctx.get('approval')
+    const request = {
+      op: 'tool',
+      name: tool,
+      arguments: args ?? {},
+      turn: here.turn,
+      // A subagent's prompt is the model's word, not the user's.
+      said: isSubagent(session) ? '' : here.said,
+      readOnly: this.#ctx.get('sandboxPolicy')?.resolve({ session }).mode === 'read-only',
+    }
+    // Under the policy `never`, DSH answers "rejected" without having asked anyone.
+    const canAsk = Boolean(approval) && approval.effectivePolicy?.(session) !== 'never'
+    let reply = await this.#ask(session, { ...request, canAsk }, signal)
+    if (reply.question) {
+      const answer = await approval.request({ agent, toolName: tool, callId, reason: reply.question, signal })
+      if (answer !== 'allowed-once' && answer !== 'unavailable') throw new Error('The user declined, so nothing was erased.')
+      reply = await this.#ask(session, { ...request, approved: answer === 'allowed-once' }, signal)
+    }
+    if (reply.error) throw new Error(reply.error)
+    return JSON.stringify(reply.result)
+  }
+
+  async command({ agent: { session }, rawInput, signal }) {
+    const { showing } = this.#of(session)
+    if (showing) return { kind: 'success', text: showing }
+    const reply = await this.#ask(session, { op: 'command', input: rawInput }, signal)
+    return reply.error ? { kind: 'error', text: reply.error } : { kind: 'success', text: reply.text }
+  }
+
+  /** A command's result is the one thing that DSH shows to the user and keeps from the model. */
+  async #showNotices(agent, here, signal) {
+    here.showing = here.notices.splice(0).join('\n')
+    try {
+      if (here.showing && !isSubagent(agent.session)) await this.#ctx.get('commands')?.execute(agent, '/memory', [], signal)
+    } finally {
+      here.showing = null
+    }
+  }
+
+  #complain(here, cause) {
+    const text = `Memory is out of order: ${cause}`
+    if (!here.told.has(cause)) here.notices.push(text)
+    // Headless DSH shows no command results.
+    if (!this.#printed.has(cause)) process.stderr.write(`${name}: ${text}\n`)
+    here.told.add(cause)
+    this.#printed.add(cause)
+  }
+
+  #ask({ id, header }, request, signal) {
+    const place = { session: id, parent: header.parentSession, cwd: header.cwd, options: this.#options }
+    return this.#hook.ask({ ...place, ...request }, signal)
+  }
+
+  #of(session) {
+    if (!this.#conversations.has(session)) this.#conversations.set(session, new Conversation())
+    return this.#conversations.get(session)
+  }
+}
+
+function previousTurn(history) {
+  const answer = history.findLast((message) => message.role === 'assistant' && textOf(message))
+  return [history.findLast(isUsers), answer].map((message) => ends(textOf(message), CONTEXT_CHARS / 2)).join('\n').trim()
+}
+
+function dataFolder() {
+  return resolve((process.env.EVOLVING_MEMORY_HOME || '~/.evolving-memory').replace(/^~(?=$|[\\/])/, homedir))
+}
+
+/** The tool list is fixed before the first request and can wait for no process, so these switches are read here. */
+function offersTools(options) {
+  let written = ''
+  try {
+    written = readFileSync(join(dataFolder(), 'config.toml'), 'utf8')
+  } catch {} // There is none, or the hook will say what is wrong with it.
+  const setting = (key) => String(options[key] ?? written.match(new RegExp(`^\\s*${key}\\s*=\\s*["']?([\\w-]+)`, 'm'))?.[1])
+  const mode = process.env.EVOLVING_MEMORY_MODE || setting('mode')
+  return setting('tools') !== 'false' && setting('enabled') !== 'false' && mode !== 'off'
+}
+
+function connect(ctx, options) {
+  const { command, tools } = JSON.parse(readFileSync(new URL('installed.json', import.meta.url), 'utf8'))
+  const hook = new Hook(command)
+  const relay = new Relay(ctx, options, hook)
+  ctx.effect(() => () => hook.close())
+
+  // DSH 0.2.1 sends the first, and 0.1.5 the second.
+  for (const started of ['agent/created', 'agent/session-start']) {
+    ctx.on(started, (event) => void (event?.agent?.session && relay.warm(event.agent.session)))
+  }
+  ctx.on('session/event', (session, event) => void relay.follow(session, event).catch(() => {}))
+  ctx.on('agent/pre-step', async (step, next) => {
+    // Compaction happens in here, so only afterwards is it known what the model still sees.
+    const decision = await next()
+    const message = decision?.kind === 'enter' && (await relay.recall(step).catch(() => null))
+    return message ? { ...decision, messages: [...decision.messages, message] } : decision
+  })
+
+  ctx.inject(['commands'], (scope) => {
+    scope.commands.register({
+      name: 'memory',
+      description: 'What memory recalled and kept in this conversation',
+      input: { hint: '[wrong ID | forget ID | off | on]' },
+      handler: (invocation) => relay.command(invocation),
+    })
+  })
+  if (!offersTools(options)) return
+  ctx.inject(['tools'], (scope) => {
+    for (const { name, description, parameters } of tools) {
+      const output = { schema: { type: 'string' }, render: (_args, text) => [{ type: 'text', text }] }
+      scope.tools.register({ name, description, parameters, output, execute: (args, call) => relay.tool(name, args, call) })
+    }
+  })
+}
+
+export function apply(ctx, options) {
+  if (options?.enabled === false) return
+  try {
+    connect(ctx, options ?? {})
+  } catch (error) {
+    // DSH 0.1.5 doesn't boot if this throws.
+    process.stderr.write(`${name}: Memory is out of order: the plugin cannot load (${error.code ?? error.name}). ${MEND}\n`)
+  }
+}

@@ -1,0 +1,196 @@
+"""What the hook does for each request."""
+
+import os
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from pipeline.activity import Activity
+from pipeline.caller import Caller
+from pipeline.capture.candidate import capture_turn
+from pipeline.capture.events import Turn, parse_turn
+from pipeline.errors import Fault
+from pipeline.home import Home, open_home
+from pipeline.project import identify, stamp
+from pipeline.queue.broker import Queue
+from pipeline.settings import Settings, load_settings
+from workers.client import Client
+from workers.dsh.home import loaded_instructions
+from workers.hook.command import Conversation, describe_erasure, recall_notice, run_command
+from workers.hook.protocol import Capture, Command, Json, Recall, Request, Tool
+
+RECALL_SECONDS = 0.5
+STARTING_SECONDS = 5
+TOOLS = (
+    *("memory_save", "memory_search", "memory_get", "memory_revise", "memory_archive", "memory_delete"),
+    *("memory_conflicts", "memory_conflict_resolve", "memory_export"),
+)
+_NOTHING: Json = {"text": "", "memories": []}
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, Fault):
+        return str(error)
+    cause = error.strerror if isinstance(error, OSError) else getattr(error, "sqlite_errorname", None)
+    return f"The hook failed ({cause or type(error).__name__}). Run `evolving-memory doctor`."
+
+
+class Hook:
+    """The files are opened on first use, so that a fault in one is told in a reply."""
+
+    def __init__(self) -> None:
+        self._deleting_turns: set[tuple[str | None, int | None]] = set()
+        self._captured = False
+
+    @cached_property
+    def _client(self) -> Client:
+        return Client(open_home())
+
+    @cached_property
+    def _queue(self) -> Queue:
+        return Queue(self._client.home)
+
+    @cached_property
+    def _activity(self) -> Activity:
+        return Activity(self._client.home)
+
+    def answer(self, request: Request) -> Json:
+        match request:
+            case Recall():
+                try:
+                    return self._recall(request)
+                except Exception as error:  # The turn goes on without memory, whatever the cause.
+                    return _NOTHING | {"fault": explain(error)}
+            case Capture():
+                return {"queued": self._capture(request)}
+            case Tool():
+                return self._tool(request)
+            case Command():
+                return {"text": self._command(request)}
+        return self._warm(request)
+
+    def wake_worker(self) -> None:
+        # The capture is safe in the queue, and the next recall tells the user why no worker starts.
+        with suppress(Fault, OSError):
+            self._client.start()
+
+    def leave(self) -> None:
+        if "_client" in vars(self):
+            self._client.settle()
+        if self._captured:
+            self.wake_worker()
+
+    def _place(self, request: Request) -> tuple[Settings, Caller]:
+        home = self._client.home
+        settings = _settings(home, stamp(str(home.config)), msgspec.json.encode(request.options))
+        if not (folder := request.cwd or settings.project_root):
+            raise Fault("This conversation has no folder. Set `projectRoot` to say which project it belongs to.")
+        caller = identify(_path(folder), request.project)
+        if caller.project in settings.exclude_projects or caller.former in settings.exclude_projects:
+            settings = replace(settings, enabled=False)
+        return settings, replace(caller, session=request.session)
+
+    def _is_incognito(self, request: Request) -> bool:
+        return request.session is not None and self._activity.inherit_incognito(request.session, request.parent)
+
+    def _warm(self, request: Request) -> Json:
+        # Asked now, so that a fork of this fork inherits even if this one never has a turn.
+        self._is_incognito(request)
+        settings, caller = self._place(request)
+        if settings.reads:
+            self._client.start()
+            self._queue  # noqa: B018 (opened now, the first capture is as quick as the rest)
+            self._client.call("warm", {}, caller)
+        return {"ready": settings.reads}
+
+    def _recall(self, request: Recall) -> Json:
+        settings, caller = self._place(request)
+        if not (settings.reads and settings.auto_recall):
+            return _NOTHING
+        arguments = {
+            "prompt": request.prompt,
+            "previous": request.previous,
+            "failure": request.failure,
+            "seen": request.seen,
+            "standing": request.standing,
+            "limit": settings.recall_limit,
+            "tokens": settings.recall_tokens,
+        }
+        if request.standing:
+            arguments["known"] = loaded_instructions(_path(request.cwd or settings.project_root or ""))
+        reply = self._client.call("recall", arguments, caller, timeout=RECALL_SECONDS, start_timeout=STARTING_SECONDS)
+        if reply["memories"] and settings.recall_notice:
+            reply["notice"] = recall_notice(reply["memories"])
+        return reply
+
+    def _capture(self, request: Capture) -> bool:
+        if request.events is not None:
+            turn = parse_turn(request.events)
+        elif request.request is not None:
+            turn = Turn(request=request.request, result=request.result)
+        else:
+            raise Fault("A capture needs either `events`, or `request` and `result`.")
+        settings, caller = self._place(request)
+        if not (settings.writes and settings.auto_capture) or self._is_incognito(request):
+            return False
+        # A tool that the model calls from a script leaves no `tool/call` event.
+        if (request.session, request.turn) in self._deleting_turns:
+            return False
+        if job := capture_turn(turn, replace(caller, turn=request.turn), settings):
+            self._queue.enqueue(job)
+            self._captured = True
+        return job is not None
+
+    def _tool(self, request: Tool) -> Json:
+        if request.name not in TOOLS:
+            raise Fault(f"There is no tool `{request.name[:80]}`. The tools are {', '.join(TOOLS)}.")
+        settings, caller = self._place(request)
+        _require_on(settings)
+        if not settings.tools:
+            raise Fault("The memory tools are turned off in the settings (`tools`).")
+        read_only = _read_only_mode(settings)
+        if request.read_only:
+            read_only = "DSH is in read-only mode."
+        elif self._is_incognito(request):
+            read_only = "This conversation is incognito (`/memory off`)."
+        caller = replace(caller, turn=request.turn, said=request.said, read_only=read_only)
+        if request.name == "memory_delete":
+            self._deleting_turns.add((request.session, request.turn))
+            if request.approved:
+                caller = replace(caller, session=None)
+            elif request.can_ask and request.arguments.get("confirm") and not read_only:
+                preview = self._client.call(request.name, request.arguments | {"confirm": False}, caller)
+                return {"question": describe_erasure(preview)}
+        return {"result": self._client.call(request.name, request.arguments, caller)}
+
+    def _command(self, request: Command) -> str:
+        settings, caller = self._place(request)
+        _require_on(settings)
+        user = replace(caller, session=None, read_only=_read_only_mode(settings))
+        conversation = Conversation(request.session, self._is_incognito(request), user, self._client, self._activity)
+        return run_command(request.input, conversation)
+
+
+@lru_cache(maxsize=16)
+def _settings(home: Home, _config_stamp: object, options: bytes) -> Settings:
+    return load_settings(home, msgspec.json.decode(options))
+
+
+@lru_cache(maxsize=256)
+def _path(folder: str) -> Path:
+    if "\0" in folder:
+        raise Fault("`cwd` is not a path.")
+    # DSH sends the name as UTF-8, which the locale may not be.
+    return Path(os.fsdecode(folder.encode())).expanduser()
+
+
+def _require_on(settings: Settings) -> None:
+    if not settings.reads:
+        raise Fault("Memory is turned off here, by `enabled`, `mode` or `excludeProjects` in the settings.")
+
+
+def _read_only_mode(settings: Settings) -> str | None:
+    return None if settings.writes else "Memory is in recall-only mode."

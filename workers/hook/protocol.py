@@ -1,0 +1,103 @@
+"""The hook's requests, and how a line becomes one."""
+
+import json
+import re
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from pipeline.errors import Fault
+from pipeline.text import well_formed
+
+MAX_LINE_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 64
+
+Json = dict[str, Any]
+Name = Annotated[str, Meta(min_length=1, max_length=1024)]
+TurnNumber = Annotated[int, Meta(ge=0, le=2**53)]
+
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+
+
+class Request(Struct, frozen=True, kw_only=True, rename="camel", tag_field="op", tag=str.lower):
+    cwd: str | None = None
+    project: str | None = None
+    options: Json = {}
+    session: Name | None = None
+    parent: Name | None = None
+    """The conversation that this one was forked from, or is a subagent of."""
+
+
+class Warm(Request, frozen=True, kw_only=True):
+    pass
+
+
+class Recall(Request, frozen=True, kw_only=True):
+    prompt: str = ""
+    previous: str = ""
+    failure: str = ""
+    seen: list[Json] = []
+    standing: bool = False
+
+
+class Capture(Request, frozen=True, kw_only=True):
+    session: Name
+    turn: TurnNumber
+    events: list[Json] | None = None
+    request: str | None = None
+    result: str = ""
+
+
+class Tool(Request, frozen=True, kw_only=True):
+    name: str
+    arguments: Json = {}
+    turn: TurnNumber | None = None
+    said: str = ""
+    read_only: bool = False
+    can_ask: bool = False
+    approved: bool = False
+
+
+class Command(Request, frozen=True, kw_only=True):
+    session: Name
+    input: str = ""
+
+
+def decode_line(line: bytes) -> Json:
+    if len(line) > MAX_LINE_BYTES:
+        raise Fault(f"A request may be at most {MAX_LINE_BYTES // 1024**2} MiB long.")
+    text = line.decode("utf-8-sig", errors="replace")
+    try:
+        fields = json.loads(text)
+        if _SURROGATE_ESCAPE.search(text):
+            fields = json.loads(well_formed(json.dumps(fields, ensure_ascii=False)))
+    except RecursionError:
+        raise _too_deep() from None
+    except ValueError as error:
+        raise Fault(f"The line is not JSON: {error}") from error
+    if not isinstance(fields, dict):
+        raise Fault("A request must be a JSON object.")
+    return fields
+
+
+def to_request(fields: Json) -> Request:
+    level: list[Any] = [fields]
+    for _ in range(MAX_DEPTH):
+        inside = (value.values() if isinstance(value, dict) else value for value in level)
+        if not (level := [item for items in inside for item in items if isinstance(item, (dict, list))]):
+            break
+    else:
+        raise _too_deep()
+    try:
+        request: Request = msgspec.convert(fields, _ANY_REQUEST)
+    except msgspec.ValidationError as error:
+        raise Fault(f"Wrong request: {error}") from error
+    return request
+
+
+def _too_deep() -> Fault:
+    return Fault(f"A request may be nested at most {MAX_DEPTH} levels deep.")
+
+
+_ANY_REQUEST: Any = Warm | Recall | Capture | Tool | Command
