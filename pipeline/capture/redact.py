@@ -109,7 +109,8 @@ def _rule(hints: tuple[str, ...], pattern: str, *check: Callable[[str, re.Match[
 _RULES = (
     _rule(
         ("private key",),
-        r"(?s)(?P<secret>-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----(?:(?:(?!-----).)*+-----END [A-Z0-9 ]{0,40}"
+        r"(?s)(?P<secret>-----BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)?-----"
+        r"(?:(?:(?!-----).)*+-----END [A-Z0-9 ]{0,40}"
         r"-----|(?:(?:\s|\\[nr])*+(?:[A-Za-z0-9+/=]{16,}|[\w-]{1,20}: [\w,-]+))+))",
     ),
     *(_rule((hint.lower(),), rf"(?<![A-Za-z0-9_-])(?P<secret>{shape})") for hint, shape in _SHAPES.items()),
