@@ -3,6 +3,7 @@
 import json
 import logging
 import traceback
+from contextlib import suppress
 from datetime import UTC, datetime
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -24,7 +25,20 @@ def start_log(home: Home) -> None:
 
 
 def log(event: str, **facts: object) -> None:
-    _logger.info(json.dumps({"at": datetime.now(UTC).isoformat(timespec="milliseconds"), "event": event, **facts}))
+    _logger.info(_line(event, facts))
+
+
+def log_beside(home: Home, event: str, **facts: object) -> None:
+    """For a process other than the worker, which alone rotates the file."""
+    with suppress(OSError):
+        home.log.parent.mkdir(exist_ok=True)
+        with home.log.open("a", encoding="utf-8") as file:
+            if file.tell() < 2 * FILE_BYTES:
+                file.write(_line(event, facts) + "\n")
+
+
+def _line(event: str, facts: dict[str, object]) -> str:
+    return json.dumps({"at": datetime.now(UTC).isoformat(timespec="milliseconds"), "event": event, **facts})
 
 
 def describe(error: BaseException) -> str:

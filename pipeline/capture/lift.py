@@ -182,12 +182,12 @@ _STANDING_FORM = _any_of(
 
 def lasting_statements(text: str) -> tuple[str, ...]:
     """The sentences, verbatim, in which the user states a lasting fact, decision, preference or rule."""
-    found = list(dict.fromkeys(sentence for sentence in _own_sentences(text) if _lasts(sentence)))
+    found = list(dict.fromkeys(sentence for sentence in own_sentences(text) if _lasts(sentence)))
     half = MAX_STATEMENTS // 2
     return tuple(found if len(found) <= MAX_STATEMENTS else found[:half] + found[-half:])
 
 
-def _own_sentences(text: str) -> Iterator[str]:
+def own_sentences(text: str) -> Iterator[str]:
     fenced = introduced = False
     start = 0
     text = text.rstrip()

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from pipeline.capture.lift import _own_sentences, is_standing
+from pipeline.capture.lift import is_standing, own_sentences
 from pipeline.consolidate.catalog import MAX_LEVELS, Path
 from pipeline.consolidate.lending import Prompt
 from pipeline.consolidate.replies import as_data, objects_with
@@ -164,5 +164,5 @@ def _users_words(quote: str, turn: Memory) -> str:
     quoted = plain(quote).strip("\"'“”「」")
     if weight(quoted) < SHORTEST_QUOTE:
         return ""
-    stated = (sentence for sentence in _own_sentences(turn_parts(turn.content)[0]) if not _QUESTION.search(sentence))
+    stated = (sentence for sentence in own_sentences(turn_parts(turn.content)[0]) if not _QUESTION.search(sentence))
     return next((sentence for sentence in stated if quoted in plain(sentence)), "")

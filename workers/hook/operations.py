@@ -2,25 +2,28 @@
 
 import os
 from contextlib import suppress
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.activity import Activity
 from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
 from pipeline.capture.events import Turn, parse_turn
 from pipeline.errors import Fault
 from pipeline.home import Home, open_home
+from pipeline.log import log_beside
 from pipeline.project import identify, stamp
 from pipeline.queue.broker import Queue
+from pipeline.queue.jobs import Distill
 from pipeline.settings import Settings, load_settings
+from pipeline.usage import Usage
 from workers.client import Client
 from workers.dsh.home import loaded_instructions
 from workers.hook.command import Conversation, describe_erasure, recall_notice, run_command
-from workers.hook.protocol import Capture, Command, Json, Recall, Request, Tool
+from workers.hook.loans import Loans
+from workers.hook.protocol import Borrow, Capture, Command, Json, Recall, Repay, Request, Spent, Tool
 
 RECALL_SECONDS = 0.5
 STARTING_SECONDS = 5
@@ -54,8 +57,12 @@ class Hook:
         return Queue(self._client.home)
 
     @cached_property
-    def _activity(self) -> Activity:
-        return Activity(self._client.home)
+    def _activity(self) -> Usage:
+        return Usage(self._client.home)
+
+    @cached_property
+    def _loans(self) -> Loans:
+        return Loans(self._client)
 
     def answer(self, request: Request) -> Json:
         match request:
@@ -63,9 +70,23 @@ class Hook:
                 try:
                     return self._recall(request)
                 except Exception as error:  # The turn goes on without memory, whatever the cause.
+                    if "_client" in vars(self):
+                        log_beside(self._client.home, "recall", ran=False, nothing=type(error).__name__)
                     return _NOTHING | {"fault": explain(error)}
             case Capture():
                 return {"queued": self._capture(request)}
+            case Borrow():
+                settings, _ = self._place(request)
+                return (
+                    self._loans.borrow(request.provider, request.model) if settings.writes and settings.distill else {}
+                )
+            case Repay():
+                repaid = self._loans.repay(request.loan, request.answer)
+                return _with_notice(repaid["result"], self._place(request)[0]) if "result" in repaid else repaid
+            case Spent():
+                for call in request.calls if self._place(request)[0].reads else ():
+                    self._activity.note_call("main", call.outcome, call.tokens, retry=call.retry)
+                return {}
             case Tool():
                 return self._tool(request)
             case Command():
@@ -76,6 +97,10 @@ class Hook:
         # The capture is safe in the queue, and the next recall tells the user why no worker starts.
         with suppress(Fault, OSError):
             self._client.start()
+
+    def call_in_loans(self) -> None:
+        if "_loans" in vars(self):
+            self._loans.close()
 
     def leave(self) -> None:
         if "_client" in vars(self):
@@ -103,12 +128,15 @@ class Hook:
         if settings.reads:
             self._client.start()
             self._queue  # noqa: B018 (opened now, the first capture is as quick as the rest)
-            self._client.call("warm", {}, caller)
+            folder = str(Path(request.cwd or settings.project_root or "").expanduser().absolute())
+            self._client.call("warm", {"folder": folder} if settings.writes else {}, caller)
         return {"ready": settings.reads}
 
     def _recall(self, request: Recall) -> Json:
         settings, caller = self._place(request)
         if not (settings.reads and settings.auto_recall):
+            if settings.reads:
+                log_beside(self._client.home, "recall", ran=False, nothing="autoRecall is off")
             return _NOTHING
         arguments = {
             "prompt": request.prompt,
@@ -121,10 +149,13 @@ class Hook:
         }
         if request.standing:
             arguments["known"] = loaded_instructions(_path(request.cwd or settings.project_root or ""))
-        reply = self._client.call("recall", arguments, caller, timeout=RECALL_SECONDS, start_timeout=STARTING_SECONDS)
-        if reply["memories"] and settings.recall_notice:
-            reply["notice"] = recall_notice(reply["memories"])
-        return reply
+        ask = partial(self._client.call, caller=caller, timeout=RECALL_SECONDS, start_timeout=STARTING_SECONDS)
+        if settings.recall_mode == "ranked" or not (request.can_lend and request.prompt):
+            return _with_notice(ask("recall", arguments), settings)
+        reply = self._loans.track(ask("navigate", arguments | {"seconds": settings.navigate_seconds}))
+        if "loan" in reply:
+            return _NOTHING | reply | {"seconds": settings.navigate_seconds}
+        return _with_notice(reply["result"], settings)
 
     def _capture(self, request: Capture) -> bool:
         if request.events is not None:
@@ -140,7 +171,13 @@ class Hook:
         if (request.session, request.turn) in self._deleting_turns:
             return False
         if job := capture_turn(turn, replace(caller, turn=request.turn), settings):
-            self._queue.enqueue(job)
+            if job.keep and settings.distill:
+                ran_on = {"provider": request.provider, "model": request.model}
+                self._queue.enqueue_turn(
+                    job, Distill(project=job.project, session=job.session, turn=job.turn, **ran_on)
+                )
+            else:
+                self._queue.enqueue(job)
             self._captured = True
         return job is not None
 
@@ -185,6 +222,11 @@ def _path(folder: str) -> Path:
         raise Fault("`cwd` is not a path.")
     # DSH sends the name as UTF-8, which the locale may not be.
     return Path(os.fsdecode(folder.encode())).expanduser()
+
+
+def _with_notice(recalled: Json, settings: Settings) -> Json:
+    noticed = recalled["memories"] and settings.recall_notice
+    return recalled | {"notice": recall_notice(recalled["memories"])} if noticed else recalled
 
 
 def _require_on(settings: Settings) -> None:

@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from pipeline.errors import Fault
 from pipeline.text import well_formed
+from pipeline.usage import Outcome, Tokens
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
@@ -39,6 +40,8 @@ class Recall(Request, frozen=True, kw_only=True):
     failure: str = ""
     seen: list[Json] = []
     standing: bool = False
+    can_lend: bool = False
+    """Whether the turn's model can answer a loan first, as navigated recall needs."""
 
 
 class Capture(Request, frozen=True, kw_only=True):
@@ -47,6 +50,28 @@ class Capture(Request, frozen=True, kw_only=True):
     events: list[Json] | None = None
     request: str | None = None
     result: str = ""
+    provider: Annotated[str, Meta(max_length=1024)] = ""
+    model: Annotated[str, Meta(max_length=1024)] = ""
+
+
+class Borrow(Request, frozen=True, kw_only=True):
+    provider: Name
+    model: Name
+
+
+class Repay(Request, frozen=True, kw_only=True):
+    loan: Name
+    answer: Json
+
+
+class MainCall(Struct, frozen=True):
+    outcome: Outcome = "done"
+    retry: bool = False
+    tokens: Tokens = Tokens()
+
+
+class Spent(Request, frozen=True, kw_only=True):
+    calls: Annotated[list[MainCall], Meta(max_length=10_000)]
 
 
 class Tool(Request, frozen=True, kw_only=True):
@@ -100,4 +125,4 @@ def _too_deep() -> Fault:
     return Fault(f"A request may be nested at most {MAX_DEPTH} levels deep.")
 
 
-_ANY_REQUEST: Any = Warm | Recall | Capture | Tool | Command
+_ANY_REQUEST: Any = Warm | Recall | Capture | Borrow | Repay | Spent | Tool | Command

@@ -11,7 +11,12 @@ export const name = 'evolving-memory'
 // Plain `plugin` fails the turn on DSH 0.2.1.
 const KIND = `plugin:${name}`
 // The hook keeps recall's own deadlines. These are for a hook that has stopped answering.
-const DEADLINE_MS = { recall: 6000, capture: 60_000, warm: 120_000, tool: 300_000, command: 300_000 }
+const DEADLINE_MS = {
+  recall: 6000, repay: 6000, capture: 60_000, spent: 60_000, warm: 120_000, borrow: 120_000, tool: 300_000, command: 300_000,
+}
+const CALL_MS = 120_000
+// A one-shot run has gone by then, and starts no call that it would only abort.
+const LEND_AFTER_MS = 3000
 const EXIT_MS = 3000
 const FIXES_A_TURN = 2
 const CONTEXT_CHARS = 4000
@@ -25,6 +30,19 @@ const textOf = (message) => (message?.content ?? []).flatMap((block) => (block.t
 const isUsers = (message) => message.source?.kind === 'user'
 const isSubagent = (session) => session.header.origin === 'subagent'
 const ends = (text, most) => (text.length > most ? `${text.slice(0, most / 2)}\n${text.slice(-most / 2)}` : text)
+const pause = (ms) => new Promise((done) => setTimeout(done, ms).unref())
+// Node may collect an `AbortSignal.timeout` that only `AbortSignal.any` refers to, and then it never fires.
+const expiring = (ms) => {
+  const controller = new AbortController()
+  setTimeout(() => controller.abort(), ms).unref()
+  return controller.signal
+}
+const modelOf = (from) => (from?.provider && from.model ? { provider: from.provider, model: from.model } : null)
+const tokensOf = (usage) => ({
+  uncached: (usage?.inputTokens ?? 0) + (usage?.cacheWriteTokens ?? 0),
+  cached: usage?.cacheReadTokens ?? 0,
+  output: usage?.outputTokens ?? 0,
+})
 
 /** The child process. `ask` never rejects: a failure is a reply with `error`. */
 class Hook {
@@ -42,7 +60,7 @@ class Hook {
     const deadline = Date.now() + DEADLINE_MS[request.op]
     const reply = await this.#send(request, deadline, signal)
     // A capture takes effect once however often it is sent. A tool call might not.
-    const again = reply.lost && request.op !== 'tool' && request.op !== 'command'
+    const again = reply.lost && !['tool', 'command', 'spent'].includes(request.op)
     return again ? this.#send(request, deadline, signal) : reply
   }
 
@@ -74,7 +92,7 @@ class Hook {
         this.#retire(child)
       }, deadline - Date.now())
       // Only a request that a turn waits for may keep DSH running.
-      if (request.op === 'warm' || request.op === 'capture') timer.unref()
+      if (!signal && !['recall', 'tool', 'command'].includes(request.op)) timer.unref()
       signal?.addEventListener('abort', cancel)
       child.waiting.set(id, settle)
       const written = new Promise((flushed) => child.stdin.write(line, flushed)).catch(() => {})
@@ -122,6 +140,77 @@ class Hook {
   }
 }
 
+/** Runs the worker's prompts on DSH's model, beside the user's turns. */
+class Lender {
+  #ctx
+  #exit = new AbortController()
+  #lending = new Map()
+
+  constructor(ctx) {
+    this.#ctx = ctx
+  }
+
+  /** An unfinished call would hold DSH open. The hook gives the loan back once its input ends. */
+  close() {
+    this.#exit.abort()
+  }
+
+  /** Takes loans for this model, one at a time, until none is left. */
+  async lend(model, ask) {
+    const route = JSON.stringify(model)
+    const busy = this.#lending.has(route)
+    this.#lending.set(route, busy)
+    if (busy) return
+    try {
+      while (!this.#exit.signal.aborted) {
+        const reply = await ask({ op: 'borrow', ...model })
+        if (reply.loan) {
+          const { end } = await this.serve(reply, model, ask, () => expiring(CALL_MS))
+          if (end !== 'done' && end !== 'cut' && end !== 'error') return
+        } else if (reply.again !== undefined) await pause(reply.again * 1000)
+        // A turn that ended meanwhile found this loop running.
+        else if (this.#lending.get(route)) this.#lending.set(route, false)
+        else return
+      }
+    } finally {
+      this.#lending.delete(route)
+    }
+  }
+
+  /** Answers a loan and those that follow from it. Returns the last reply, and how the last call ended. */
+  async serve(reply, model, ask, deadline) {
+    let answer
+    while (reply.loan) {
+      answer = await this.#call(reply.loan, model, deadline())
+      if (this.#exit.signal.aborted) return { reply: { cancelled: true } }
+      reply = await ask({ op: 'repay', loan: reply.loan.id, answer })
+    }
+    return { reply, end: answer?.end }
+  }
+
+  async #call({ system, text, maxTokens }, model, deadline) {
+    const signal = AbortSignal.any([deadline, this.#exit.signal])
+    const answer = { text: '', end: 'error' }
+    const llm = this.#ctx.get('llm')
+    if (!llm || signal.aborted) return { end: 'unavailable' }
+    const messages = [{ id: randomUUID(), role: 'user', content: [{ type: 'text', text }], source: { kind: KIND } }]
+    let failure
+    try {
+      for await (const chunk of llm.stream({ ...model, system, messages, maxTokens, reasoningEffort: 'off', signal })) {
+        if (chunk.type === 'text-delta') answer.text += chunk.text
+        if (chunk.type === 'usage') answer.tokens = tokensOf(chunk.usage)
+        if (chunk.type !== 'finish') continue
+        answer.end = { stop: 'done', 'max-tokens': 'cut', aborted: 'aborted' }[chunk.reason.kind] ?? 'error'
+        failure = chunk.reason.failure
+      }
+    } catch (error) {
+      failure = error
+    }
+    if (signal.aborted && answer.end === 'error') answer.end = 'aborted'
+    return failure?.code === 'NO_ADAPTER' ? { end: 'unavailable' } : answer
+  }
+}
+
 /** What the plugin holds about one conversation. What must outlast a resume is read from the conversation itself. */
 class Conversation {
   turn = null
@@ -133,8 +222,12 @@ class Conversation {
   told = new Set()
   notices = []
   showing = null
+  model = null
+  calls = []
+  retrying = false
 
   follow({ type, time, data, surfaceOp }) {
+    if (typeof surfaceOp !== 'object') this.#count(type, data)
     if (type === 'turn/start') {
       Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, faulty: false })
     }
@@ -157,6 +250,14 @@ class Conversation {
     return events.filter(({ type, data }) => !type.startsWith('tool/') || data.name?.endsWith('memory_delete'))
   }
 
+  #count(type, data) {
+    const broke = type === 'turn/end' && { error: 'failed', aborted: 'aborted' }[data.reason?.kind]
+    const outcome = broke || { 'assistant/message': 'done', 'llm/retry': 'failed' }[type]
+    if (!outcome) return
+    this.calls.push({ outcome, retry: this.retrying, tokens: tokensOf(data.usage) })
+    this.retrying = type === 'llm/retry'
+  }
+
   #noteFailure(result) {
     const text = textOf(result)
     if (!result.isError && !/\[exit code: -?[1-9]\d*\]\s*$/.test(text.slice(-40))) return
@@ -169,13 +270,15 @@ class Relay {
   #ctx
   #options
   #hook
+  #lender
   #conversations = new WeakMap()
   #printed = new Set()
 
-  constructor(ctx, options, hook) {
+  constructor(ctx, options, hook, lender) {
     this.#ctx = ctx
     this.#options = options
     this.#hook = hook
+    this.#lender = lender
   }
 
   warm(session) {
@@ -183,14 +286,27 @@ class Relay {
     this.#ask(session, { op: 'warm' })
   }
 
+  /** The model that the coming step runs on. */
+  chose(session, variables) {
+    if (session) this.#of(session).model = modelOf(variables)
+  }
+
+  /** The jobs of earlier turns run beside this one, which is all that a one-shot run has. */
+  lendBeside({ agent: { session }, step }) {
+    if (step === 1 && !isSubagent(session)) this.#lend(session, this.#of(session).model)
+  }
+
   async follow(session, event) {
     const here = this.#of(session)
     here.follow(event)
     if (event.type !== 'turn/end') return
     const events = here.takeEvents()
-    if (isSubagent(session)) return
-    const reply = await this.#ask(session, { op: 'capture', turn: event.data.turn, events })
+    const model = modelOf(session.requestHeader()?.config)
+    const captured = isSubagent(session) || this.#ask(session, { op: 'capture', turn: event.data.turn, events, ...model })
+    if (here.calls.length) this.#ask(session, { op: 'spent', calls: here.calls.splice(0) })
+    const reply = await captured
     if (reply.error && !reply.cancelled) this.#complain(here, reply.error)
+    if (reply.queued) await pause(LEND_AFTER_MS).then(() => this.#lend(session, model))
   }
 
   /** The message to append to this step, if any. */
@@ -211,7 +327,8 @@ class Relay {
     const seen = ours.flatMap((source) => source.memories ?? [])
     const previous = prompt ? previousTurn(history) : ''
     const request = { op: 'recall', prompt: ends(prompt, PROMPT_CHARS), previous, failure, seen, standing }
-    const reply = await this.#ask(session, request, signal)
+    let reply = await this.#ask(session, { ...request, canLend: Boolean(here.model) }, signal)
+    if (reply.loan) reply = await this.#navigate(session, request, reply, signal)
     if (reply.cancelled) return null
 
     const fault = reply.error ?? reply.fault
@@ -260,6 +377,19 @@ class Relay {
     if (showing) return { kind: 'success', text: showing }
     const reply = await this.#ask(session, { op: 'command', input: rawInput }, signal)
     return reply.error ? { kind: 'error', text: reply.error } : { kind: 'success', text: reply.text }
+  }
+
+  #lend(session, model) {
+    if (model) this.#lender.lend(model, (request) => this.#ask(session, request)).catch(() => {})
+  }
+
+  /** However the calls end, the last reply is a recall: the model's pick, or the ranked one. */
+  async #navigate(session, request, first, signal) {
+    const deadline = AbortSignal.any([signal, expiring(first.seconds * 1000)])
+    const ask = (step) => this.#ask(session, step, signal.aborted ? undefined : signal)
+    const { reply } = await this.#lender.serve(first, this.#of(session).model, ask, () => deadline)
+    if (signal.aborted) return { cancelled: true }
+    return reply.memories || reply.cancelled ? reply : ask(request)
   }
 
   /** A command's result is the one thing that DSH shows to the user and keeps from the model. */
@@ -315,18 +445,30 @@ function offersTools(options) {
 function connect(ctx, options) {
   const { command, tools } = JSON.parse(readFileSync(new URL('installed.json', import.meta.url), 'utf8'))
   const hook = new Hook(command)
-  const relay = new Relay(ctx, options, hook)
-  ctx.effect(() => () => hook.close())
+  const lender = new Lender(ctx)
+  const relay = new Relay(ctx, options, hook, lender)
+  ctx.effect(() => () => {
+    lender.close()
+    return hook.close()
+  })
 
   // DSH 0.2.1 sends the first, and 0.1.5 the second.
   for (const started of ['agent/created', 'agent/session-start']) {
     ctx.on(started, (event) => void (event?.agent?.session && relay.warm(event.agent.session)))
   }
   ctx.on('session/event', (session, event) => void relay.follow(session, event).catch(() => {}))
+  // Outermost, to see the user's choice of model. A conversation's header still has the last turn's.
+  const watchModel = async (_assembly, context, next) => {
+    const assembled = await next()
+    relay.chose(context?.agent?.session, assembled?.variables)
+    return assembled
+  }
+  ctx.on('system-prompt/assemble', watchModel, { prepend: true })
   ctx.on('agent/pre-step', async (step, next) => {
     // Compaction happens in here, so only afterwards is it known what the model still sees.
     const decision = await next()
     const message = decision?.kind === 'enter' && (await relay.recall(step).catch(() => null))
+    relay.lendBeside(step)
     return message ? { ...decision, messages: [...decision.messages, message] } : decision
   })
 
