@@ -93,6 +93,10 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         found = self.sql(query, (self.name, *values, most), results=True)
         return [(Row(*row), wait if 0 < wait <= 60 else 0) for *row, wait in found]
 
+    def count_unfinished(self, least_priority: int) -> int:
+        query = "select count(*) from task where queue = ? and state in ('pending', 'running') and priority >= ?"
+        return int(self.sql(query, (self.name, least_priority), results=True)[0][0])
+
     def first_unfinished(self, least_priority: int) -> int | None:
         query = "select min(id) from task where queue = ? and state in ('pending', 'running') and priority >= ?"
         return self.sql(query, (self.name, least_priority), results=True)[0][0]  # type: ignore[no-any-return]
