@@ -1,12 +1,12 @@
 """Writes memories out, one at a time, so that a store of any size streams."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from pipeline.exchange.backup import write_backup
 from pipeline.exchange.listing import write_listing
-from pipeline.exchange.snapshot import KINDS, snapshot
+from pipeline.exchange.snapshot import KINDS, paced, snapshot
 from pipeline.store.records import Memory
 
 if TYPE_CHECKING:
@@ -15,7 +15,11 @@ if TYPE_CHECKING:
 Format = Literal["markdown", "json"]
 
 
-def export(table: "Table", projects: Collection[str] | None, form: Format, file: Path) -> None:
+def export(
+    table: "Table", projects: Collection[str] | None, form: Format, file: Path, pause: Callable[[], None]
+) -> None:
     """`projects` is None for all of them."""
-    with snapshot(table, file.parent, projects, KINDS if form == "json" else [Memory]) as store, file.open("wb") as out:
-        out.writelines(write_backup(store) if form == "json" else map(str.encode, write_listing(store.memories())))
+    kinds = KINDS if form == "json" else [Memory]
+    with snapshot(table, file.parent, projects, kinds, pause) as store, file.open("wb") as out:
+        pieces = write_backup(store) if form == "json" else map(str.encode, write_listing(store.memories()))
+        out.writelines(paced(pieces, pause))

@@ -1,8 +1,10 @@
 """What the readers of all formats share. A reader yields what it finds, and a fault for each record that is bad."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
@@ -21,6 +23,8 @@ T = TypeVar("T")
 MAX_RECORD_BYTES = 1 << 20
 MAX_EXTRA_BYTES = 32 * 1024
 MAX_DEPTH = 32
+WORD_CHARS = 64
+_ID = re.compile(r"[0-9a-f]{32}")
 NOT_UTF8 = "it is not UTF-8. Save the file as UTF-8."
 
 
@@ -65,8 +69,10 @@ def attempt(file: str, line: int, read: Callable[..., Iterable[T]], *arguments: 
 
 def imported(project: str, content: str, said_at: datetime, **fields: Any) -> Memory:
     """A fact from a document, unless `fields` say otherwise, with its texts redacted and within their limits."""
-    texts = {name: safe_text(name, fields.get(name) or "") for name in ("title", "summary")}
-    names = {name: safe_name(name, fields.get(name)) for name in ("key", "session", "source")}
+    texts = {name: safe_text(name, fields[name]) for name in ("title", "summary") if fields.get(name)}
+    names = {
+        name: safe_name(name, fields[name]) for name in ("key", "session", "source") if fields.get(name) is not None
+    }
     defaults = {"id": new_id(), "kind": "fact", "confidence": DOCUMENT_CONFIDENCE, "speaker": "import"}
     given: dict[str, Any] = defaults | fields | texts | names
     return Memory(project=project, content=safe_text("content", content), said_at=said_at, **given)
@@ -86,12 +92,18 @@ def catalog_path(titles: Iterable[str]) -> tuple[str, ...]:
 def redacted(value: Any, depth: int = 0) -> Any:
     """Parsed JSON with every text in it redacted."""
     if isinstance(value, str):
-        return redact(well_formed(value))
+        return _redact_word(value) if len(value) <= WORD_CHARS else redact(well_formed(value))
     if depth > MAX_DEPTH:
         raise Fault(f"it is nested more than {MAX_DEPTH} levels deep.")
     if isinstance(value, dict):
         return {well_formed(name): redacted(item, depth + 1) for name, item in value.items()}
     return [redacted(item, depth + 1) for item in value] if isinstance(value, list) else value
+
+
+@lru_cache(maxsize=4096)
+def _redact_word(text: str) -> str:
+    """Most texts in a record are ids, or words that every record has."""
+    return text if _ID.fullmatch(text) else redact(well_formed(text))
 
 
 def extra_of(fields: dict[str, Any]) -> str:
@@ -105,7 +117,7 @@ def extra_of(fields: dict[str, Any]) -> str:
 def _labelled(value: Any, name: str = "") -> Any:
     """A password shows as one only beside its name."""
     if isinstance(value, dict):
-        return {redact(key): _labelled(item, key) for key, item in value.items()}
+        return {redacted(key): _labelled(item, key) for key, item in value.items()}
     if isinstance(value, list):
         return [_labelled(item, name) for item in value]
     pair = f'{name}: "{value}"'

@@ -22,6 +22,7 @@ from pipeline.store.records import (
     Change,
     Conflict,
     Entry,
+    Generation,
     Memory,
     Node,
     Tombstone,
@@ -94,6 +95,8 @@ class _Restore:
         record, here = history[-1], self._here.get(history[-1].id)
         if isinstance(here, Tombstone) and not isinstance(record, Tombstone):
             return self._leave_out(record)
+        if isinstance(here, Generation) and isinstance(record, Generation) and here.number < record.number:
+            self._draft.overwrite([record])
         if not isinstance(record, Versioned):
             if here or self._was_deleted(record):
                 return "unchanged"

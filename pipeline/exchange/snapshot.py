@@ -1,11 +1,11 @@
 """The table as it was at one moment, spooled to disk, so that an export can sort and join it in little memory."""
 
 import sqlite3
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +15,9 @@ from pipeline.store.records import PROBE, AnyRecord, Entry, Format, Memory, Rece
 if TYPE_CHECKING:
     from pipeline.store.table import Table
 
+T = TypeVar("T")
+
+RECORDS_BETWEEN_PAUSES = 32
 KINDS: tuple[Any, ...] = tuple(kind for kind in get_args(AnyRecord) if kind not in (Receipt, Format))
 """What a backup holds. The other two belong to one data folder."""
 
@@ -73,14 +76,14 @@ class Snapshot:
 
 @contextmanager
 def snapshot(
-    table: "Table", folder: Path, projects: Collection[str] | None, kinds: Collection[Any] = KINDS
+    table: "Table", folder: Path, projects: Collection[str] | None, kinds: Collection[Any], pause: Callable[[], None]
 ) -> Iterator[Snapshot]:
     from pipeline.store.table import again_if_cleaned
 
     def fill() -> None:
         database.execute("delete from record")
         # One scan sees one version of the table, whatever is committed meanwhile.
-        rows = (_row(record) for record in table.stream(kinds) if _is_wanted(record, projects))
+        rows = (_row(record) for record in paced(table.stream(kinds), pause) if _is_wanted(record, projects))
         database.executemany("insert into record values (?, ?, ?, ?, ?, ?, ?)", rows)
 
     with (
@@ -91,6 +94,14 @@ def snapshot(
         again_if_cleaned(fill)
         database.executescript(_INDEXES)
         yield Snapshot(database, projects)
+
+
+def paced(records: Iterable[T], pause: Callable[[], None]) -> Iterator[T]:
+    """An export runs in the worker, and must let recalls through."""
+    for number, record in enumerate(records):
+        if not number % RECORDS_BETWEEN_PAUSES:
+            pause()
+        yield record
 
 
 def _is_wanted(record: Any, projects: Collection[str] | None) -> bool:

@@ -9,7 +9,7 @@ import click
 
 from pipeline.errors import Fault
 from pipeline.home import open_home
-from pipeline.queue.jobs import Job
+from pipeline.queue.jobs import BULK, Job
 from pipeline.settings import Settings, load_settings
 from pipeline.store.records import new_id
 from workers.cli.common import NOWHERE, say, short
@@ -67,10 +67,11 @@ class Run:
                 self._unanswered.append(new_id())
                 queue.enqueue(job, self._unanswered[-1])
                 # Reading only a little ahead of the worker keeps the queue's file small and the progress bar true.
-                wait_until(lambda: queue.status().backlog < JOBS_AHEAD)
+                wait_until(lambda: queue.storage.count_unfinished(BULK) < JOBS_AHEAD)
                 if len(self._unanswered) >= RECEIPTS_AT_ONCE:
                     self._collect(client)
-            wait_until(lambda: not queue.status().backlog)
+            # Governance, which has a lower priority, may go on afterwards.
+            wait_until(lambda: not queue.storage.count_unfinished(BULK))
         except KeyboardInterrupt:
             raise Fault(f"Interrupted. Run the command again to go on; nothing is doubled. {self.undo_hint}") from None
         if self._unanswered:

@@ -39,7 +39,8 @@ def export_to_file(call: Call, arguments: ExportTo) -> Exported:
     folder.mkdir(exist_ok=True)
     file = folder / f"{now():%Y%m%d-%H%M%S}-{new_id()[:8]}.{'json' if arguments.format == 'json' else 'md'}"
     try:
-        export(call.service.library.table, None if arguments.all else call.scope, arguments.format, file)
+        projects = None if arguments.all else call.scope
+        export(call.service.library.table, projects, arguments.format, file, call.service.foreground.pause)
     except BaseException:
         file.unlink(missing_ok=True)
         raise
