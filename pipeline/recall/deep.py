@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pipeline.models.serve import CORES, Models
 from pipeline.recall.query import Query
+from pipeline.recall.rank import ANSWER, NEARBY
 from pipeline.recall.search import Hit
 
 DEEP_CANDIDATES = 40
@@ -15,6 +16,7 @@ RERANKER = 0.5
 """What one logit adds to a score. The first score stays: it knows of time, confidence and neighbours."""
 
 _MOST_TOKENS = 256
+_NEIGHBOURS = {-1: ANSWER, -2: NEARBY, 1: NEARBY, 2: NEARBY}
 
 
 def rerank(query: Query, hits: Sequence[Hit], models: Models) -> list[Hit]:
@@ -26,9 +28,23 @@ def rerank(query: Query, hits: Sequence[Hit], models: Models) -> list[Hit]:
     logits = [logit_of(text) for text in texts[:1]]
     with ThreadPoolExecutor(CORES) as threads:
         logits += threads.map(logit_of, texts[1:])
-    gains = [RERANKER * (logit - min(logits)) for logit in logits]
+    gains = [RERANKER * (logit - min(logits)) for logit in _with_neighbours(read, logits)]
     scored = [
         replace(hit, score=hit.score + gain, parts=hit.parts | {"reranker": gain})
         for hit, gain in zip(read, gains, strict=True)
     ]
     return [*sorted(scored, key=lambda hit: -hit.score), *rest]
+
+
+def _with_neighbours(hits: Sequence[Hit], logits: Sequence[float]) -> list[float]:
+    """The reranker reads each turn alone, so it would undo the lift that an answer has from its question."""
+    places = [
+        (memory.session if memory.kind == "episode" else None, memory.order if memory.turn is None else memory.turn)
+        for memory in (hit.memory for hit in hits)
+    ]
+    at = {place: logit for place, logit in zip(places, logits, strict=True) if place[0]}
+    lifted = []
+    for (session, turn), logit in zip(places, logits, strict=True):
+        gaps = [share * (at.get((session, turn + step), logit) - logit) for step, share in _NEIGHBOURS.items()]
+        lifted.append(logit + max(0, *gaps))
+    return lifted
