@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from pipeline.home import Home
@@ -13,7 +13,8 @@ SCHEMA = """
 pragma journal_mode = wal;
 create table if not exists incognito (session text primary key, hidden integer not null);
 create table if not exists recall (
-    at real not null, session text not null, milliseconds real not null, memories text not null);
+    at real not null, session text not null, milliseconds real not null, memories text not null,
+    scores text not null, mode text not null, why_none text);
 create index if not exists recall_session on recall (session);
 """
 
@@ -46,8 +47,20 @@ class Activity:
             self.set_incognito(session, True)
         return bool(hidden)
 
-    def note_recall(self, session: str, milliseconds: float, memories: Sequence[str]) -> None:
-        self._run("insert into recall values (?, ?, ?, ?)", time.time(), session, milliseconds, " ".join(memories))
+    def note_recall(
+        self, session: str, milliseconds: float, scores: Mapping[str, float], mode: str, why_none: str | None
+    ) -> None:
+        """`memories` and `scores` are stored as lists of one length, with spaces between."""
+        given = " ".join(scores), " ".join(map(str, scores.values()))
+        self._run(
+            "insert into recall values (?, ?, ?, ?, ?, ?, ?)",
+            time.time(),
+            session,
+            milliseconds,
+            *given,
+            mode,
+            why_none,
+        )
 
     def recalled_in(self, session: str) -> list[str]:
         rows = self._run("select memories from recall where session = ? order by at", session)

@@ -9,7 +9,6 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.consolidate.decisions import Question
-from pipeline.consolidate.filing import openings
 from pipeline.consolidate.lending import ENDPOINT, Answer, Errand, Lender, Settled
 from pipeline.errors import Fault
 from pipeline.home import Home
@@ -113,7 +112,7 @@ class Distiller:
             self._pause()
             with self._library.reading([turn.project]) as (shelf,):
                 if turn.id in shelf.memories:
-                    near = shelf.index.nearest(openings(shelf, [turn])[0], ["fact", "pattern"], NEAREST_A_TURN)
+                    near = shelf.index.nearest(shelf.index.openings([turn.id])[0], ["fact", "pattern"], NEAREST_A_TURN)
                     known |= {memory_id: shelf.memories[memory_id] for memory_id, _ in near}
         with self._library.reading([turns[0].project]) as (shelf,):
             paths = sorted((node.path for node in shelf.nodes()), key=len)

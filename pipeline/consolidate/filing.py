@@ -146,7 +146,7 @@ class _Filing:
         return self._shelf.filed(path, most // 2 if below else most) + below
 
     def _vectors(self, memories: Group) -> NDArray[np.float32]:
-        vectors = openings(self._shelf, memories)
+        vectors = self._shelf.index.openings(memory.id for memory in memories)
         if vectors.shape[1] != len(self._chance.common):  # The embedder has changed, and none is embedded again yet.
             return np.zeros((len(memories), len(self._chance.common)), np.float32)
         return np.array([self._chance.own(vector) for vector in vectors])
@@ -164,8 +164,3 @@ class _Filing:
         for memory, label in zip(memories, fcluster(tree, limit, criterion), strict=True):
             groups[label].append(memory)
         return list(groups.values())
-
-
-def openings(shelf: Shelf, memories: Group) -> NDArray[np.float32]:
-    index = shelf.index
-    return index.vectors(index.slots["opening"][[index._slot_of[memory.id] for memory in memories]])

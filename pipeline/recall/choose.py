@@ -43,7 +43,10 @@ def with_other_sides(hit: Hit) -> list[Note]:
 
 
 def _as_facts(hit: Hit) -> list[Hit]:
-    """A turn's facts, if it says no more than they do: they are shorter, and they are what gets revised."""
+    """A turn's facts, if one is its lesson or it says no more than they do: they are shorter, and get revised."""
+    facts = [fact for fact in hit.facts if not fact.memory.rejected]
+    if any(fact.memory.is_lesson() for fact in facts):
+        return facts
     stated = [one.sentence for fact in hit.facts for one in fact.memory.evidence if one.episode == hit.memory.id]
     if not any(stated) or without(hit.memory.content, list(filter(None, stated))):
         return []

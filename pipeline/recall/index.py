@@ -157,6 +157,10 @@ class Index:
         products *= scale
         return products
 
+    def openings(self, memory_ids: Iterable[str]) -> NDArray[np.float32]:
+        """The vector of each memory's first chunk."""
+        return self.vectors(self.slots["opening"][[self._slot_of[memory_id] for memory_id in memory_ids]])
+
     def nearest(self, vector: NDArray[np.float32], kinds: Collection[Kind], most: int) -> list[tuple[str, float]]:
         """Current memories by the cosine of their best chunk, which is right to about 0.002."""
         wanted = self.view(time.time()).slots & np.array([kind in kinds for kind in _KINDS])[self.slots["kind"]]

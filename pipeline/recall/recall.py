@@ -16,13 +16,15 @@ from pipeline.recall.render import (
     PROMPT_HEADING,
     RULES_HEADING,
     SUMMARY,
+    Entry,
     Note,
     fit,
     frame,
 )
-from pipeline.recall.search import Hit, search
+from pipeline.recall.search import Hit, refreshed, search
 from pipeline.recall.standing import already_known, standing_rules
 from pipeline.store.depths import title_of, turn_parts
+from pipeline.store.records import Memory
 from pipeline.store.shelf import Shelf
 
 Reading = Callable[[], AbstractContextManager[Sequence[Shelf]]]
@@ -79,38 +81,85 @@ class Recalled(Struct, frozen=True, omit_defaults=True):
     candidates: list[Candidate] | None = None
 
 
+class Trace(NamedTuple):
+    """How a recall went, in ids, numbers and fixed phrases."""
+
+    found: int
+    scores: dict[str, float]
+    """Of the memories that were given."""
+    depths: list[int]
+    """How many were given as a title, as a summary and as content."""
+    nothing: str | None
+    """Why none was given."""
+
+
 class _Section(NamedTuple):
     groups: list[list[Note]]
-    entries: dict[str, str]
+    entries: dict[str, Entry]
     reasons: dict[str, str]
 
 
 def recall(request: RecallRequest, models: Models, reading: Reading) -> Recalled:
+    return traced_recall(request, models, reading)[0]
+
+
+def traced_recall(
+    request: RecallRequest, models: Models, reading: Reading, picked: Sequence[Hit] | None = None
+) -> tuple[Recalled, Trace]:
     """What is already in the context is taken out last, so that weaker memories never move up into its place."""
     asked = request.failure.strip() or request.prompt.strip()
     query = understand(asked, models, previous="" if request.failure.strip() else request.previous) if asked else None
     with reading() as shelves:
         rules = standing_rules(shelves) if request.standing else []
-        hits = search(shelves, query, limit=request.limit + _SPARE) if query else []
-        bars = bars_for(shelves)
+        if picked is None:
+            hits = search(shelves, query, limit=request.limit + _SPARE) if query else []
+        else:
+            # Read afresh, since one may have been changed or erased while a model was picking.
+            hits = refreshed(shelves, picked)
+        bars = bars_for(shelves) if picked is None else None
     given_rules = _rules(request, rules)
     relevant = _relevant(request, query, hits, bars, given_rules) if query else _Section([], {}, {})
-    seen = {(item.id, item.version) for item in request.seen}
+    seen: dict[str, list[int]] = {}
+    for item in request.seen:
+        seen.setdefault(item.id, []).append(item.version)
+    scores, depths = {}, [0, 0, 0]
     heading = FAILURE_HEADING if request.failure.strip() else PROMPT_HEADING
     entries: dict[str, list[str]] = {RULES_HEADING: [], heading: []}
     given = []
     reasons = given_rules.reasons | relevant.reasons
     for name, section in ((RULES_HEADING, given_rules), (heading, relevant)):
-        for memory in (note.hit.memory for group in section.groups for note in group):
+        for hit in (note.hit for group in section.groups for note in group):
+            memory = hit.memory
             if memory.id not in section.entries:
                 reasons[memory.id] = "over the token budget"
-            elif (memory.id, memory.version) in seen:
+            elif _is_seen(memory, seen):
                 reasons[memory.id] = "already in the context"
             else:
                 reasons[memory.id] = ""
-                entries[name].append(section.entries[memory.id])
+                entries[name].append(section.entries[memory.id].text)
+                scores[memory.id] = round(hit.score, 2)
+                depths[section.entries[memory.id].depth] += 1
                 given.append(Given(memory.id, memory.version, memory.source, title_of(memory), name == RULES_HEADING))
-    return Recalled(frame(entries), given, _explain([*rules, *hits], reasons) if request.explain else None)
+    recalled = Recalled(frame(entries), given, _explain([*rules, *hits], reasons) if request.explain else None)
+    lacking = "none picked" if picked is not None else "no memories" if query else "no prompt"
+    return recalled, Trace(len(hits), scores, depths, None if given else _why_nothing(hits, reasons) or lacking)
+
+
+def is_usable(hit: Hit, request: RecallRequest) -> bool:
+    return not _unusable(hit, request)
+
+
+def _is_seen(memory: Memory, seen: dict[str, list[int]]) -> bool:
+    """Being filed makes a version but no news, and a new lesson adds none to its turn."""
+    if memory.version - memory.refiled == 1 and memory.is_lesson() and memory.evidence[0].episode in seen:
+        return True
+    return any(memory.version - memory.refiled <= version <= memory.version for version in seen.get(memory.id, ()))
+
+
+def _why_nothing(hits: Sequence[Hit], reasons: dict[str, str]) -> str:
+    """The best hit's reason, without its figures. A turn that gave way to its facts takes theirs."""
+    ids = (each.memory.id for hit in hits for each in (*hit.facts, hit))
+    return next((reasons[memory_id] for memory_id in ids if reasons.get(memory_id)), "").partition(":")[0]
 
 
 def _rules(request: RecallRequest, rules: Sequence[Hit]) -> _Section:
@@ -124,11 +173,13 @@ def _rules(request: RecallRequest, rules: Sequence[Hit]) -> _Section:
     return _Section(groups, fit(groups, set(), RULES_TOKENS, least=SUMMARY), reasons)
 
 
-def _relevant(request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars, rules: _Section) -> _Section:
+def _relevant(
+    request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars | None, rules: _Section
+) -> _Section:
     reasons = {hit.memory.id: reason for hit in hits if (reason := _unusable(hit, request))}
     usable = [hit for hit in hits if hit.memory.id not in reasons]
     failed = bool(request.failure.strip())
-    verdicts = (judge_failure if failed else judge_prompt)(usable, query, bars)
+    verdicts = (judge_failure if failed else judge_prompt)(usable, query, bars) if bars else [""] * len(usable)
     reasons |= {hit.memory.id: verdict for hit, verdict in zip(usable, verdicts, strict=True) if verdict}
     passed = [hit for hit in usable if hit.memory.id not in reasons]
     limit = min(request.limit, _MOST_FIXES) if failed else request.limit
@@ -152,7 +203,9 @@ def _unusable(hit: Hit, request: RecallRequest) -> str:
 
 def _is_unchanged_since(hit: Hit, turn: int) -> bool:
     memory = hit.memory
-    return memory.turn is not None and memory.turn >= turn and memory.version <= 1 and not hit.disputed_by
+    return (
+        memory.turn is not None and memory.turn >= turn and memory.version - memory.refiled <= 1 and not hit.disputed_by
+    )
 
 
 def _explain(hits: Sequence[Hit], reasons: dict[str, str]) -> list[Candidate]:

@@ -24,6 +24,7 @@ TITLE, SUMMARY, CONTENT = range(3)
 MOST_SUMMARIES, MOST_CONTENTS = 5, 3
 _CONTENT_WEIGHT = 900
 _SHORT_ID = 8
+_STALE = {"files": "names files that are gone", "unused": "long unused"}
 # This many characters are enough to tell whether a passage and a result overlap.
 _CLUE = 40
 _OWN_TAG = re.compile(r"[<＜](?=[\W_]{0,20}recalled[\W_]{0,20}memories)", re.IGNORECASE)
@@ -36,18 +37,27 @@ class Note(NamedTuple):
     against: tuple[str, ...] = ()
 
 
+class Entry(NamedTuple):
+    text: str
+    depth: int
+
+
 def frame(sections: dict[str, list[str]]) -> str:
     lines = [line for heading, entries in sections.items() if entries for line in (heading, *entries)]
     return "\n".join([OPENING, PREFACE, *lines, CLOSING]) if lines else ""
 
 
-def fit(groups: Sequence[Sequence[Note]], asked: set[int], tokens: int, *, least: int = TITLE) -> dict[str, str]:
+def fit(groups: Sequence[Sequence[Note]], asked: set[int], tokens: int, *, least: int = TITLE) -> dict[str, Entry]:
     """An entry for each note that there is room for, by id."""
     notes = [note for group in groups for note in group]
     entries = [_entry(note, max(least, _deepest(place)), asked) for place, note in enumerate(notes)]
-    if sum(map(estimate_tokens, entries)) > tokens:
+    if sum(map(_cost, entries)) > tokens:
         notes, entries = _squeeze(groups, asked, tokens, least)
     return {note.hit.memory.id: entry for note, entry in zip(notes, entries, strict=True)}
+
+
+def _cost(entry: Entry) -> int:
+    return estimate_tokens(entry.text)
 
 
 def _deepest(place: int) -> int:
@@ -56,33 +66,35 @@ def _deepest(place: int) -> int:
 
 def _squeeze(
     groups: Sequence[Sequence[Note]], asked: set[int], tokens: int, least: int
-) -> tuple[list[Note], list[str]]:
+) -> tuple[list[Note], list[Entry]]:
     """As many notes as possible at the least depth. The room that is left goes to showing the best in depth."""
     notes: list[Note] = []
-    entries: list[str] = []
+    entries: list[Entry] = []
     for group in groups:
         drafts = [_entry(note, least, asked) for note in group]
-        if (cost := sum(map(estimate_tokens, drafts))) <= tokens:
+        if (cost := sum(map(_cost, drafts))) <= tokens:
             notes, entries, tokens = [*notes, *group], entries + drafts, tokens - cost
     steps = [(0, CONTENT), *((place, SUMMARY) for place in range(MOST_SUMMARIES))]
     depths = [least] * len(notes)
     for place, depth in [*steps, *((place, CONTENT) for place in range(1, MOST_CONTENTS))]:
         if place < len(notes) and depths[place] < depth:
             deeper = _entry(notes[place], depth, asked)
-            if (cost := estimate_tokens(deeper) - estimate_tokens(entries[place])) <= tokens:
+            if (cost := _cost(deeper) - _cost(entries[place])) <= tokens:
                 entries[place], depths[place], tokens = deeper, depth, tokens - cost
     return notes, entries
 
 
-def _entry(note: Note, depth: int, asked: set[int]) -> str:
+def _entry(note: Note, depth: int, asked: set[int]) -> Entry:
     """Further lines are indented, so that no content can pass for another entry or a heading."""
     memory = note.hit.memory
     label = f"{memory.id[:_SHORT_ID]}, {memory.said_at.astimezone().date()}"
     if note.against:
         label += f", DISPUTED by {' and '.join(other[:_SHORT_ID] for other in note.against)}"
+    if memory.stale:
+        label += f", STALE: {_STALE[memory.stale]}"
     body = title_of(memory) if depth == TITLE else _body(note.hit, depth, asked)
     lines = (line.rstrip() for line in _OWN_TAG.sub("&lt;", body).splitlines() if line.strip())
-    return f"- [{label}] " + "\n  ".join(lines)
+    return Entry(f"- [{label}] " + "\n  ".join(lines), depth)
 
 
 def _body(hit: Hit, depth: int, asked: set[int]) -> str:

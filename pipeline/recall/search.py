@@ -54,6 +54,14 @@ def search(
     return list(islice(filter(None, hits), limit))
 
 
+def refreshed(shelves: Sequence[Shelf], hits: Sequence[Hit]) -> list[Hit]:
+    """Those of these hits that are still current, as a search would give them now."""
+    at = now()
+    held = ((shelf, hit, shelf.memories.get(hit.memory.id)) for hit in hits for shelf in shelves)
+    fresh = (_completed(shelf, replace(hit, memory=m), at, False) for shelf, hit, m in held if m and m.is_current(at))
+    return list(filter(None, fresh))
+
+
 def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...]:
     """The current memories that an open conflict sets against this one."""
     ids = (conflict.new if conflict.old == memory.id else conflict.old for conflict in shelf.conflicts(memory.id))
@@ -61,9 +69,13 @@ def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...
 
 
 def _hit(shelf: Shelf, ranked: Ranked, at: datetime, history: bool) -> Hit | None:
+    parts = dict(zip(PARTS, ranked.parts, strict=True))
+    return _completed(shelf, Hit(shelf.index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk), at, history)
+
+
+def _completed(shelf: Shelf, hit: Hit, at: datetime, history: bool) -> Hit | None:
     """The hit with what the shelf knows about it, or None if nothing of it holds any more."""
-    memory, chunk = shelf.index.memory(ranked.slot), ranked.chunk
-    hit = Hit(memory, ranked.score, dict(zip(PARTS, ranked.parts, strict=True)), chunk=chunk)
+    memory, chunk = hit.memory, hit.chunk
     facts, outdated = {}, []
     for fact in shelf.derived_from(memory.id):
         for evidence in fact.evidence:

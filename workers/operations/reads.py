@@ -1,38 +1,19 @@
 """Operations that only read. None enters the queue or waits for a job."""
 
 import heapq
-import time
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from pipeline.errors import Fault
-from pipeline.log import log
 from pipeline.recall.deep import DEEP_CANDIDATES, rerank
 from pipeline.recall.query import understand
-from pipeline.recall.recall import Recalled, RecallRequest, recall
 from pipeline.recall.search import Hit, search
 from pipeline.store.history import Step, history
 from pipeline.store.records import Kind, Memory
 from pipeline.store.views import Brief, brief, state_of, whole
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
-
-
-@operation("recall")
-def recall_for_prompt(call: Call, arguments: RecallRequest) -> Recalled:
-    started = time.perf_counter()
-    with call.service.foreground():
-        recalled = recall(arguments, call.service.models, call.reading)
-    milliseconds = round((time.perf_counter() - started) * 1000, 2)
-
-    def note() -> None:
-        log("recall", milliseconds=milliseconds, given=len(recalled.memories))
-        if call.caller.session:
-            call.service.activity.note_recall(call.caller.session, milliseconds, [m.id for m in recalled.memories])
-
-    call.afterwards.append(note)
-    return recalled
 
 
 class Search(Arguments, frozen=True):
@@ -98,7 +79,9 @@ class ById(Arguments, frozen=True):
 @operation("memory_get")
 def get_memory(call: Call, arguments: ById) -> dict[str, Any]:
     """Read one memory in full, with its history."""
-    return with_history(call, call.find(Memory, arguments.id))
+    memory = call.find(Memory, arguments.id)
+    call.afterwards.append(lambda: call.service.usage.note_used([memory.id]))
+    return with_history(call, memory)
 
 
 def with_history(call: Call, memory: Memory) -> dict[str, Any]:

@@ -1,0 +1,68 @@
+"""Recall for a prompt, ranked or navigated, and the record of how it went."""
+
+import time
+from typing import Annotated
+
+from msgspec import Meta
+
+from pipeline.consolidate.catalog import Path, is_within
+from pipeline.consolidate.navigate import MOST_TITLES, Navigation, top_nodes
+from pipeline.log import log
+from pipeline.recall.query import understand
+from pipeline.recall.recall import Recalled, RecallRequest, Trace, is_usable, traced_recall
+from pipeline.recall.render import MOST_SUMMARIES
+from pipeline.recall.search import Hit, refreshed, search
+from workers.operations.call import Call
+from workers.operations.declare import operation
+from workers.operations.lending import Repaid
+
+
+@operation("recall")
+def recall_for_prompt(call: Call, arguments: RecallRequest) -> Recalled:
+    started = time.perf_counter()
+    with call.service.foreground():
+        recalled, trace = traced_recall(arguments, call.service.models, call.reading)
+    seconds = time.perf_counter() - started
+    call.afterwards.append(lambda: _note(call, "ranked", seconds, trace))
+    return recalled
+
+
+class Navigate(RecallRequest, frozen=True, kw_only=True):
+    seconds: Annotated[float, Meta(gt=0, le=60)] = 8
+
+
+@operation("navigate")
+def navigate(call: Call, arguments: Navigate) -> Repaid:
+    """The first loan, or the result at once if there is nothing to pick from."""
+    started, service = time.monotonic(), call.service
+
+    def under(path: Path) -> list[Hit]:
+        with call.reading() as shelves:
+            paths = [node.path for node in shelves[0].nodes() if is_within(node.path, path)][:MOST_SUMMARIES]
+            filed = [Hit(memory, 0, {}) for at in paths for memory in shelves[0].filed(at, MOST_SUMMARIES)]
+            hits = refreshed(shelves, filed)
+        return [hit for hit in hits if is_usable(hit, arguments)]
+
+    def finish(picked: list[Hit] | None) -> Recalled:
+        recalled, trace = traced_recall(arguments, service.models, call.reading, picked)
+        _note(call, "fallback" if picked is None else "navigated", time.monotonic() - started, trace)
+        return recalled
+
+    with service.foreground():
+        query = understand(arguments.prompt, service.models, previous=arguments.previous)
+        with call.reading() as shelves:
+            hits, nodes = search(shelves, query, limit=MOST_TITLES), top_nodes(shelves)
+    if not (hits := [hit for hit in hits if is_usable(hit, arguments)]):
+        return Repaid(result=finish(None))
+    navigation = Navigation(arguments.prompt, arguments.previous, started + arguments.seconds, under, finish)
+    return Repaid(loan=service.lending.lend(navigation.ask(hits, nodes)))
+
+
+def _note(call: Call, mode: str, seconds: float, trace: Trace) -> None:
+    milliseconds = round(seconds * 1000, 2)
+    depths = dict(zip(("titles", "summaries", "contents"), trace.depths, strict=True))
+    log("recall", ran=True, mode=mode, milliseconds=milliseconds, found=trace.found, **depths, nothing=trace.nothing)
+    if trace.scores:
+        call.service.usage.note_used(trace.scores)
+    if call.caller.session:
+        call.service.activity.note_recall(call.caller.session, milliseconds, trace.scores, mode, trace.nothing)
