@@ -6,8 +6,16 @@ import os
 import shutil
 import subprocess
 import sysconfig
+import time
 
 COMMAND = shutil.which("evolving-memory", path=sysconfig.get_path("scripts"))
+
+
+def eventually(condition, seconds=60):
+    give_up = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.1)
 
 
 class Refused(Exception):

@@ -13,6 +13,7 @@ import uvicorn
 
 from pipeline.home import write_private
 from workers.address import VERSION, Address, read_address
+from workers.allocator import release_unused
 from workers.api import Api
 from workers.endpoint import serve_from_endpoint
 from workers.operations.call import Service
@@ -68,7 +69,9 @@ async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Ad
         if read_address(home) != address:
             write_private(home.address, msgspec.json.encode(address))
         await anyio.sleep(WATCH_SECONDS)
-        idle = time.monotonic() - max(api.last_used, service.writer.last_busy) > idle_seconds
-        if idle and not api.in_flight and not service.lending.busy and not service.writer.queue.status().backlog:
+        idle = time.monotonic() - max(api.last_used, service.writer.last_busy)
+        if WATCH_SECONDS / 2 < idle <= 2 * WATCH_SECONDS:
+            await anyio.to_thread.run_sync(release_unused)
+        if idle > idle_seconds and not api.in_flight and not service.lending.busy and not service.writer.queue.status().backlog:
             break
     server.should_exit = True

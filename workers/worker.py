@@ -4,7 +4,8 @@ import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -14,6 +15,7 @@ from pipeline.home import Home, write_private
 from pipeline.log import describe, log, start_log
 from pipeline.settings import Settings, load_settings
 from workers.address import VERSION, Address
+from workers.allocator import be_frugal
 
 if TYPE_CHECKING:
     from workers.operations.call import Service
@@ -57,12 +59,15 @@ def _load(home: Home, settings: Settings) -> "Service":
     """The imports are here because they take seconds: the lock comes first, and the embedder loads meanwhile."""
     os.environ.setdefault("LANCEDB_LOG", "error")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    be_frugal()
     gc.disable()  # Loading makes no garbage, and collecting during it costs a quarter of the start.
     from pipeline.models.serve import Models
+    from pipeline.recall.query import understand
 
     models = Models(settings)
     with ThreadPoolExecutor(1) as meanwhile:
-        embedded = meanwhile.submit(models.embed_query, "warm")
+        embedded = meanwhile.submit(understand, "warm", models)
+        _import_lancedb()
         from pipeline.activity import Activity
         from pipeline.recall.chunking import CHUNKING
         from pipeline.store.library import Library
@@ -77,3 +82,15 @@ def _load(home: Home, settings: Settings) -> "Service":
     gc.enable()
     foreground = Foreground()
     return Service(home, library, models, Writer(home, library, models, foreground), Activity(home), foreground)
+
+
+def _import_lancedb() -> None:
+    """A third of its import goes on argument validators for a REST client that we never call, so they are skipped."""
+    import pydantic
+
+    validate_call: Any = pydantic.validate_call
+    pydantic.validate_call = lambda function: function  # type: ignore[assignment]
+    try:
+        import_module("lancedb")
+    finally:
+        pydantic.validate_call = validate_call

@@ -1,6 +1,9 @@
 """Exports a sentence-transformers model to int8 ONNX. Only set-up imports this, since it brings torch."""
 
+import base64
+import json
 import logging
+import re
 import shutil
 import tempfile
 import warnings
@@ -9,15 +12,15 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import sentencepiece
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from sentence_transformers import CrossEncoder, SentenceTransformer
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from pipeline.errors import Fault
 from pipeline.models.cache import Card, Role
 from pipeline.models.serve import Inference, Network
-from pipeline.models.tokens import PIECE_IDS, PIECES, TOKENIZER, load_tokenizer
+from pipeline.models.tokens import PIECES, TOKENIZER, load_tokenizer
 
 PROBES = (
     "The staging server listens on port 8080.",
@@ -61,7 +64,7 @@ def export(source: Path, role: Role, target: Path) -> None:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix="exporting-") as scratch:
         draft = Path(scratch) / "model"
         draft.mkdir()
-        _write_tokenizer(model.tokenizer, source, draft)
+        _write_tokenizer(model.tokenizer, draft)
         _write_graph(model, role, Path(scratch) / "float32.onnx", draft / "model.onnx")
         _check_parity(model, role, Network(draft, card))
         (draft / "card.json").write_bytes(msgspec.json.encode(card))
@@ -90,16 +93,29 @@ def _describe(model: Any, role: Role) -> Card:
     )
 
 
-def _write_tokenizer(tokenizer: Any, source: Path, draft: Path) -> None:
-    for file in source.glob("*.model"):
-        pieces = sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes())
-        ids = tokenizer.convert_tokens_to_ids(pieces.id_to_piece(list(range(pieces.vocab_size()))))
-        shutil.copyfile(file, draft / PIECES)
-        np.save(draft / PIECE_IDS, np.array(ids, dtype=np.int32))
+def _write_tokenizer(tokenizer: Any, draft: Path) -> None:
+    described = tokenizer.backend_tokenizer.to_str()
+    if pieces := _as_sentencepiece(described):
+        (draft / PIECES).write_bytes(pieces)
         if list(map(load_tokenizer(draft), PROBES)) == tokenizer(list(PROBES), add_special_tokens=False)["input_ids"]:
             return
         (draft / PIECES).unlink()
-    tokenizer.backend_tokenizer.save(str(draft / TOKENIZER), pretty=False)
+    (draft / TOKENIZER).write_text(described, encoding="utf-8")
+
+
+def _as_sentencepiece(described: str) -> bytes | None:
+    """The same vocabulary under the same ids, if it is of SentencePiece's kind."""
+    fields = json.loads(described)
+    if fields["model"]["type"] != "Unigram":
+        return None
+    proto = ModelProto()
+    kinds = {token["id"]: ModelProto.SentencePiece.CONTROL for token in fields["added_tokens"]}
+    kinds[fields["model"]["unk_id"]] = ModelProto.SentencePiece.UNKNOWN
+    for number, (piece, score) in enumerate(fields["model"]["vocab"]):
+        proto.pieces.add(piece=piece, score=score, type=kinds.get(number, ModelProto.SentencePiece.NORMAL))
+    if characters := re.search(r'"precompiled_charsmap":"([^"]+)"', described):
+        proto.normalizer_spec.precompiled_charsmap = base64.b64decode(characters[1])
+    return bytes(proto.SerializeToString())
 
 
 def _write_graph(model: Any, role: Role, float_file: Path, int8_file: Path) -> None:
@@ -119,7 +135,8 @@ def _write_graph(model: Any, role: Role, float_file: Path, int8_file: Path) -> N
                 dynamo=False,
             )
             # Full-range int8 overflows on x86 processors without VNNI: the cosine to the original falls to 0.5.
-            quantize_dynamic(float_file, int8_file, per_channel=True, reduce_range=True)
+            # Weights in a file of their own are mapped, not loaded, so the unused part of the vocabulary takes no memory.
+            quantize_dynamic(float_file, int8_file, per_channel=True, reduce_range=True, use_external_data_format=True)
     finally:
         logging.disable(logging.NOTSET)
 

@@ -3,21 +3,19 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
 import sentencepiece
 import tokenizers
 
 Tokenize = Callable[[str], list[int]]
 
-PIECES, PIECE_IDS, TOKENIZER = "pieces.model", "piece-ids.npy", "tokenizer.json"
+PIECES, TOKENIZER = "unigram.model", "tokenizer.json"
 
 
 def load_tokenizer(folder: Path) -> Tokenize:
-    """For a multilingual vocabulary SentencePiece takes 30 MB where `tokenizers` takes 280, so the export prefers it."""
+    """For a large vocabulary SentencePiece takes 30 MB where `tokenizers` takes 280, so the export prefers it."""
     if (folder / PIECES).exists():
         pieces = sentencepiece.SentencePieceProcessor(model_proto=(folder / PIECES).read_bytes())
-        ids = np.load(folder / PIECE_IDS)
-        return lambda text: ids[pieces.encode(text)].tolist()
+        return lambda text: list(pieces.encode(text))
     tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
     tokenizer.no_padding()
     tokenizer.no_truncation()

@@ -147,6 +147,8 @@ class Hook:
             "limit": settings.recall_limit,
             "tokens": settings.recall_tokens,
         }
+        if request.session and request.first_turn is not None:
+            arguments |= {"session": request.session, "first_turn": request.first_turn}
         if request.standing:
             arguments["known"] = loaded_instructions(_path(request.cwd or settings.project_root or ""))
         ask = partial(self._client.call, caller=caller, timeout=RECALL_SECONDS, start_timeout=STARTING_SECONDS)

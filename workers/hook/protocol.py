@@ -40,6 +40,8 @@ class Recall(Request, frozen=True, kw_only=True):
     failure: str = ""
     seen: list[Json] = []
     standing: bool = False
+    first_turn: int | None = None
+    """The earliest turn of this conversation that the model still sees."""
     can_lend: bool = False
     """Whether the turn's model can answer a loan first, as navigated recall needs."""
 

@@ -326,7 +326,8 @@ class Relay {
     if (!prompt && !failure && !standing) return null
     const seen = ours.flatMap((source) => source.memories ?? [])
     const previous = prompt ? previousTurn(history) : ''
-    const request = { op: 'recall', prompt: ends(prompt, PROMPT_CHARS), previous, failure, seen, standing }
+    const firstTurn = here.turn - history.filter(isUsers).length
+    const request = { op: 'recall', prompt: ends(prompt, PROMPT_CHARS), previous, failure, seen, standing, firstTurn }
     let reply = await this.#ask(session, { ...request, canLend: Boolean(here.model) }, signal)
     if (reply.loan) reply = await this.#navigate(session, request, reply, signal)
     if (reply.cancelled) return null
