@@ -135,7 +135,7 @@ def _write_graph(model: Any, role: Role, float_file: Path, int8_file: Path) -> N
                 dynamo=False,
             )
             # Full-range int8 overflows on x86 processors without VNNI: the cosine to the original falls to 0.5.
-            # Weights in a file of their own are mapped, not loaded, so the unused part of the vocabulary takes no memory.
+            # Weights in a file of their own are mapped, so the unused part of the vocabulary takes no memory.
             quantize_dynamic(float_file, int8_file, per_channel=True, reduce_range=True, use_external_data_format=True)
     finally:
         logging.disable(logging.NOTSET)
