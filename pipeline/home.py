@@ -1,9 +1,15 @@
 """The data folder and the files in it."""
 
 import os
+import shutil
 import tempfile
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
+
+from pipeline.errors import Unavailable
+
+TRIAL_BYTES = 64 * 1024
 
 
 @dataclass(frozen=True)
@@ -37,12 +43,17 @@ class Home:
 
     @property
     def start_fault(self) -> Path:
-        """Why the last worker could not start."""
+        """Why the last worker could not start, and how many in a row could not."""
         return self.root / "worker.fault"
 
     @property
     def exports(self) -> Path:
         return self.root / "exports"
+
+    @property
+    def backups(self) -> Path:
+        """What a migration or a repair found, as it was."""
+        return self.root / "backups"
 
     @property
     def log(self) -> Path:
@@ -60,6 +71,36 @@ def open_home() -> Home:
 def write_private(file: Path, data: bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as draft:
-        draft.write(data)
-    Path(draft.name).replace(file)
+    descriptor, name = tempfile.mkstemp(dir=file.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as draft:
+            draft.write(data)
+        Path(name).replace(file)
+    finally:
+        Path(name).unlink(missing_ok=True)
+
+
+def check_writable(home: Home) -> None:
+    try:
+        with tempfile.TemporaryFile(dir=home.root) as trial:
+            trial.write(bytes(TRIAL_BYTES))
+    except OSError as error:
+        raise Unavailable(
+            f"The data folder cannot be written ({error.strerror}). Free some space, or make it writable."
+        ) from error
+
+
+def back_up(home: Home, label: str, *paths: Path) -> Path:
+    """Copy these files and folders into a new backup, which gets its name only once it is whole."""
+    partial = home.backups / "partial"
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        for path in paths:
+            if path.is_dir():
+                shutil.copytree(path, partial / path.name)
+            elif path.exists():
+                shutil.copyfile(path, partial / path.name)
+        return partial.rename(home.backups / f"{label}-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)

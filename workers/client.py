@@ -38,7 +38,9 @@ class Client:
         self.home = home
         self._idle: list[_Line] = []
         self._spawned: subprocess.Popen[bytes] | None = None
+        self._spawned_at = 0.0
         self._spawning = threading.Lock()
+        self._replaced: set[str] = set()
         self._reviving = threading.Lock()
 
     def call(
@@ -81,13 +83,20 @@ class Client:
                 self._spawned = None
             if is_running(self.home):
                 address = read_address(self.home)
-                if address is None or not _is_older(address.version):
+                # After a downgrade, the successor of an older worker is just as old.
+                if address is None or not _is_older(address.version) or address.version in self._replaced:
                     return address if address and address.port else None
+                self._replaced.add(address.version)
                 launch.stop(self.home)
-            elif ended is not None and ended > 0:
-                raise launch.start_fault(self.home)
-            self._spawned = self._spawned or launch.spawn(self.home)
+            elif ended is not None and ended > 0 and self._was_waiting():
+                raise launch.explain_exit(self.home)
+            if self._spawned is None:
+                self._spawned, self._spawned_at = launch.spawn(self.home), time.monotonic()
         return None
+
+    def _was_waiting(self) -> bool:
+        """A failure that is only noticed at the next turn may have been mended since."""
+        return time.monotonic() - self._spawned_at < launch.RETRY_START_SECONDS
 
     def settle(self) -> None:
         """Wait until a worker that seemed hung has answered or been replaced. A short DSH run would leave it hung."""

@@ -5,27 +5,64 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import msgspec
+from filelock import FileLock, Timeout
 
 from pipeline.errors import Unavailable
-from pipeline.home import Home
+from pipeline.home import Home, check_writable, write_private
 from pipeline.models.cache import cache_root
 from workers.address import is_running, read_address
 
-RETRY_START_SECONDS = 10
+RETRY_START_SECONDS, LONGEST_RETRY_SECONDS = 10, 300
+UNEXPLAINED = "It ends while it starts. Run `evolving-memory worker run` to see why."
 # The worker outlives DSH and needs none of its credentials, so it gets only what a process needs to run.
 KEPT_VARIABLES = (
     *("EVOLVING_MEMORY_", "LC_", "LD_LIBRARY_PATH", "LANG", "TZ", "PATH", "HOME", "TMP", "TEMP", "PYTHONUSERBASE"),
-    *("SYSTEMROOT", "WINDIR", "USERPROFILE", "APPDATA", "LOCALAPPDATA"),
+    *("SYSTEMROOT", "WINDIR", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "DSH_HOME"),
 )
 SECRET_WORDS = ("KEY", "TOKEN", "SECRET", "PASSWORD")
+
+
+class Starts(msgspec.Struct, frozen=True):
+    """The starts in a row that have not come to serving."""
+
+    count: int = 0
+    cause: str | None = None
+    """None if the last worker was killed, or crashed, before it could say."""
+
+    @property
+    def pause(self) -> float:
+        # Being killed once or twice is no sign that the next start will fail.
+        failures = self.count if self.cause else self.count - 2
+        return min(RETRY_START_SECONDS << min(failures - 1, 10), LONGEST_RETRY_SECONDS) if failures > 0 else 0
+
+
+def _starts(home: Home) -> Starts:
+    try:
+        return msgspec.json.decode(home.start_fault.read_bytes(), type=Starts)
+    except (OSError, msgspec.DecodeError):
+        return Starts()
+
+
+def note_start(home: Home) -> None:
+    """A start counts as failed until the worker takes this back, since a crash leaves it no chance to say so."""
+    write_private(home.start_fault, msgspec.json.encode(Starts(_starts(home).count + 1)))
+
+
+def note_start_fault(home: Home, cause: str) -> None:
+    with suppress(OSError):
+        write_private(home.start_fault, msgspec.json.encode(Starts(max(_starts(home).count, 1), cause)))
 
 
 def spawn(home: Home) -> subprocess.Popen[bytes]:
     """Start a worker without waiting for it. If several start at once, the lock lets one live."""
     with suppress(FileNotFoundError):
-        if 0 <= time.time() - home.start_fault.stat().st_mtime < RETRY_START_SECONDS:
+        if 0 <= time.time() - home.start_fault.stat().st_mtime < _starts(home).pause:
             raise start_fault(home)
+    check_writable(home)
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -47,11 +84,27 @@ def spawn(home: Home) -> subprocess.Popen[bytes]:
 
 
 def start_fault(home: Home) -> Unavailable:
+    return Unavailable(f"The worker cannot start. {_starts(home).cause or UNEXPLAINED}")
+
+
+def explain_exit(home: Home) -> Unavailable:
+    """For a worker that ended with an error. If it got no further than its imports, nothing has been noted yet."""
+    note_start_fault(home, _starts(home).cause or UNEXPLAINED)
+    return start_fault(home)
+
+
+@contextmanager
+def kept_away(home: Home) -> Iterator[None]:
+    """Stop the worker, and let none start meanwhile."""
+    lock = FileLock(home.lock, timeout=0.5)
+    while not lock.is_locked:
+        stop(home)
+        with suppress(Timeout):
+            lock.acquire()
     try:
-        cause = home.start_fault.read_text(encoding="utf-8")
-    except FileNotFoundError:
-        cause = "Run `evolving-memory worker run` to see why."
-    return Unavailable(f"The worker cannot start. {cause}")
+        yield
+    finally:
+        lock.release()
 
 
 def stop(home: Home, *, patience: float = 15) -> None:

@@ -16,6 +16,7 @@ from pipeline.log import describe, log, start_log
 from pipeline.settings import Settings, load_settings
 from workers.address import VERSION, Address
 from workers.allocator import be_frugal
+from workers.launch import note_start, note_start_fault
 
 if TYPE_CHECKING:
     from workers.operations.call import Service
@@ -35,12 +36,13 @@ def run_worker(home: Home) -> bool:
         return False
     try:
         write_private(home.address, msgspec.json.encode(Address(os.getpid(), VERSION)))
+        note_start(home)
         start_log(home)
         try:
             settings = load_settings(home)
             service = _load(home, settings)
         except Exception as error:
-            write_private(home.start_fault, describe(error).encode())
+            note_start_fault(home, describe(error))
             raise Fault(f"The worker cannot start. {describe(error)}") from error
         home.start_fault.unlink(missing_ok=True)
         from workers.serve import serve
@@ -71,12 +73,12 @@ def _load(home: Home, settings: Settings) -> "Service":
         from pipeline.activity import Activity
         from pipeline.recall.chunking import CHUNKING
         from pipeline.store.library import Library
-        from pipeline.store.table import Table
+        from pipeline.store.migrate import open_table
         from workers.foreground import Foreground
         from workers.operations.call import Service
         from workers.writer import Writer
 
-        library = Library(Table(home.table, f"{models.embedder_id}/{CHUNKING}"))
+        library = Library(open_table(home, f"{models.embedder_id}/{CHUNKING}"))
         embedded.result()
     gc.freeze()
     gc.enable()

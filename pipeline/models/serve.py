@@ -12,6 +12,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from pipeline.errors import Fault
 from pipeline.models.cache import Card, model_folder, model_id, read_card
 from pipeline.models.tokens import load_tokenizer
 from pipeline.settings import Settings
@@ -95,4 +96,8 @@ class Models:
 
 
 def _load(name: str) -> Network:
-    return Network(model_folder(name), read_card(name))
+    card = read_card(name)
+    try:
+        return Network(model_folder(name), card)
+    except Exception as error:  # ONNX Runtime and the tokenizers each have errors of their own.
+        raise Fault(f"The model {Path(name).name} is damaged. Run `evolving-memory doctor --fix`.") from error

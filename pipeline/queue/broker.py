@@ -1,6 +1,8 @@
 """The queue as the programs use it: typed jobs in and out of Huey."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
 from huey import Huey
@@ -9,10 +11,11 @@ from huey.serializer import JSONSerializer
 
 from pipeline.errors import Fault
 from pipeline.home import Home
-from pipeline.queue.jobs import AnyJob, Capture, Distill, Job
+from pipeline.queue.jobs import AnyJob, Capture, Distill, Job, Save
 from pipeline.queue.storage import LeasedStorage, Row
 from pipeline.store.records import new_id
 
+MOST_JOBS = 50_000
 MAIN = "memory"
 DISTILL = "distill"
 """Its jobs wait for a chat model. Queue a turn's capture first: `Queue(home, DISTILL).enqueue(Distill(...))`."""
@@ -47,16 +50,23 @@ class Queue:
 
     def enqueue(self, job: Job, job_id: str | None = None) -> None:
         """Returns once the job is on disk."""
+        self._check_room(job)
         self.storage.enqueue(self.encode(job, job_id or new_id()), job.priority)
 
     def enqueue_turn(self, capture: Capture, distill: Distill) -> None:
         """Both jobs, for the price of one sync."""
+        self._check_room(capture)
         both = ((MAIN, capture), (DISTILL, distill))
         with self.storage.db(commit=True) as cursor:
             cursor.executemany(
                 "insert into task (queue, data, priority) values (?, ?, ?)",
                 [(name, self.encode(job, new_id()), job.priority) for name, job in both],
             )
+
+    def _check_room(self, job: Job) -> None:
+        """Only what brings new text is turned away, so a delete always gets in. An import waits for room by itself."""
+        if isinstance(job, Capture | Save) and self.storage.queue_size() >= MOST_JOBS:
+            raise Fault(f"The queue is full, with {MOST_JOBS:,} jobs. Run `evolving-memory doctor`.")
 
     def encode(self, job: Job, job_id: str) -> bytes:
         # Huey would name a task after its module, and moving that would strand queued jobs.
@@ -69,6 +79,28 @@ class Queue:
             return message.id, msgspec.convert(message.kwargs | {"job": message.name}, AnyJob)
         except (ValueError, TypeError, AttributeError, msgspec.ValidationError) as error:
             raise Fault(f"Job {row.id} cannot be read.") from error
+
+    def describe(self, row: Row) -> dict[str, Any]:
+        try:
+            payload = msgspec.to_builtins(self.decode(row)[1])
+        except Fault:
+            payload = {"job": "unreadable", "data": row.data.decode(errors="replace")}
+        return {
+            "id": row.id,
+            "job": payload.pop("job"),
+            "state": "waiting" if row.state == "pending" and row.queue != self.storage.name else row.state,
+            "attempts": row.attempts,
+            "enqueuedAt": f"{datetime.fromtimestamp(row.enqueued_at, UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "error": row.error,
+            "payload": payload,
+        }
+
+    def retry(self, row: int | None) -> int:
+        """Queue a dead letter again, or all of them. Returns how many."""
+        count = self.storage.dlq_requeue(receipt=row)
+        if row is not None and not count:
+            raise Fault(f"There is no failed job {row}.")
+        return count
 
     def all_rows(self) -> Iterator[Row]:
         after = 0

@@ -6,6 +6,9 @@ Here a job's row stays in Huey's `task` table until it is acknowledged; leases, 
 
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from huey.storage import SqliteStorage
@@ -13,6 +16,8 @@ from huey.storage import SqliteStorage
 MAX_ATTEMPTS = 6
 FIRST_RETRY_SECONDS = 0.25
 THROUGHPUT_SECONDS = 60
+SPARE_PAGES = 256
+"""How much empty room the file and its write-ahead log may each keep."""
 UNIX_TIME = "(julianday('now') - 2440587.5) * 86400"
 
 JobState = Literal["pending", "running", "failed"]
@@ -53,7 +58,25 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
     def _create_connection(self) -> sqlite3.Connection:
         connection: sqlite3.Connection = super()._create_connection()
         connection.execute("pragma secure_delete = on")
+        connection.execute(f"pragma wal_autocheckpoint = {SPARE_PAGES}")
+        connection.execute(f"pragma journal_size_limit = {SPARE_PAGES * 4096}")
+        self._opened = self._file_number()
         return connection
+
+    def _file_number(self) -> int | None:
+        try:
+            return Path(self.filename).stat().st_ino
+        except FileNotFoundError:
+            return None
+
+    @contextmanager
+    def db(self, commit: bool = False, close: bool = False) -> Iterator[sqlite3.Cursor]:
+        """A hook lives as long as DSH, and must not go on writing to a file that has been replaced or removed."""
+        if self._conn is not None and self._opened != self._file_number():
+            self.close()
+            self.initialize_schema()
+        with super().db(commit, close) as cursor:
+            yield cursor
 
     def lease(self, most: int, most_bytes: int) -> list[Row]:
         """The next due jobs of one priority. A job that has failed before runs alone, so that it harms no other."""
@@ -101,6 +124,12 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         query = "select min(id) from task where queue = ? and state in ('pending', 'running') and priority >= ?"
         return self.sql(query, (self.name, least_priority), results=True)[0][0]  # type: ignore[no-any-return]
 
+    def job_ids(self) -> set[str]:
+        """Of the jobs in any state."""
+        query = """select json_extract(cast(data as text), '$.value.id') from task
+            where queue = ? and json_valid(cast(data as text))"""
+        return {job_id for (job_id,) in self.sql(query, (self.name,), results=True)}
+
     def postpone(self, seconds: float, *receipts: int) -> None:
         """Give jobs back, with the attempt counted."""
         with self.db(commit=True) as cursor:
@@ -128,12 +157,15 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             )
 
     def fail(self, error: str, receipt: int | None = None) -> None:
-        """Retry a running job later, or make it a dead letter. Without a receipt: all that a dead worker left."""
+        """Retry a running job later, or make it a dead letter.
+
+        Without a receipt: all that a dead worker left. Those are due at once, so that no later job overtakes them.
+        """
         self.sql(
             f"""update task set error = ?, state = iif(attempts >= {MAX_ATTEMPTS}, 'failed', 'pending'),
-                retry_at = {UNIX_TIME} + {FIRST_RETRY_SECONDS} * (1 << (attempts - 1))
+                retry_at = iif(?, {UNIX_TIME} + {FIRST_RETRY_SECONDS} * (1 << (attempts - 1)), 0)
                 where queue = ? and state = 'running' and id = coalesce(?, id)""",
-            (error, self.name, receipt),
+            (error, receipt, self.name, receipt),
             commit=True,
         )
 
@@ -185,6 +217,12 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
     def done_lately(self) -> int:
         query = "select total(jobs) from done where second >= ?"
         return int(self.sql(query, (time.time() - THROUGHPUT_SECONDS,), results=True)[0][0])
+
+    def shrink(self) -> None:
+        """Give back the room that a backlog took."""
+        free, pages = (self.sql(f"pragma {count}", results=True)[0][0] for count in ("freelist_count", "page_count"))
+        if free > max(SPARE_PAGES, pages * 0.9):
+            self.sql("vacuum")
 
     def scrub(self) -> None:
         """Acknowledged payloads stay readable in the write-ahead log until it is emptied."""

@@ -1,6 +1,7 @@
 """The one LanceDB table: its schema, reads and commits."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import timedelta
 from functools import reduce
 from operator import and_
@@ -16,6 +17,7 @@ from lancedb.expr import col
 from numpy.typing import NDArray
 
 from pipeline.errors import Fault
+from pipeline.home import write_private
 from pipeline.store.chunks import Chunk, ChunkColumns
 from pipeline.store.records import PROBE, AnyRecord, Entry, Format, Memory, Record, Version
 
@@ -45,6 +47,8 @@ SCHEMA = pa.schema(
 )
 # LanceDB syncs nothing unless each handle asks for it.
 STORAGE = {"local_fsync": "true"}
+DAMAGED = "The store cannot be read. Run `evolving-memory doctor --fix`."
+LANCE_ERRORS = (RuntimeError, OSError, ValueError)
 
 _decode = msgspec.json.Decoder(AnyRecord).decode
 
@@ -74,25 +78,55 @@ def again_if_cleaned(read: Callable[[], T]) -> T:
     try:
         return read()
     except (RuntimeError, OSError):
-        return read()
+        try:
+            return read()
+        except (RuntimeError, OSError) as error:
+            raise Fault(DAMAGED) from error
+
+
+def lance_folder(folder: Path) -> Path:
+    return folder / f"{NAME}.lance"
+
+
+def manifests(folder: Path) -> list[Path]:
+    """One file for each version of the table. Lance names them so that the newest sorts first."""
+    return sorted(lance_folder(folder).glob("_versions/*.manifest"))
+
+
+def spare_manifest(folder: Path) -> Path:
+    """The newest manifest's name, a line break, and a copy of it. Without one, no row can be found."""
+    return folder / "spare-manifest"
+
+
+def connect(folder: Path) -> Any:
+    # Without a limit, Lance keeps gigabytes of indexes and old manifests.
+    caches = lancedb.Session(index_cache_size_bytes=32 << 20, metadata_cache_size_bytes=16 << 20)
+    return lancedb.connect(folder, read_consistency_interval=timedelta(0), session=caches)
 
 
 class Table:
     def __init__(self, folder: Path, indexer: str) -> None:
         self.indexer = indexer
         """The model and the chunking that this process makes chunks with."""
-        # Without a limit, Lance keeps gigabytes of indexes and old manifests.
-        caches = lancedb.Session(index_cache_size_bytes=32 << 20, metadata_cache_size_bytes=16 << 20)
-        database = lancedb.connect(folder, read_consistency_interval=timedelta(0), session=caches)
-        if any(folder.glob(f"{NAME}.lance/_versions/*.manifest")):
-            self.lance = database.open_table(NAME, storage_options=STORAGE)
+        self.folder = folder
+        # A new table among the files of an old one would have upkeep remove them.
+        if manifests(folder) or any(lance_folder(folder).glob("data/*.lance")):
+            try:
+                self.lance = connect(folder).open_table(NAME, storage_options=STORAGE)
+            except LANCE_ERRORS as error:
+                raise Fault(DAMAGED) from error
         else:
-            self.lance = database.create_table(NAME, schema=SCHEMA, storage_options=STORAGE)
-        stored = self.records(Format, id="format")
-        if not stored:
+            self.lance = connect(folder).create_table(NAME, schema=SCHEMA, storage_options=STORAGE)
+        if not (stored := self.values("body", matching(id="format"))):
             self.commit([Format(id="format", number=FORMAT)], {})
-        elif stored[0].number > FORMAT:
-            raise Fault(f"The store has format {stored[0].number}, which a newer release wrote. Upgrade this package.")
+        self.format: int = msgspec.json.decode(stored.pop())["number"] if stored else FORMAT
+        if self.format > FORMAT:
+            raise Fault(f"The store has format {self.format}, which a newer release wrote. Upgrade this package.")
+
+    def keep_spare_manifest(self) -> None:
+        with suppress(OSError):  # The commit stands without it.
+            newest = manifests(self.folder)[0]
+            write_private(spare_manifest(self.folder), newest.name.encode() + b"\n" + newest.read_bytes())
 
     def _batches(self, where: Any, columns: list[str], limit: int | None = None) -> Iterator[Any]:
         yield from self.lance.search().where(where).select(columns).limit(limit).to_batches(ROWS_AT_ONCE)
@@ -134,6 +168,11 @@ class Table:
         counts = pc.value_counts(again_if_cleaned(query.to_arrow)["project"]).to_pylist()
         return {count["values"]: count["counts"] for count in counts if count["values"] != PROBE}
 
+    def patterns(self) -> set[str]:
+        """The memories of every project that have, or once had, members."""
+        has_members = col("body").contains('"members":[')
+        return self.values("memory_id", matching(record=[tag(Memory), tag(Version)]) & has_members)
+
     def runs(self) -> set[str]:
         return self.values("run", col("run") != "")
 
@@ -150,7 +189,7 @@ class Table:
         all_new: bool = False,
     ) -> dict[str, ChunkColumns]:
         """Write records, and chunks by (project, memory id), in one synced commit. Returns the chunks by project."""
-        rows: list[dict[str, object]] = [_row(record) for record in records]
+        rows: list[dict[str, object]] = [row_of(record) for record in records]
         for (project, memory_id), pieces in chunks.items():
             place = {"record": CHUNK, "project": project, "memory_id": memory_id, "indexer": self.indexer}
             rows += [
@@ -165,6 +204,7 @@ class Table:
             if deleted:
                 merge = merge.when_not_matched_by_source_delete(matching(id=deleted))
             merge.execute(data, on_bad_vectors="null")
+        self.keep_spare_manifest()
         written = data.filter(pc.field("record") == CHUNK)
         return {
             project: self._columns(written.filter(pc.field("project") == project))
@@ -185,7 +225,7 @@ class Table:
         )
 
 
-def _row(record: Record) -> dict[str, object]:
+def row_of(record: Record) -> dict[str, object]:
     subject = record.was if isinstance(record, Version) else record
     return {
         "id": record.id,

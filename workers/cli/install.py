@@ -61,15 +61,16 @@ def uninstall(as_json: bool) -> None:
 
 
 @click.command()
+@click.option("--fix", is_flag=True, help="Mend what can be mended. Nothing is discarded.")
 @json_option
-def doctor(as_json: bool) -> None:
+def doctor(fix: bool, as_json: bool) -> None:
     """Check each part, and say how to mend what fails. Prints no memory."""
     from workers.doctor import examine
 
     def show(result: Json) -> str:
         return "\n".join(f"{'ok  ' if c['ok'] else 'FAIL'}  {c['name']:<9} {c['detail']}" for c in result["checks"])
 
-    checks = examine(open_home())
+    checks = examine(open_home(), fix=fix)
     healthy = all(check.ok for check in checks)
     report({"ok": healthy, "checks": checks}, as_json, show)
     if not healthy:

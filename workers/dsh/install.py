@@ -26,9 +26,7 @@ MEND = "Run `evolving-memory setup`."
 def install_plugin(tool_schemas: list[dict[str, Any]]) -> Path:
     """Returns the plugin's folder. The row comes last: one that names a missing file stops DSH 0.1.5 from booting."""
     patch = _Patch()
-    manifest = {"command": _own_command(), "tools": tool_schemas}
-    for name, data in (_shipped_files() | {"installed.json": json.dumps(manifest, indent=2).encode()}).items():
-        _write_if_changed(_folder() / name, data)
+    copy_plugin(tool_schemas)
     rows = patch.our_rows()
     if not rows:
         patch.add({"insert": [{"id": NAME, "name": ENTRY}]})
@@ -37,6 +35,13 @@ def install_plugin(tool_schemas: list[dict[str, Any]]) -> Path:
         rows[-1]["name"] = ENTRY
         patch.save()
     return _folder()
+
+
+def copy_plugin(tool_schemas: list[dict[str, Any]]) -> None:
+    """The file with the version comes last, so a copy that was cut short still counts as old."""
+    manifest = {"command": own_command(), "tools": tool_schemas}
+    for name, data in ({"installed.json": json.dumps(manifest, indent=2).encode()} | _shipped_files()).items():
+        _write_if_changed(_folder() / name, data)
 
 
 def uninstall_plugin() -> bool:
@@ -80,7 +85,7 @@ def _shipped_files() -> dict[str, bytes]:
     return code | {"package.json": json.dumps(package, indent=2).encode()}
 
 
-def _own_command() -> str:
+def own_command() -> str:
     user_scripts = sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))
     for folder in (sysconfig.get_path("scripts"), Path(sys.argv[0]).parent, user_scripts):
         if command := shutil.which(str(Path(folder, NAME + (sysconfig.get_config_var("EXE") or "")).absolute())):
