@@ -1,12 +1,16 @@
 """What needs no atomic commit with a memory: recall events and incognito conversations, as ids and numbers only."""
 
+import json
 import sqlite3
 import threading
 import time
-from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from pipeline.home import Home
+from pipeline.store.records import derived_id
+
+if TYPE_CHECKING:
+    from pipeline.recall.recall import Trace
 
 KEPT_DAYS = 90
 SCHEMA = """
@@ -14,7 +18,7 @@ pragma journal_mode = wal;
 create table if not exists incognito (session text primary key, hidden integer not null);
 create table if not exists recall (
     at real not null, session text not null, milliseconds real not null, memories text not null,
-    scores text not null, mode text not null, why_none text);
+    scores text not null, mode text not null, why_none text, project text not null, parts text not null);
 create index if not exists recall_session on recall (session);
 """
 
@@ -25,6 +29,9 @@ class Activity:
         self._db = sqlite3.connect(home.activity, timeout=10, isolation_level=None, check_same_thread=False)
         self._db.executescript(SCHEMA)
         self._db.execute("pragma synchronous = normal")
+
+    def close(self) -> None:
+        self._db.close()
 
     def _run(self, query: str, *values: object) -> list[Any]:
         with self._lock:
@@ -47,19 +54,24 @@ class Activity:
             self.set_incognito(session, True)
         return bool(hidden)
 
-    def note_recall(
-        self, session: str, milliseconds: float, scores: Mapping[str, float], mode: str, why_none: str | None
-    ) -> None:
+    @staticmethod
+    def project_mark(project: str) -> str:
+        """A project's id may be a path, which doesn't belong in this file."""
+        return derived_id("project", project)
+
+    def note_recall(self, project: str, session: str, milliseconds: float, mode: str, trace: "Trace") -> None:
         """`memories` and `scores` are stored as lists of one length, with spaces between."""
-        given = " ".join(scores), " ".join(map(str, scores.values()))
+        given = " ".join(trace.scores), " ".join(map(str, trace.scores.values()))
         self._run(
-            "insert into recall values (?, ?, ?, ?, ?, ?, ?)",
+            "insert into recall values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             time.time(),
             session,
             milliseconds,
             *given,
             mode,
-            why_none,
+            trace.nothing,
+            self.project_mark(project),
+            json.dumps(trace.parts),
         )
 
     def recalled_in(self, session: str) -> list[str]:

@@ -2,6 +2,8 @@
 
 import hmac
 import time
+from collections.abc import Awaitable, Callable
+from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
@@ -36,10 +38,27 @@ class Api:
         self.last_used = time.monotonic()
         self.in_flight = 0
         self.app = Starlette(routes=[Route("/api/{name}", self._serve, methods=["POST"])])
+        self.app.add_route("/web/{door}/{page:path}", self._serve_page, methods=["GET", "POST"])
         self._service = service
         self._authorization = f"Bearer {token}".encode()
         # Writers sit in their threads until the commit, and must never use up the ones that recall needs.
         self._threads = {False: anyio.CapacityLimiter(16), True: anyio.CapacityLimiter(64)}
+
+    @cached_property
+    def _pages(self) -> Callable[[Request], Awaitable[Response]]:
+        from workers.web.app import Manager  # Most workers never show a page, and start sooner without it.
+
+        return Manager(self._service).serve
+
+    async def _serve_page(self, request: Request) -> Response:
+        self.in_flight += 1
+        try:
+            response = await self._pages(request)
+        finally:
+            self.in_flight -= 1
+        if response.status_code < HTTPStatus.BAD_REQUEST:
+            self.last_used = time.monotonic()
+        return response
 
     async def _serve(self, request: Request) -> Response:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), self._authorization):

@@ -17,6 +17,8 @@ from workers.allocator import release_unused
 from workers.api import Api
 from workers.endpoint import serve_from_endpoint
 from workers.operations.call import Service
+from workers.operations.health import sample_backlog
+from workers.upgrade import is_superseded, refresh_plugin
 
 WATCH_SECONDS = 1
 GOODBYE_SECONDS = 2
@@ -24,6 +26,7 @@ GOODBYE_SECONDS = 2
 
 def serve(service: Service, idle_seconds: float) -> None:
     service.activity.prune()
+    refresh_plugin()
     # A daemon, so that a slow model never keeps the worker from going. The next worker takes its jobs back.
     threading.Thread(target=serve_from_endpoint, args=(service, service.lending), daemon=True).start()
     # Uvicorn stops at these, then raises them again, which must not cut the writer off in mid-commit.
@@ -69,9 +72,11 @@ async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Ad
         if read_address(home) != address:
             write_private(home.address, msgspec.json.encode(address))
         await anyio.sleep(WATCH_SECONDS)
+        await anyio.to_thread.run_sync(sample_backlog, service)
         idle = time.monotonic() - max(api.last_used, service.writer.last_busy)
         if WATCH_SECONDS / 2 < idle <= 2 * WATCH_SECONDS:
             await anyio.to_thread.run_sync(release_unused)
-        if idle > idle_seconds and not api.in_flight and not service.lending.busy and not service.writer.queue.status().backlog:
+        should_go = idle > idle_seconds or is_superseded()
+        if should_go and not (api.in_flight or service.lending.busy or service.writer.queue.status().backlog):
             break
     server.should_exit = True

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pipeline.caller import Caller
 from pipeline.errors import Fault
 from pipeline.project import identify
-from pipeline.settings import load_settings
+from pipeline.settings import Settings, load_settings
 from pipeline.text import well_formed
 from workers.client import Client, Json
 
@@ -22,11 +22,14 @@ def locate(project: str | None) -> Caller:
     return identify(Path.cwd(), project)
 
 
-def call_as_user(client: Client, name: str, arguments: Json) -> Json:
-    settings = load_settings(client.home)
+def permitted(caller: Caller, settings: Settings) -> Caller:
     if not settings.reads:
         raise Fault("Memory is switched off, by `enabled`, `mode` or EVOLVING_MEMORY_MODE.")
+    return caller if settings.writes else replace(caller, read_only="the mode is recall-only.")
+
+
+def call_as_user(client: Client, name: str, arguments: Json) -> Json:
+    settings = load_settings(client.home)
     arguments = json.loads(well_formed(json.dumps(arguments, ensure_ascii=False)))
     named = arguments.pop("project") if isinstance(arguments.get("project"), str) else None
-    caller = replace(locate(named), read_only=None if settings.writes else "the mode is recall-only.")
-    return client.call(name, arguments, caller)
+    return client.call(name, arguments, permitted(locate(named), settings))

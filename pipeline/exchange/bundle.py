@@ -26,7 +26,7 @@ RESERVED = (INDEX, "log.md")
 SOURCE_PREFIX = "okf:"
 OWN_FIELDS = (
     *("id", "project", "entry", "kind", "key", "confidence", "state", "superseded_by", "pinned", "standing"),
-    *("rejected", "speaker", "said_at", "session", "turn", "branch", "source", "related"),
+    *("rejected", "unhelpful", "speaker", "said_at", "session", "turn", "branch", "source", "related"),
 )
 NAME_CHARS = 40
 _UNUSABLE = re.compile(r"con|prn|aux|nul|(com|lpt)\w|node_modules|index|log|", re.I)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from pipeline.recall.columns import Columns
 from pipeline.recall.postings import Postings
 from pipeline.store.chunks import ChunkColumns
-from pipeline.store.records import Kind, Memory
+from pipeline.store.records import Kind, Memory, State
 
 NOBODY = 0
 """A slot that is always empty. It is the neighbour of a turn that has none."""
@@ -21,6 +21,7 @@ NOBODY = 0
 # The chunks of one long paste are much alike, so they are not each a new chance of a match.
 _MOST_RIVALS = 12
 _KINDS = {kind: number for number, kind in enumerate(get_args(Kind))}
+_STATES = {state: number for number, state in enumerate(get_args(State))}
 _SLOT_COLUMNS = {
     "used": np.bool_,
     "active": np.bool_,
@@ -35,6 +36,11 @@ _SLOT_COLUMNS = {
     "after": np.intp,
     "opening": np.intp,
     "chunks": np.int32,
+    "unhelpful": np.bool_,
+    "pinned": np.bool_,
+    "state": np.int8,
+    "path": np.int64,
+    "conversation": np.int64,
 }
 _ROW_COLUMNS: dict[str, DTypeLike] = {
     "slot": np.intp,
@@ -225,6 +231,11 @@ def _describe(memories: Collection[Memory]) -> dict[str, object]:
         "session": [hash(memory.session) if memory.session and memory.kind == "episode" else 0 for memory in memories],
         "turn": [memory.turn or 0 for memory in memories],
         "order": [memory.order for memory in memories],
+        "unhelpful": [memory.unhelpful for memory in memories],
+        "pinned": [memory.pinned for memory in memories],
+        "state": [_STATES[memory.state] for memory in memories],
+        "path": [hash(memory.path) for memory in memories],
+        "conversation": [hash(memory.session) if memory.session else 0 for memory in memories],
     }
 
 

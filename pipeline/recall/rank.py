@@ -11,7 +11,7 @@ from pipeline.recall.query import TOPIC, Query
 
 Scores = NDArray[np.float32]
 
-PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "age")
+PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "age", "feedback")
 
 # What a match of all the query's terms of one kind adds.
 WORDS, NAMES, TOPICS = 1.7, 0.6, 1.5
@@ -22,6 +22,7 @@ TIME = 2.0
 ANSWER, NEARBY, SESSION = 0.5, 0.4, 0.2
 LENGTH = 0.4
 CONFIDENCE = 0.8
+UNHELPFUL = 2.0
 AGE, HALF_LIFE = 0.25, 90 * 86400
 
 _SATURATION, _LENGTH_BIAS, _RARITY_POWER = 0.9, 0.4, 1.4
@@ -93,6 +94,7 @@ def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int,
             -LENGTH * np.sqrt(2 * np.log(index.slots["chunks"][slots])),
             CONFIDENCE * (index.slots["confidence"][slots] - 1),
             AGE * (np.exp2(np.minimum(index.slots["said"][slots] - at, 0) / HALF_LIFE) - 1),
+            -UNHELPFUL * index.slots["unhelpful"][slots],
         ]
     )
     scores = parts.sum(axis=0)

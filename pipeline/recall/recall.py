@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from pipeline.models.serve import Models
 from pipeline.recall.choose import choose, with_other_sides
 from pipeline.recall.gate import Bars, bars_for, judge_failure, judge_prompt
+from pipeline.recall.patterns import with_patterns
 from pipeline.recall.query import Query, understand
 from pipeline.recall.render import (
     FAILURE_HEADING,
@@ -91,6 +92,8 @@ class Trace(NamedTuple):
     """How many were given as a title, as a summary and as content."""
     nothing: str | None
     """Why none was given."""
+    parts: dict[str, dict[str, float]]
+    """Of the scores of those that were ranked."""
 
 
 class _Section(NamedTuple):
@@ -116,6 +119,7 @@ def traced_recall(
         else:
             # Read afresh, since one may have been changed or erased while a model was picking.
             hits = refreshed(shelves, picked)
+        hits = with_patterns(shelves, hits)
         bars = bars_for(shelves) if picked is None else None
     given_rules = _rules(request, rules)
     relevant = _relevant(request, query, hits, bars, given_rules) if query else _Section([], {}, {})
@@ -142,7 +146,9 @@ def traced_recall(
                 given.append(Given(memory.id, memory.version, memory.source, title_of(memory), name == RULES_HEADING))
     recalled = Recalled(frame(entries), given, _explain([*rules, *hits], reasons) if request.explain else None)
     lacking = "none picked" if picked is not None else "no memories" if query else "no prompt"
-    return recalled, Trace(len(hits), scores, depths, None if given else _why_nothing(hits, reasons) or lacking)
+    ranked = (note.hit for group in relevant.groups for note in group if note.hit.memory.id in scores)
+    parts = {hit.memory.id: {name: round(part, 2) for name, part in hit.parts.items() if part} for hit in ranked}
+    return recalled, Trace(len(hits), scores, depths, None if given else _why_nothing(hits, reasons) or lacking, parts)
 
 
 def is_usable(hit: Hit, request: RecallRequest) -> bool:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.recall.chunking import passages
+from pipeline.recall.filters import Filter
 from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
 from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank
@@ -37,11 +38,18 @@ class Hit(Struct, frozen=True):
 
 
 def search(
-    shelves: Sequence[Shelf], query: Query, *, limit: int, include_expired: bool = False, include_archived: bool = False
+    shelves: Sequence[Shelf],
+    query: Query,
+    *,
+    limit: int,
+    include_expired: bool = False,
+    include_archived: bool = False,
+    only: Filter | None = None,
 ) -> list[Hit]:
     at = now()
     moment = at.timestamp()
     views = {shelf: shelf.index.view(moment, expired=include_expired, archived=include_archived) for shelf in shelves}
+    views = {shelf: only.narrow(shelf, view) if only else view for shelf, view in views.items()}
     views = {shelf: view for shelf, view in views.items() if view.chunks}
     if not views:
         return []

@@ -114,6 +114,7 @@ def _reworded(old: Memory, new: Memory, actor: Speaker, said_at: datetime, given
         confidence=max(new.confidence, floor),
         standing=actor == "user" and new.kind == "fact" and (old.standing or is_standing(new.content)),
         rejected=False,
+        unhelpful=False,
         stale=None,
         repeats=(),
         evidence=tuple(replace(evidence, outdated=True) for evidence in old.evidence),

@@ -8,7 +8,7 @@ from typing import get_args
 
 from pipeline.log import log
 from pipeline.store.chunks import Chunk
-from pipeline.store.records import GLOBAL, Alias, Generation, Head, Record, Versioned, generation_id
+from pipeline.store.records import GLOBAL, PROBE, Alias, Generation, Head, Record, Versioned, generation_id
 from pipeline.store.shelf import Shelf
 from pipeline.store.table import Table, again_if_cleaned
 
@@ -24,6 +24,16 @@ class Library:
         self._still = threading.RLock()
         # Held while a shelf loads and during a commit, so that no shelf misses one.
         self._in_step = threading.RLock()
+        self._counted: dict[str, int] | None = None
+
+    def count_by_project(self) -> dict[str, int]:
+        """A shelf knows its own count, so the table is read again only after a commit to a project without one."""
+        if (counted := self._counted) is None:
+            with self._in_step:
+                counted = self._counted = self.table.count_by_project()
+        with self._still:
+            counts = counted | {project: len(shelf.memories) for project, shelf in list(self._shelves.items())}
+        return {project: count for project, count in counts.items() if count and project != PROBE}
 
     def resolve(self, project: str) -> str:
         """The project's id after any merges."""
@@ -34,6 +44,9 @@ class Library:
 
     def scope(self, project: str, former: str | None = None) -> list[str]:
         return list(dict.fromkeys([self.resolve(project), self.resolve(former or project), GLOBAL]))
+
+    def in_use(self) -> list[str]:
+        return list(self._shelves)
 
     def is_loaded(self, projects: Iterable[str]) -> bool:
         return all(project in self._shelves for project in projects)
@@ -76,6 +89,8 @@ class Library:
                 heads[record.project].append(record)
         published = {record.project: record for record in records if isinstance(record, Generation)}
         with self._in_step:
+            if not self.is_loaded(heads.keys() - {PROBE}):
+                self._counted = None
             try:
                 columns = self.table.commit(records, chunks, deleted=deleted, all_new=all_new)
                 with self._still:
@@ -96,6 +111,7 @@ class Library:
                         del self._aliases[gone]
             except BaseException:
                 self._shelves = {}  # The commit may have landed all the same, so only the table knows.
+                self._counted = None
                 raise
         for generation in published.values():
             log("generation", catalog=generation.id[:8], number=generation.number)

@@ -102,6 +102,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     """The user stated it as a rule or preference that holds whatever the task."""
     rejected: bool = False
     """The user said that this turn's result was wrong."""
+    unhelpful: bool = False
+    """The user marked it as not useful, so it ranks lower."""
     speaker: Speaker
     said_at: datetime
     session: str | None = None
@@ -113,6 +115,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     evidence: tuple[Evidence, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     related: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()
+    """The memories that a pattern was made of."""
     path: tuple[str, ...] = ()
     """The titles of the catalog nodes that it is filed under, outermost first."""
     refiled: int = 0
@@ -186,7 +190,44 @@ class Proposal(Versioned, frozen=True, kw_only=True):
         return replace(self, state="declined")
 
 
-Head = Memory | Conflict | Alias | Node | Proposal
+Stage = Literal["proposed", "replayed", "trial", "promoted", "frozen", "rolled back", "rejected", "lapsed"]
+INSTALLED: tuple[Stage, ...] = ("trial", "promoted")
+
+
+class Replay(Value, frozen=True, kw_only=True):
+    """Of the shell commands in DSH's logs, how many a guard matches, and how many of those had failed."""
+
+    calls: int
+    matched: int
+    failed: int
+
+
+class Ability(Versioned, frozen=True, kw_only=True):
+    """A skill or a guard for DSH, proposed from a pattern."""
+
+    kind: Literal["skill", "guard"]
+    pattern: str
+    name: str
+    text: str
+    """A skill's instructions, or a guard's reason."""
+    when: str = ""
+    """What a skill is for."""
+    command: tuple[str, ...] = ()
+    """A guard stops a shell command that starts with these words, and has none of those in `unless`."""
+    unless: tuple[str, ...] = ()
+    state: Stage = "proposed"
+    replay: Replay | None = None
+    heeded: int = 0
+    overridden: int = 0
+    failed: int = 0
+    streak: int = 0
+    """How many of its latest firings in a row spoke against it."""
+
+    def withdrawn(self) -> Self:
+        return replace(self, state="rejected")
+
+
+Head = Memory | Conflict | Alias | Node | Proposal | Ability
 """Every kind of `Versioned` record."""
 
 

@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import click
-import msgspec
 
 from pipeline.errors import Fault
 from pipeline.home import Home, open_home
@@ -15,7 +13,7 @@ from workers.client import Client, Json
 
 if TYPE_CHECKING:
     from pipeline.queue.broker import Queue
-    from pipeline.queue.storage import JobState, Row
+    from pipeline.queue.storage import JobState
 
 POLL_SECONDS = 0.03
 CHECK_SECONDS = 1
@@ -67,7 +65,7 @@ def list_jobs(state: "JobState | None", limit: int, as_json: bool) -> None:
         rows = (["" if job[column] is None else job[column] for column in columns] for job in found["jobs"])
         return table(("ID", "JOB", "STATE", "ATTEMPTS", "QUEUED", "ERROR"), rows, "The queue is empty.")
 
-    described = (_describe(jobs, row) for row in jobs.storage.rows(limit=limit, state=state))
+    described = map(jobs.describe, jobs.storage.rows(limit=limit, state=state))
     report({"jobs": [{column: job[column] for column in columns} for job in described]}, as_json, show)
 
 
@@ -79,23 +77,7 @@ def show(id: int, as_json: bool) -> None:
     jobs = open_queue(open_home())
     if not (rows := [row for row in jobs.storage.rows(after=id - 1, limit=1) if row.id == id]):
         raise Fault(f"There is no job {id}. It may have finished.")
-    report(_describe(jobs, rows[0]), True, str)
-
-
-def _describe(jobs: "Queue", row: "Row") -> Json:
-    try:
-        payload = msgspec.to_builtins(jobs.decode(row)[1])
-    except Fault:
-        payload = {"job": "unreadable", "data": row.data.decode(errors="replace")}
-    return {
-        "id": row.id,
-        "job": payload.pop("job"),
-        "state": "waiting" if row.state == "pending" and row.queue != jobs.storage.name else row.state,
-        "attempts": row.attempts,
-        "enqueuedAt": f"{datetime.fromtimestamp(row.enqueued_at, UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "error": row.error,
-        "payload": payload,
-    }
+    report(jobs.describe(rows[0]), True, str)
 
 
 @queue.command()
@@ -105,9 +87,7 @@ def _describe(jobs: "Queue", row: "Row") -> Json:
 def retry(id: int | None, every: bool, as_json: bool) -> None:
     """Queue a failed job again, or all of them."""
     home = open_home()
-    count = open_queue(home).storage.dlq_requeue(receipt=None if every else id)
-    if id is not None and not count:
-        raise Fault(f"There is no failed job {id}.")
+    count = open_queue(home).retry(None if every else id)
     if count:
         Client(home).start()
     report({"retried": count}, as_json, lambda _: f"Queued again: {count}.")

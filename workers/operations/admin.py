@@ -63,7 +63,7 @@ class Projects(Result, frozen=True):
 
 @operation("projects")
 def list_projects(call: Call, arguments: Arguments) -> Projects:
-    counts = call.service.library.table.count_by_project()
+    counts = call.service.library.count_by_project()
     return Projects(
         global_memories=counts.pop(GLOBAL, 0),
         projects=[Project(id=project, memories=count) for project, count in sorted(counts.items())],

@@ -18,7 +18,9 @@ from pipeline.queue.jobs import Job, Merge
 from pipeline.settings import load_settings
 from pipeline.store.records import Speaker, Versioned, derived_id, new_id
 from pipeline.text import plain, weight
+from pipeline.trends import Trends
 from pipeline.usage import Usage
+from workers.web.door import Door
 
 if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
     from pipeline.models.serve import Models
@@ -42,6 +44,11 @@ class Service:
     writer: Writer
     activity: Activity
     foreground: Foreground
+    door: Door = field(default_factory=Door)
+
+    @cached_property
+    def trends(self) -> Trends:
+        return Trends(self.home)
 
     @cached_property
     def usage(self) -> Usage:
@@ -51,9 +58,11 @@ class Service:
     def lending(self) -> Lending:
         """Each kind of work that needs a chat model is one of its sources."""
         from pipeline.consolidate.distiller import Distiller
+        from pipeline.evolve.wording import Wording
 
         distiller = Distiller(self.home, self.library, self.usage, self.writer.erasing, self.foreground.pause)
-        return Lending(self.usage, [distiller.offer])
+        wording = Wording(self.home, self.library, self.usage, self.writer.erasing)
+        return Lending(self.usage, [distiller.offer, wording.offer])
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,7 @@ class Call:
         return self.scope[0]
 
     def projects(self, everywhere: bool) -> list[str]:
-        return sorted(self.service.library.table.projects()) if everywhere else self.scope
+        return sorted(self.service.library.count_by_project()) if everywhere else self.scope
 
     def reading(self, *, everywhere: bool = False) -> AbstractContextManager[list[Shelf]]:
         return self.service.library.reading(self.projects(everywhere))

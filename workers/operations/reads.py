@@ -1,17 +1,19 @@
 """Operations that only read. None enters the queue or waits for a job."""
 
-import heapq
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from pipeline.errors import Fault
 from pipeline.recall.deep import DEEP_CANDIDATES, rerank
+from pipeline.recall.filters import Filter, Shown
 from pipeline.recall.query import understand
 from pipeline.recall.search import Hit, search
 from pipeline.store.history import Step, history
-from pipeline.store.records import Kind, Memory
-from pipeline.store.views import Brief, brief, state_of, whole
+from pipeline.store.records import Conflict, Kind, Memory
+from pipeline.store.shelf import Shelf
+from pipeline.store.views import Brief, brief, whole
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 
@@ -42,12 +44,21 @@ def search_memories(call: Call, arguments: Search) -> Results:
     return Results(results=[_found(hit, None) for hit in _search(call, arguments)])
 
 
+class Explain(Search, frozen=True):
+    kind: Kind | None = None
+    state: Shown | None = None
+    path: tuple[str, ...] = ()
+
+
 @operation("explain")
-def explain_search(call: Call, arguments: Search) -> Results:
-    return Results(results=[_found(hit, hit.parts) for hit in _search(call, arguments)])
+def explain_search(call: Call, arguments: Explain) -> Results:
+    if arguments.state not in (None, "active"):
+        arguments = replace(arguments, include_expired=True, include_archived=True)
+    only = Filter(kind=arguments.kind, state=arguments.state or "any", path=arguments.path)
+    return Results(results=[_found(hit, hit.parts) for hit in _search(call, arguments, only)])
 
 
-def _search(call: Call, arguments: Search) -> list[Hit]:
+def _search(call: Call, arguments: Search, only: Filter | None = None) -> list[Hit]:
     with call.service.foreground():
         query = understand(arguments.query, call.service.models)
         with call.reading(everywhere=arguments.include_all_projects) as shelves:
@@ -57,6 +68,7 @@ def _search(call: Call, arguments: Search) -> list[Hit]:
                 limit=max(arguments.limit, DEEP_CANDIDATES) if arguments.deep else arguments.limit,
                 include_expired=arguments.include_expired,
                 include_archived=arguments.include_archived,
+                only=only,
             )
         return rerank(query, hits, call.service.models)[: arguments.limit] if arguments.deep else hits
 
@@ -105,21 +117,19 @@ class Disputes(Result, frozen=True):
 def list_conflicts(call: Call, arguments: Arguments) -> Disputes:
     """List the pairs of memories that contradict each other."""
     with call.reading() as shelves:
-        return Disputes(
-            conflicts=[
-                Dispute(
-                    id=conflict.id, old=whole(shelf.memories[conflict.old]), new=whole(shelf.memories[conflict.new])
-                )
-                for shelf in shelves
-                for conflict in shelf.conflicts()
-            ]
-        )
+        return Disputes(conflicts=[dispute(shelf, conflict) for shelf in shelves for conflict in shelf.conflicts()])
+
+
+def dispute(shelf: Shelf, conflict: Conflict) -> Dispute:
+    return Dispute(id=conflict.id, old=whole(shelf.memories[conflict.old]), new=whole(shelf.memories[conflict.new]))
 
 
 class Listing(Arguments, frozen=True):
     kind: Kind | None = None
-    state: Literal["active", "superseded", "archived", "expired", "any"] = "active"
+    state: Shown = "active"
+    path: tuple[str, ...] = ()
     all: bool = False
+    offset: Annotated[int, Meta(ge=0)] = 0
     limit: Annotated[int, Meta(ge=1)] = 30
 
 
@@ -130,11 +140,10 @@ class Listed(Result, frozen=True):
 
 @operation("list")
 def list_memories(call: Call, arguments: Listing) -> Listed:
+    wanted = Filter(kind=arguments.kind, state=arguments.state, path=arguments.path)
     with call.reading(everywhere=arguments.all) as shelves:
-        memories = [memory for shelf in shelves for memory in shelf.memories.values()]
-    wanted = [m for m in memories if arguments.kind in (None, m.kind) and arguments.state in ("any", state_of(m))]
-    newest = heapq.nlargest(arguments.limit, wanted, key=lambda memory: (memory.said_at, memory.order))
-    return Listed(memories=list(map(brief, newest)), total=len(wanted))
+        newest, total = wanted.newest(shelves, arguments.offset + arguments.limit)
+    return Listed(memories=list(map(brief, newest[arguments.offset :])), total=total)
 
 
 class Conversation(Result, frozen=True):
@@ -149,5 +158,5 @@ def describe_session(call: Call, arguments: Arguments) -> Conversation:
     ids = call.service.activity.recalled_in(session)
     with call.reading() as shelves:
         recalled = [shelf.memories[known] for known in ids for shelf in shelves if known in shelf.memories]
-        kept = [memory for shelf in shelves for memory in shelf.memories.values() if memory.session == session]
+        kept = [memory for shelf in shelves for memory in Filter(session=session).memories(shelf)]
     return Conversation(recalled=list(map(brief, recalled)), kept=list(map(brief, kept)))

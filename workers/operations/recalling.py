@@ -65,4 +65,4 @@ def _note(call: Call, mode: str, seconds: float, trace: Trace) -> None:
     if trace.scores:
         call.service.usage.note_used(trace.scores)
     if call.caller.session:
-        call.service.activity.note_recall(call.caller.session, milliseconds, trace.scores, mode, trace.nothing)
+        call.service.activity.note_recall(call.project, call.caller.session, milliseconds, mode, trace)

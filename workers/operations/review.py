@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from pipeline.queue import jobs
 from pipeline.settings import load_settings
-from pipeline.store.records import GLOBAL, Entry, Proposal, Suggestion, new_id
+from pipeline.store.records import GLOBAL, Entry, Memory, Proposal, Suggestion, new_id
 from pipeline.store.views import whole
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
@@ -25,6 +25,10 @@ QUESTIONS: dict[Suggestion, str] = {
     "dispute": "These seem to contradict each other. Open a conflict?",
     "archive": "This is flagged as stale. Archive it?",
     "globalize": "This looks like a personal preference. Make it hold in every project?",
+}
+PATTERN_QUESTIONS: dict[Suggestion, str] = {
+    "archive": "Too little of this pattern's evidence is left. Archive it?",
+    "globalize": "This pattern recurs in another project. Make it hold in every project?",
 }
 
 
@@ -45,12 +49,12 @@ def list_proposals(call: Call, arguments: Arguments) -> Proposals:
 
     with call.reading() as shelves:
         found = [pair for shelf in shelves for pair in open_proposals(shelf)]
-    return Proposals(
-        proposals=[
-            Proposed(id=asked.id, kind=asked.kind, question=QUESTIONS[asked.kind], memories=list(map(whole, memories)))
-            for asked, memories in found
-        ]
-    )
+    return Proposals(proposals=[proposed(*pair) for pair in found])
+
+
+def proposed(asked: Proposal, memories: list[Memory]) -> Proposed:
+    question = (QUESTIONS | PATTERN_QUESTIONS if memories[0].members else QUESTIONS)[asked.kind]
+    return Proposed(id=asked.id, kind=asked.kind, question=question, memories=list(map(whole, memories)))
 
 
 class Decide(Arguments, frozen=True):

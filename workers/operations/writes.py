@@ -133,6 +133,7 @@ class Resolve(Write, frozen=True):
 
 class Resolved(Result, frozen=True):
     active: list[dict[str, Any]]
+    entry: str
 
 
 @operation("memory_conflict_resolve", writes=True)
@@ -146,7 +147,8 @@ def resolve(call: Call, arguments: Resolve) -> Resolved:
         content=None if arguments.content is None else safe_text("content", arguments.content),
         actor=call.speaker(arguments.quote),
     )
-    return Resolved(active=[whole(call.find(Memory, memory_id)) for memory_id in call.submit(job)])
+    active = [whole(call.find(Memory, memory_id)) for memory_id in call.submit(job)]
+    return Resolved(active=active, entry=call.find(Conflict, job.conflict).entry)
 
 
 class Delete(Write, frozen=True):
@@ -209,7 +211,7 @@ class Undone(Result, frozen=True):
 @operation("undo", writes=True)
 def undo(call: Call, arguments: ById) -> Undone:
     table = call.service.library.table
-    known = table.ids(record="entry") | table.runs()
+    known = table.ids(record="entry", id=arguments.id) or table.ids(record="entry") | table.runs()
     target = only(starting_with(arguments.id, known), "ledger entry", arguments.id)
     return Undone(entry=call.submit(jobs.Undo(id=target)))
 

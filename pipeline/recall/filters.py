@@ -1,0 +1,98 @@
+"""Picks memories by what they are, from the index's columns, so that no memory is read in order to be left out."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from pipeline.store.records import Kind, Memory, State, now
+
+if TYPE_CHECKING:
+    from pipeline.recall.index import Index, View
+    from pipeline.store.shelf import Shelf
+
+Mask = NDArray[np.bool_]
+Shown = Literal["active", "superseded", "archived", "expired", "pinned", "any"]
+
+
+class Filter(Struct, frozen=True, kw_only=True):
+    kind: Kind | None = None
+    state: Shown = "any"
+    path: tuple[str, ...] = ()
+    """A catalog node: what is filed under it, at any depth."""
+    session: str | None = None
+
+    def slots(self, shelf: Shelf) -> Mask:
+        slots = shelf.index.slots
+        wanted: Mask = slots["used"] & self._in_state(shelf.index)
+        if self.kind:
+            wanted &= slots["kind"] == get_args(Kind).index(self.kind)
+        if self.path:
+            under = [hash(node.path) for node in shelf.nodes() if node.path[: len(self.path)] == self.path]
+            wanted &= np.isin(slots["path"], under)
+        if self.session:
+            wanted &= slots["conversation"] == hash(self.session)
+        return wanted
+
+    def memories(self, shelf: Shelf) -> list[Memory]:
+        return [shelf.index.memory(slot) for slot in np.flatnonzero(self.slots(shelf)).tolist()]
+
+    def narrow(self, shelf: Shelf, view: View) -> View:
+        """The view of a search that ranks only these memories."""
+        slots, rows = view.slots & self.slots(shelf), shelf.index.rows
+        if np.array_equal(slots, view.slots):
+            return view
+        kept = slots[rows["slot"]]
+        return view._replace(slots=slots, rows=kept, chunks=np.count_nonzero(kept), terms=float(rows["length"] @ kept))
+
+    def newest(self, shelves: Iterable[Shelf], most: int) -> tuple[list[Memory], int]:
+        """Those said last, and how many there are in all."""
+        masks = [(shelf.index, self.slots(shelf)) for shelf in shelves]
+        found = [index.memory(slot) for index, mask in masks for slot in latest(index, mask, most).tolist()]
+        newest = heapq.nlargest(most, found, key=lambda memory: (memory.said_at, memory.order))
+        return newest, sum(int(np.count_nonzero(mask)) for _, mask in masks)
+
+    def _in_state(self, index: Index) -> Mask:
+        slots = index.slots
+        match self.state:
+            case "any":
+                return slots["used"]
+            case "pinned":
+                return slots["pinned"]
+            case "active" | "expired":
+                lasts = slots["expires"] > now().timestamp()
+                return slots["active"] & (lasts if self.state == "active" else ~lasts)
+        return np.equal(slots["state"], get_args(State).index(self.state))
+
+
+def latest(index: Index, wanted: Mask, most: int) -> NDArray[np.intp]:
+    """The slots said last, the latest first."""
+    said = index.slots["said"]
+    # The last slots are mostly the newest, so they give a floor that spares sorting the others.
+    tail = slice(-max(16 * most, 1024), None)
+    if len(sample := said[tail][wanted[tail]]) >= most:
+        wanted = wanted & (said >= np.partition(sample, -most)[-most])
+    slots = np.flatnonzero(wanted)
+    if len(slots) > most:
+        slots = slots[said[slots] >= np.partition(said[slots], -most)[-most]]
+    return slots[np.lexsort((index.slots["order"][slots], said[slots]))[::-1][:most]]
+
+
+def conversations(shelf: Shelf, most: int) -> list[Memory]:
+    """For each of the latest conversations, the last memory that it left."""
+    column = shelf.index.slots["conversation"]
+    left = shelf.index.slots["used"] & (column != 0)
+    last: dict[int, int] = {}
+    looked = 16 * most
+    while True:
+        slots = latest(shelf.index, left, looked)
+        for conversation, slot in zip(column[slots].tolist(), slots.tolist(), strict=True):
+            last.setdefault(conversation, slot)
+        if len(last) >= most or len(slots) < looked:
+            return [shelf.index.memory(slot) for slot in list(last.values())[:most]]
+        looked *= 4

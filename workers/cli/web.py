@@ -1,0 +1,29 @@
+"""The command that opens the web manager."""
+
+import webbrowser
+
+import click
+
+from pipeline.errors import Unavailable
+from pipeline.home import open_home
+from workers.cli.common import ask, json_option, project_option, report
+from workers.client import Client
+from workers.web.door import TICKET_SECONDS
+
+
+@click.command()
+@click.option("--no-open", is_flag=True, help="Only print the link.")
+@project_option
+@json_option
+def web(no_open: bool, as_json: bool, project: str | None) -> None:
+    """Open the web manager, to see and correct what is remembered."""
+    path = ask("web_ticket", project=project)["path"]
+    if (address := Client(open_home()).start()) is None:
+        raise Unavailable("The worker has just stopped. Try again.")
+    url = f"http://127.0.0.1:{address.port}{path}"
+    report({"url": url}, as_json, lambda _: f"{url}\nThe link works once, within {TICKET_SECONDS // 60} minutes.")
+    if not (no_open or as_json):
+        webbrowser.open(url)
+
+
+COMMANDS = (web,)

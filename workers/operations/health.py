@@ -1,0 +1,73 @@
+"""Operations on the queue, and the figures of how the worker has been doing."""
+
+import sqlite3
+from contextlib import suppress
+from datetime import datetime
+from statistics import median
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from pipeline.errors import Fault
+from workers.operations.call import Call, Service
+from workers.operations.declare import Arguments, Result, operation
+
+RECALLS_PLOTTED = 60
+
+
+class Shown(Arguments, frozen=True):
+    limit: Annotated[int, Meta(ge=1, le=1000)] = 20
+
+
+class Jobs(Result, frozen=True):
+    counts: Any
+    jobs: list[dict[str, Any]]
+    """The dead letters first. They come without their payloads."""
+    fault: str | None
+
+
+@operation("queue")
+def read_queue(call: Call, arguments: Shown) -> Jobs:
+    writer = call.service.writer
+    queue, limit = writer.queue, arguments.limit
+    rows = {row.id: row for row in (*queue.storage.rows(limit=limit, state="failed"), *queue.storage.rows(limit=limit))}
+    jobs = [queue.describe(row) | {"payload": None} for row in list(rows.values())[:limit]]
+    return Jobs(counts=queue.status(), jobs=jobs, fault=writer.fault)
+
+
+class Retry(Arguments, frozen=True):
+    id: Annotated[int, Meta(ge=1, lt=2**63)] | None = None
+    """Without it, every dead letter."""
+
+
+class Retried(Result, frozen=True):
+    retried: int
+
+
+@operation("queue_retry")
+def retry_jobs(call: Call, arguments: Retry) -> Retried:
+    if call.caller.read_only:
+        raise Fault(f"Memory is read-only here: {call.caller.read_only}")
+    return Retried(retried=call.service.writer.queue.retry(arguments.id))
+
+
+class Series(Result, frozen=True):
+    recalls: list[tuple[datetime, float]]
+    """The milliseconds of the latest recalls."""
+    median: float | None
+    backlog: list[tuple[datetime, int]]
+
+
+@operation("trends")
+def read_trends(call: Call, arguments: Arguments) -> Series:
+    trends = call.service.trends
+    recalls = trends.recall_times(RECALLS_PLOTTED)
+    middle = median(milliseconds for _, milliseconds in recalls) if recalls else None
+    return Series(recalls=recalls, median=middle, backlog=trends.backlog())
+
+
+def sample_backlog(service: Service) -> None:
+    # A gap in a plot is no reason for the worker to stop.
+    with suppress(sqlite3.Error):
+        if jobs := service.writer.queue.status().backlog:
+            service.trends.note_backlog(jobs)

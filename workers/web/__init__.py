@@ -1,0 +1,1 @@
+"""The web manager: pages rendered on the server, from the results of the declared operations."""

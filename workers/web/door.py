@@ -1,0 +1,38 @@
+"""Who may see the page: a one-time link is traded for a cookie, which lasts as long as this worker."""
+
+import secrets
+import time
+
+from pipeline.caller import Caller
+
+TICKET_SECONDS = 300
+MOST_KEPT = 100
+
+
+class Door:
+    def __init__(self) -> None:
+        self.prefix = f"/web/{secrets.token_hex(8)}"
+        """Browsers send a cookie to every port of a host. With a path that nobody can guess, no other server gets it."""
+        self._tickets: dict[str, tuple[float, Caller]] = {}
+        self._visitors: dict[str, Caller] = {}
+
+    def invite(self, caller: Caller) -> str:
+        ticket = secrets.token_urlsafe(24)
+        self._tickets[ticket] = time.monotonic() + TICKET_SECONDS, caller
+        for old in list(self._tickets)[:-MOST_KEPT]:
+            self._tickets.pop(old, None)
+        return f"{self.prefix}/enter?ticket={ticket}"
+
+    def admit(self, ticket: str) -> str | None:
+        """The cookie's value, unless the ticket is used, old or unknown."""
+        until, caller = self._tickets.pop(ticket, (0, None))
+        if caller is None or time.monotonic() > until:
+            return None
+        cookie = secrets.token_urlsafe(32)
+        self._visitors[cookie] = caller
+        for old in list(self._visitors)[:-MOST_KEPT]:
+            self._visitors.pop(old, None)
+        return cookie
+
+    def visitor(self, cookie: str) -> Caller | None:
+        return self._visitors.get(cookie)

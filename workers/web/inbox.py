@@ -1,0 +1,25 @@
+"""The conflicts and proposals that wait for the user's word."""
+
+from starlette.responses import Response
+
+from workers.web.visit import Visit, action, page
+
+SHOWN = 10
+
+
+@page("inbox", menu=(20, "Inbox"))
+def inbox(visit: Visit) -> Response:
+    limit = visit.number("limit", SHOWN)
+    return visit.show("inbox.html", "inbox", limit=limit, **visit.ask("inbox", limit=limit))
+
+
+@action("resolve")
+def resolve(visit: Visit) -> Response:
+    choice = {"keep": visit["keep"]} if visit["keep"] else {"content": visit["content"]}
+    return visit.done("resolved", visit.ask("memory_conflict_resolve", conflictId=visit["id"], **choice)["entry"])
+
+
+@action("decide")
+def decide(visit: Visit) -> Response:
+    decided = visit.ask("proposal_decide", id=visit["id"], accept=bool(visit["accept"]))
+    return visit.done("accepted" if visit["accept"] else "declined", decided["entry"])

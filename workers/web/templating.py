@@ -1,0 +1,67 @@
+"""The templates, and how they show text. A memory's text never becomes markup of its own choosing."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import PurePosixPath
+
+from jinja2 import Environment, PackageLoader
+from markdown_it import MarkdownIt
+from markdown_it.renderer import RendererHTML
+from markdown_it.token import Token
+from markupsafe import Markup, escape
+
+from pipeline.store.depths import turn_parts
+from workers.web.differences import differences
+from workers.web.plots import bars, shares
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return bool(re.match(r"https?://", url, re.IGNORECASE))
+
+
+def _image(_: RendererHTML, tokens: Sequence[Token], place: int, *rest: object) -> str:
+    """Fetching an image would tell its host that the memory was read, and whatever its address spells."""
+    image = tokens[place]
+    return f'<span class="image">{escape(image.content)} ({escape(image.attrs["src"])})</span>'
+
+
+def _link(_: RendererHTML, tokens: Sequence[Token], place: int, *rest: object) -> str:
+    address = escape(tokens[place].attrs["href"])
+    return f'<a href="{address}" title="{address}" target="_blank" rel="noopener noreferrer">'
+
+
+_MARKDOWN = _Markdown("js-default", {"breaks": True})
+_MARKDOWN.add_render_rule("image", _image)
+_MARKDOWN.add_render_rule("link_open", _link)
+
+
+def markdown(text: str) -> Markup:
+    return Markup(_MARKDOWN.render(text))
+
+
+def local(moment: str, layout: str = "%Y-%m-%d %H:%M") -> str:
+    """The worker and the browser share a machine, and so a time zone."""
+    time = datetime.fromisoformat(moment)
+    try:
+        return time.astimezone().strftime(layout)
+    except (OverflowError, OSError, ValueError):  # The system knows no zone for the calendar's far ends.
+        return time.strftime(layout)
+
+
+def project_name(project: str) -> str:
+    return PurePosixPath(project.replace("\\", "/")).name or project
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("workers.web"), autoescape=True, auto_reload=False, trim_blocks=True, lstrip_blocks=True
+)
+TEMPLATES.filters |= {
+    "markdown": markdown,
+    "local": local,
+    "project_name": project_name,
+    "turn_parts": turn_parts,
+    "count": "{:,}".format,
+}
+TEMPLATES.globals |= {"differences": differences, "bars": bars, "shares": shares}
