@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from pipeline.activity import Activity
 from pipeline.home import Home
-from pipeline.store.records import now
+from pipeline.store.records import derived_id, now
 
 Purpose = Literal["main", "recall", "consolidation"]
 Outcome = Literal["done", "failed", "aborted"]
@@ -21,6 +21,7 @@ create table if not exists call (
     retry integer not null, uncached integer not null, cached integer not null, output integer not null);
 create index if not exists call_day on call (day);
 create table if not exists distilled (episode text primary key) without rowid;
+create table if not exists lent (pair text primary key) without rowid;
 create table if not exists used (memory text primary key, at real not null) without rowid;
 create table if not exists had_files (memory text primary key) without rowid;
 """
@@ -79,6 +80,14 @@ class Usage(Activity):
 
     def was_distilled(self, episode: str) -> bool:
         return bool(self._run("select 1 from distilled where episode = ?", episode))
+
+    def note_lent(self, subjects: Iterable[str], model: tuple[str, str]) -> None:
+        """These turns, or turns of these projects, ran on this model."""
+        pairs = (derived_id(subject, *model) for subject in subjects)
+        self._run("insert or ignore into lent select value from json_each(?)", _json(pairs))
+
+    def was_lent(self, subject: str, model: tuple[str, str]) -> bool:
+        return bool(self._run("select 1 from lent where pair = ?", derived_id(subject, *model)))
 
     def note_used(self, memories: Iterable[str]) -> None:
         self._run("insert or replace into used select value, ? from json_each(?)", now().timestamp(), _json(memories))

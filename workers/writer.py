@@ -1,5 +1,6 @@
 """The one writer: takes jobs from the queue, commits each batch with its receipts, then acknowledges it."""
 
+import sqlite3
 import threading
 import time
 from collections.abc import Iterator
@@ -13,12 +14,13 @@ from pipeline.consolidate import filing
 from pipeline.consolidate.governance import NOTICED_AT_ONCE
 from pipeline.consolidate.proposals import MOST_OPEN
 from pipeline.errors import Fault, Refused, Unavailable
-from pipeline.home import Home
+from pipeline.evolve.notice import examinations
+from pipeline.home import Home, check_writable
 from pipeline.log import describe, log
 from pipeline.models.serve import CORES, Models, Vector
 from pipeline.queue import tasks
 from pipeline.queue.broker import Queue
-from pipeline.queue.jobs import BULK, Erase, Govern, Job
+from pipeline.queue.jobs import Erase, Govern, Job
 from pipeline.queue.storage import Row
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
@@ -27,11 +29,12 @@ from pipeline.store.records import Memory, Receipt
 from workers.foreground import Foreground, lower_thread_priority
 
 BATCH_JOBS, BATCH_BYTES = 32, 128 * 1024
-POLL_SECONDS = 0.05
+POLL_SECONDS, IDLE_POLL_SECONDS, IDLE_AFTER_SECONDS = 0.05, 0.25, 5
 STORE_RETRY_SECONDS = 2
 RECEIPT_SECONDS = 600
 """How long a receipt outlives its job, for a client that lost the reply and asks again."""
 REINDEX_AT_ONCE = 64
+STORE_ERRORS = (OSError, RuntimeError, sqlite3.Error, Fault)
 
 
 class Leased(NamedTuple):
@@ -51,7 +54,7 @@ class Writer:
         self._filing: set[str] = set()
         self._home, self._library, self._models, self._foreground = home, library, models, foreground
         self._embedders = ThreadPoolExecutor(CORES, initializer=lower_thread_priority)
-        self._receipts = {receipt.id: (time.monotonic(), receipt.result) for receipt in library.table.records(Receipt)}
+        self._receipts = self._stored_receipts()
         self._waiting: dict[str, Future[Any]] = {}
         self._wake = threading.Event()
         self._stopping = False
@@ -64,7 +67,11 @@ class Writer:
         future = self._waiting.setdefault(job_id, Future())
         if self._stopping:
             raise Unavailable("The worker is stopping.")
-        self.queue.enqueue(job, job_id)
+        try:
+            self.queue.enqueue(job, job_id)
+        except BaseException:
+            self._waiting.pop(job_id, None)
+            raise
         self._wake.set()
         return future
 
@@ -79,33 +86,59 @@ class Writer:
         self._wake.set()
 
     def run(self) -> None:
-        self.queue.storage.fail("the worker ended in mid-job")
+        is_new = True
         while not self._stopping:
             self._wake.clear()
             try:
+                if is_new:
+                    self.queue.storage.fail("the worker ended in mid-job")
+                    is_new = False
+                if self.fault:
+                    self._recover()
                 if self.step():
                     self.last_busy = time.monotonic()
                 else:
-                    self._wake.wait(POLL_SECONDS)
+                    is_idle = time.monotonic() - self.last_busy > IDLE_AFTER_SECONDS
+                    self._wake.wait(IDLE_POLL_SECONDS if is_idle else POLL_SECONDS)
             except Exception as error:
-                self.fault = describe(error)
-                log("store fault", cause=self.fault)
-                self._tell(
-                    list(self._waiting), Fault(f"The write is queued, but cannot be committed yet: {self.fault}")
-                )
+                self._note_fault(error)
                 self._wake.wait(STORE_RETRY_SECONDS)
-                self.fault = None
         self._tell(list(self._waiting), Unavailable("The worker is stopping."))
+
+    def _note_fault(self, error: Exception) -> None:
+        try:
+            check_writable(self._home)
+        except Unavailable as plainer:
+            error = plainer
+        if (cause := describe(error).rstrip(".")) != self.fault:
+            log("store fault", cause=cause)
+        self.fault = cause
+        self._tell(list(self._waiting), Fault(f"The write is queued, but cannot be committed yet: {cause}."))
+
+    def _recover(self) -> None:
+        check_writable(self._home)
+        # The fault may have kept jobs from being given back, or have followed a commit that landed.
+        self.queue.storage.release_all()
+        self._receipts = self._stored_receipts()
+        self.fault = None
+
+    def _stored_receipts(self) -> dict[str, tuple[float, msgspec.Raw]]:
+        return {receipt.id: (time.monotonic(), receipt.result) for receipt in self._library.table.records(Receipt)}
 
     def step(self) -> bool:
         """Do one piece of work, if there is any."""
         rows = self.queue.storage.lease(BATCH_JOBS, BATCH_BYTES)
+        batch: list[Leased] = []
         try:
             for batch in self._batches(rows):
                 with self.erasing if isinstance(batch[0].job, Erase) else nullcontext():
                     self._run(batch)
-        except BaseException:
-            # A full disk is no job's fault, so it must not use up their attempts.
+        except BaseException as error:
+            # A full disk is no job's fault, so it must not use up their attempts. But a job that the table cannot
+            # take must not hold up the queue for ever.
+            if isinstance(error, Exception) and not isinstance(error, STORE_ERRORS):
+                for leased in batch:
+                    self._fail(leased, error)
             self.queue.storage.release(*(row.id for row in rows))
             raise
         worked = bool(rows) or self._reindex()
@@ -143,6 +176,8 @@ class Writer:
         draft, results, _ = decided
         if results:
             self._queue_noticed(draft)
+            for examination in examinations(draft, [leased.job for leased in batch]):
+                self.queue.enqueue(examination)
             draft.commit()
             self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
         for leased in batch:
@@ -229,11 +264,10 @@ class Writer:
         return self._may_be_outdated
 
     def _tidy(self) -> None:
-        # Governance may still be queued, which is harmless to repeat.
-        if self.queue.storage.first_unfinished(BULK) is None and not self.queue.status().failed:
-            old = [job_id for job_id, (at, _) in self._receipts.items() if time.monotonic() - at > RECEIPT_SECONDS]
-            if old:
-                self._library.commit([], {}, deleted=old)
-                self._receipts = {job_id: self._receipts[job_id] for job_id in self._receipts.keys() - old}
+        old = {job_id for job_id, (at, _) in self._receipts.items() if time.monotonic() - at > RECEIPT_SECONDS}
+        if old := old and old - self.queue.storage.job_ids():
+            self._library.commit([], {}, deleted=old)
+            self._receipts = {job_id: self._receipts[job_id] for job_id in self._receipts.keys() - old}
         upkeep.tidy(self._library.table)
+        self.queue.storage.shrink()
         log("upkeep")

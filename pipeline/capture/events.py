@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from pipeline.errors import Fault
+from pipeline.evolve.commands import DENIAL
 from pipeline.text import well_formed
 
 _FAILED = re.compile(r"\[(?:exit code: -?[1-9]\d*|timed out after \d+ms|killed by signal: \w+)\]\s*\Z")
@@ -91,7 +92,9 @@ def _parse(events: Iterable[dict[str, Any]]) -> Turn:
                 if call := calls.pop(message.tool_call_id, None):
                     output = message.words()
                     failed = message.is_error or bool(_FAILED.search(output[-80:]))
-                    answered.append(Call(call.tool, call.arguments, output, failed))
+                    # A call that a guard stopped never ran, so it is no failure and no evidence.
+                    if not (message.is_error and output.startswith(f"Error: {DENIAL}")):
+                        answered.append(Call(call.tool, call.arguments, output, failed))
             case "turn/end":
                 completed = event["data"]["reason"]["kind"] == "completed"
     request = "\n".join(requests)

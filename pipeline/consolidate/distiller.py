@@ -54,6 +54,7 @@ class Distiller:
             if prompt.tokens + prompt.max_tokens <= tokens:
                 self._is_capped = False
                 self._queue.storage.take(*(waiting.row.id for waiting in batch))
+                self._usage.note_lent([batch[0].episode.project, *(turn.id for turn in question.turns)], lender)
                 retry = any(waiting.row.attempts for waiting in batch)
                 return Errand("consolidation", prompt, partial(self._settle, batch, question), retry)
             batch = batch[: len(batch) // 2]

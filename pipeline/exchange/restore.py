@@ -18,6 +18,8 @@ from pipeline.reconcile.edits import merge_projects
 from pipeline.store.draft import Draft
 from pipeline.store.erase import forgotten_ids
 from pipeline.store.records import (
+    INSTALLED,
+    Ability,
     Alias,
     Change,
     Conflict,
@@ -104,6 +106,14 @@ class _Restore:
             return "restored"
         history = [self._cleaned(version) for version in history]
         history[-1] = record = replace(history[-1], project=self._draft.library.resolve(record.project))
+        if isinstance(record, Ability):
+            # A file can neither approve one, in any version that an undo might bring back, nor change one that is here.
+            if here or not isinstance(self._here.get(record.pattern), Memory):
+                return "unchanged"
+            history = [replace(was, state="proposed") if was.state in INSTALLED else was for was in history]
+        members = (member for was in history if isinstance(was, Memory) for member in was.members)
+        if any(isinstance(self._here.get(member), Tombstone) for member in members):
+            return self._leave_out(record)
         if here:
             return self._catch_up(here, history) if type(here) is type(record) else "unchanged"
         if self._was_deleted(record):

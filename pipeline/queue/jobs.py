@@ -5,7 +5,10 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from pipeline.store.records import AnyRecord, Memory, Node, Speaker, Staleness
+from pipeline.store.records import Ability, AnyRecord, Memory, Node, Replay, Speaker, Staleness
+
+Step = Literal["replayed", "approved", "rejected", "rolled back"]
+Firing = Literal["heeded", "overridden", "failed"]
 
 IDLE, BULK, NORMAL, SOON, AWAITED = -20, -10, 0, 5, 10
 
@@ -103,6 +106,46 @@ class Refile(Job, frozen=True, kw_only=True):
     project: str
     former: tuple[str, ...]
     path: tuple[str, ...]
+
+
+class Examine(Job, frozen=True, kw_only=True):
+    """Looks for the patterns that these memories start, join or no longer support."""
+
+    priority: ClassVar[int] = IDLE
+
+    project: str
+    ids: tuple[str, ...]
+
+
+class Word(Job, frozen=True, kw_only=True):
+    """A model's wording of a pattern, checked and redacted. Without content, the model saw no pattern."""
+
+    priority: ClassVar[int] = SOON
+
+    project: str
+    shown: tuple[str, ...]
+    """The pattern, then the members that the model saw."""
+    said_at: datetime
+    title: str = ""
+    summary: str = ""
+    content: str = ""
+    ability: Ability | None = None
+
+
+class Advance(Job, frozen=True, kw_only=True):
+    """The user takes a skill or a guard one step on."""
+
+    id: str
+    step: Step
+    replay: Replay | None = None
+
+
+class Fired(Job, frozen=True, kw_only=True):
+    """What followed, in one turn, for each skill that was loaded and each guard that stopped a command."""
+
+    priority: ClassVar[int] = NORMAL
+
+    outcomes: dict[str, Firing]
 
 
 class Save(Job, frozen=True, kw_only=True):
@@ -211,6 +254,10 @@ AnyJob = (
     | Flag
     | Decide
     | Refile
+    | Examine
+    | Word
+    | Advance
+    | Fired
     | Save
     | Import
     | Restore

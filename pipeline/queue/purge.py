@@ -33,7 +33,7 @@ def purge_queue(queue: Queue, erasure: jobs.Erase, tellings: list[Telling], eras
             nodes = tuple(node for node in job.nodes if not holds_copy(node, older))
             if (kept, nodes) != (job.memories, job.nodes):
                 queue.storage.rewrite(row.id, queue.encode(replace(job, memories=kept, nodes=nodes), job_id))
-        elif isinstance(job, jobs.Learn):
+        elif isinstance(job, jobs.Learn | jobs.Word):
             if any(memory_id in erased for memory_id in job.shown) or holds_copy(job, older):
                 queue.storage.drop(row.id)
         elif isinstance(job, jobs.Backfill | jobs.Restore):

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from pipeline.consolidate import catalog, governance, lessons, proposals, stale
+from pipeline.evolve import abilities, patterns
 from pipeline.exchange import intake
 from pipeline.home import Home
 from pipeline.queue import jobs
@@ -54,6 +55,14 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
             return proposals.decide(draft, job)
         case jobs.Refile():
             return catalog.refile(draft, job)
+        case jobs.Examine():
+            patterns.examine(draft, job)
+        case jobs.Word():
+            patterns.word(draft, job)
+        case jobs.Advance():
+            return abilities.advance(draft, job)
+        case jobs.Fired():
+            abilities.count_firings(draft, job)
         case jobs.Revise():
             return edits.revise(draft, job)
         case jobs.Archive():
@@ -83,6 +92,7 @@ def finish(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
         upkeep.rewrite_fragments(table)
         upkeep.drop_old_versions(table)
         upkeep.drop_exports(home)
+        upkeep.drop_backups(home)
         queue.storage.scrub()
 
 

@@ -45,7 +45,7 @@ def with_other_sides(hit: Hit) -> list[Note]:
 def _as_facts(hit: Hit) -> list[Hit]:
     """A turn's facts, if one is its lesson or it says no more than they do: they are shorter, and get revised."""
     facts = [fact for fact in hit.facts if not fact.memory.rejected]
-    if any(fact.memory.is_lesson() for fact in facts):
+    if any(fact.memory.is_lesson() or fact.memory.members for fact in facts):
         return facts
     stated = [one.sentence for fact in hit.facts for one in fact.memory.evidence if one.episode == hit.memory.id]
     if not any(stated) or without(hit.memory.content, list(filter(None, stated))):

@@ -127,6 +127,9 @@ class Draft:
         texts = chunk_texts(memory)
         self._chunks[memory.id] = [Chunk(text, self.vector(text), chunk_terms(memory, text)) for text in texts]
 
+    def changed(self) -> list[Record]:
+        return list(self._rows.values())
+
     def projects(self) -> set[str]:
         """Those whose memories change."""
         return {record.project for record in self._rows.values() if isinstance(record, Memory)}

@@ -11,9 +11,11 @@ from msgspec.structs import replace
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Erase
 from pipeline.store.erase_catalog import Pruning, plan_pruning
+from pipeline.store.erase_patterns import patterns_of, turns_behind
 from pipeline.store.history import versions_of
 from pipeline.store.records import (
     GLOBAL,
+    Ability,
     Conflict,
     Entry,
     Memory,
@@ -62,6 +64,7 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
     versions = versions_of(library.table, [target])[target.id] if isinstance(target, Memory) else []
     texts = {plain(wording.content) for version in versions for wording in version.sayings()}
     sources = {evidence.episode for version in versions for evidence in version.evidence}
+    sources |= turns_behind(library.table, versions)
     projects = {version.project for version in versions} or {job.project or GLOBAL}
     candidates = _memories(library, projects if GLOBAL not in projects else library.table.projects())
     tellings = [Telling.of(text) for text in texts]
@@ -79,6 +82,7 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
     turns = sources | {told.id for memory in memories if memory.kind == "episode" for told in memory.sayings()}
     lessons = set(map(lesson_id, turns))
     memories += [memory for memory in candidates if memory.id in lessons and memory.id not in named]
+    memories += patterns_of(library.table, {memory.id for memory in memories})
     memories.sort(key=lambda memory: memory.id != job.id)
     ids = sources | {told.id for memory in (*memories, *versions) for told in memory.sayings()}
     derived = [m for m in candidates if m.id not in ids and any(evidence.episode in ids for evidence in m.evidence)]
@@ -90,7 +94,7 @@ def _retold(memory: Memory) -> tuple[str, ...]:
     """The texts in which a model may have repeated another memory."""
     if memory.kind == "episode":
         return (memory.content,)
-    return (memory.content, memory.title, memory.summary) if memory.is_lesson() else ()
+    return (memory.content, memory.title, memory.summary) if memory.is_lesson() or memory.members else ()
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,8 @@ def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
     table, at = draft.library.table, now()
     gone = {memory.id for memory in plan.memories}
     projects = {memory.project for memory in plan.memories}
-    deleted = table.ids(project=job.project) if job.project else table.ids(memory_id=gone)
+    projects |= {ability.project for ability in table.records(Ability) if ability.pattern in gone}
+    deleted = table.ids(memory_id=gone) | (table.ids(project=job.project) if job.project else set())
     prunings = _plan_catalogs(draft.library, job, plan)
     entries: set[str] = set()
     cut_nodes: set[str] = set()
@@ -179,6 +184,8 @@ def _about(record: Versioned) -> tuple[str, ...]:
     """The ids whose erasure takes this record along."""
     if isinstance(record, Conflict):
         return record.old, record.new
+    if isinstance(record, Ability):
+        return (record.pattern,)
     return record.memories if isinstance(record, Proposal) else (record.id,)
 
 

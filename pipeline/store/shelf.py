@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import islice
 
 from pipeline.recall.index import Index
-from pipeline.store.records import Conflict, Memory, Node, Proposal, Versioned, now
+from pipeline.store.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
 from pipeline.text import plain
 
 Labels = Callable[[Versioned], Iterable[Hashable]]
@@ -51,6 +51,14 @@ def links(record: Versioned) -> Iterator[Hashable]:
         # One whose filing was undone is filed nowhere, and doesn't wait to be.
         if record.state == "active":
             yield ("filed", record.path) if record.path or record.refiled else "unfiled"
+        if record.kind == "pattern":
+            yield from ("pattern", *(("member", member) for member in record.members))
+            if record.members and record.state == "active" and not record.summary:
+                yield "unworded"
+    elif isinstance(record, Ability):
+        yield from ("ability", ("ability", record.pattern))
+        if record.state in INSTALLED:
+            yield "installed"
     elif isinstance(record, Conflict):
         yield "pair", frozenset((record.old, record.new))
         if record.open:

@@ -12,6 +12,7 @@ from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
 from pipeline.capture.events import Turn, parse_turn
 from pipeline.errors import Fault
+from pipeline.evolve.firings import queue_firings
 from pipeline.home import Home, open_home
 from pipeline.log import log_beside
 from pipeline.project import identify, stamp
@@ -23,7 +24,7 @@ from workers.client import Client
 from workers.dsh.home import loaded_instructions
 from workers.hook.command import Conversation, describe_erasure, recall_notice, run_command
 from workers.hook.loans import Loans
-from workers.hook.protocol import Borrow, Capture, Command, Json, Recall, Repay, Request, Spent, Tool
+from workers.hook.protocol import Abilities, Borrow, Capture, Command, Json, Recall, Repay, Request, Spent, Tool
 
 RECALL_SECONDS = 0.5
 STARTING_SECONDS = 5
@@ -75,6 +76,10 @@ class Hook:
                     return _NOTHING | {"fault": explain(error)}
             case Capture():
                 return {"queued": self._capture(request)}
+            case Abilities():
+                settings, caller = self._place(request)
+                patience = {"timeout": RECALL_SECONDS, "start_timeout": STARTING_SECONDS}
+                return self._client.call("installed", {}, caller, **patience) if settings.reads else {}
             case Borrow():
                 settings, _ = self._place(request)
                 return (
@@ -167,6 +172,8 @@ class Hook:
         else:
             raise Fault("A capture needs either `events`, or `request` and `result`.")
         settings, caller = self._place(request)
+        if (request.stopped or request.loaded) and settings.writes and not self._is_incognito(request):
+            queue_firings(self._queue, (request.session, request.turn), turn, request.stopped, request.loaded)
         if not (settings.writes and settings.auto_capture) or self._is_incognito(request):
             return False
         # A tool that the model calls from a script leaves no `tool/call` event.

@@ -54,6 +54,14 @@ class Capture(Request, frozen=True, kw_only=True):
     result: str = ""
     provider: Annotated[str, Meta(max_length=1024)] = ""
     model: Annotated[str, Meta(max_length=1024)] = ""
+    stopped: dict[Name, str] = {}
+    """The guards that stopped a command in this turn, each with the repeat that it let through, if any."""
+    loaded: list[Name] = []
+    """The approved skills that the model loaded."""
+
+
+class Abilities(Request, frozen=True, kw_only=True):
+    pass
 
 
 class Borrow(Request, frozen=True, kw_only=True):
@@ -127,4 +135,4 @@ def _too_deep() -> Fault:
     return Fault(f"A request may be nested at most {MAX_DEPTH} levels deep.")
 
 
-_ANY_REQUEST: Any = Warm | Recall | Capture | Borrow | Repay | Spent | Tool | Command
+_ANY_REQUEST: Any = Warm | Recall | Capture | Abilities | Borrow | Repay | Spent | Tool | Command

@@ -5,6 +5,8 @@ import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
 import { homedir } from 'node:os'
 import { join, resolve } from 'node:path'
+import { DENIAL } from './abilities.mjs'
+import { Approved } from './approved.mjs'
 
 export const name = 'evolving-memory'
 
@@ -13,6 +15,7 @@ const KIND = `plugin:${name}`
 // The hook keeps recall's own deadlines. These are for a hook that has stopped answering.
 const DEADLINE_MS = {
   recall: 6000, repay: 6000, capture: 60_000, spent: 60_000, warm: 120_000, borrow: 120_000, tool: 300_000, command: 300_000,
+  abilities: 120_000,
 }
 const CALL_MS = 120_000
 // A one-shot run has gone by then, and starts no call that it would only abort.
@@ -260,6 +263,7 @@ class Conversation {
 
   #noteFailure(result) {
     const text = textOf(result)
+    if (text.startsWith(`Error: ${DENIAL}`)) return
     if (!result.isError && !/\[exit code: -?[1-9]\d*\]\s*$/.test(text.slice(-40))) return
     const call = this.events.findLast(({ type, data }) => type === 'tool/call' && data.callId === result.toolCallId)
     if (!call?.data.name.includes('memory_') && !text.startsWith('(no output)')) this.failures.push(text)
@@ -273,8 +277,10 @@ class Relay {
   #lender
   #conversations = new WeakMap()
   #printed = new Set()
+  #approved
 
   constructor(ctx, options, hook, lender) {
+    this.#approved = new Approved(ctx, name)
     this.#ctx = ctx
     this.#options = options
     this.#hook = hook
@@ -284,6 +290,14 @@ class Relay {
   warm(session) {
     // Whatever is wrong, the first recall says so.
     this.#ask(session, { op: 'warm' })
+  }
+
+  /** The message to append to this step, if any. Each turn also learns which skills and guards hold. */
+  prepare(step) {
+    const { session } = step.agent
+    const recalled = this.recall(step).catch(() => null)
+    if (step.step !== 1) return recalled
+    return this.#approved.refreshDuring(recalled, session.header.cwd, () => this.#ask(session, { op: 'abilities' }))
   }
 
   /** The model that the coming step runs on. */
@@ -302,7 +316,8 @@ class Relay {
     if (event.type !== 'turn/end') return
     const events = here.takeEvents()
     const model = modelOf(session.requestHeader()?.config)
-    const captured = isSubagent(session) || this.#ask(session, { op: 'capture', turn: event.data.turn, events, ...model })
+    const turn = { turn: event.data.turn, events, ...model, ...this.#approved.takeFirings(session) }
+    const captured = isSubagent(session) || this.#ask(session, { op: 'capture', ...turn })
     if (here.calls.length) this.#ask(session, { op: 'spent', calls: here.calls.splice(0) })
     const reply = await captured
     if (reply.error && !reply.cancelled) this.#complain(here, reply.error)
@@ -468,7 +483,7 @@ function connect(ctx, options) {
   ctx.on('agent/pre-step', async (step, next) => {
     // Compaction happens in here, so only afterwards is it known what the model still sees.
     const decision = await next()
-    const message = decision?.kind === 'enter' && (await relay.recall(step).catch(() => null))
+    const message = decision?.kind === 'enter' && (await relay.prepare(step).catch(() => null))
     relay.lendBeside(step)
     return message ? { ...decision, messages: [...decision.messages, message] } : decision
   })

@@ -1,0 +1,68 @@
+"""Picks, from a commit that is about to be made, the memories that may start, join or weaken a pattern."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from pipeline.evolve.abilities import holds
+from pipeline.evolve.likeness import ALIKE_COSINE, may_teach
+from pipeline.evolve.patterns import NEIGHBOURS
+from pipeline.evolve.slips import slips_of
+from pipeline.evolve.support import is_enough, kin
+from pipeline.queue.jobs import BULK, Erase, Examine, Job, Restore
+from pipeline.recall.chunking import chunk_texts
+from pipeline.store.draft import Draft
+from pipeline.store.records import GLOBAL, PROBE, Conflict, Memory, Tombstone
+
+EXAMINED_AT_ONCE = 32
+_BULK_ROWS = 500
+# The others may be like each other, and only one of them very like the new one.
+_COMPANY_COSINE = ALIKE_COSINE - 0.05
+_WATCHED = ("project", "content", "state", "rejected", "repeats")
+
+
+def examinations(draft: Draft, done: Sequence[Job]) -> Iterator[Examine]:
+    """Most commits ask for none. A backup brings its own patterns."""
+    if any(isinstance(job, Restore) for job in done):
+        return
+    noticed: dict[str, dict[str, None]] = defaultdict(dict)
+    for project, memory_id in _noticed(draft, done):
+        noticed[project][memory_id] = None
+    for project, found in noticed.items():
+        ids = tuple(found)
+        for start in range(0, len(ids) if project not in (GLOBAL, PROBE) else 0, EXAMINED_AT_ONCE):
+            yield Examine(project=project, ids=ids[start : start + EXAMINED_AT_ONCE])
+
+
+def _noticed(draft: Draft, done: Sequence[Job]) -> Iterator[tuple[str, str]]:
+    rows = draft.changed()
+    bulk = len(rows) > _BULK_ROWS or any(job.priority <= BULK for job in done)
+    deleted = {job.id for job in done if isinstance(job, Erase)}
+    erased = {row.id for row in rows if isinstance(row, Tombstone)}
+    for row in rows:
+        old = draft.library.held(row.id) if isinstance(row, Memory | Tombstone) else None
+        if isinstance(row, Conflict):
+            sides = (side for side in map(draft.get, (row.old, row.new)) if isinstance(side, Memory))
+            yield from ((side.project, side.id) for side in sides if not row.open or _is_member(draft, side))
+        elif isinstance(row, Tombstone) and isinstance(old, Memory) and holds(old) and old.id not in deleted:
+            # It went with some of its evidence, and what is left may be enough for another.
+            yield from ((old.project, member) for member in old.members if member not in erased)
+        elif isinstance(row, Memory) and not (old and all(getattr(old, f) == getattr(row, f) for f in _WATCHED)):
+            if isinstance(old, Memory) and _is_member(draft, old):
+                yield old.project, old.id
+            # In bulk, the look is left to the job, and only what came from a conversation gets one.
+            is_candidate = row.state == "active" and not row.rejected and (row.session or not bulk) and may_teach(row)
+            if is_candidate and (bulk or _has_company(draft, row)):
+                yield row.project, row.id
+
+
+def _is_member(draft: Draft, memory: Memory) -> bool:
+    shelves = [draft.library.shelf(project) for project in (memory.project, GLOBAL)]
+    return any(shelf.links.count(("member", told)) for shelf in shelves for told in kin(memory))
+
+
+def _has_company(draft: Draft, memory: Memory) -> bool:
+    """A quick look, which spares most memories a job and its commit."""
+    if slips_of(memory):
+        return True
+    near = draft.nearest(memory.project, draft.vector(chunk_texts(memory)[0]), ["fact", "episode"], NEIGHBOURS)
+    return is_enough([memory, *(other for other, cosine in near if cosine >= _COMPANY_COSINE)])

@@ -1,0 +1,188 @@
+"""Finds the memories that teach the same thing, makes a pattern of them, and keeps it true to them."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from pipeline.consolidate.proposals import propose
+from pipeline.evolve import abilities
+from pipeline.evolve.likeness import ALIKE_COSINE, differ_in_a_detail, overlap, says_the_same, shared_slip
+from pipeline.evolve.plainly import plain_ability, plain_wording
+from pipeline.evolve.slips import slips_of
+from pipeline.evolve.support import MOST_MEMBERS, is_enough, is_sound, kin
+from pipeline.models.serve import Vector
+from pipeline.queue.jobs import Examine, Word
+from pipeline.recall.chunking import passages
+from pipeline.store.draft import Draft
+from pipeline.store.records import GLOBAL, Memory, derived_id, new_id, now
+from pipeline.store.shelf import Shelf
+from pipeline.store.trust import LESSON_CONFIDENCE, is_the_users
+
+NEIGHBOURS = 16
+_CENTRES = 3
+_COMPARED_ELSEWHERE = 8
+
+
+def examine(draft: Draft, job: Examine) -> None:
+    shelf, run = draft.library.shelf(draft.library.resolve(job.project)), new_id()
+    for memory in filter(None, map(shelf.memories.get, job.ids)):
+        draft.pause()
+        for pattern in patterns_over(draft, memory):
+            _review(draft, shelf, pattern, run)
+        covering = patterns_over(draft, memory)
+        if shelf.project != GLOBAL and is_sound(shelf, memory) and all(_is_retired(draft, p) for p in covering):
+            _gather(draft, shelf, memory, run)
+    # One of its members may have left the project.
+    for pattern in {
+        p.id: p for i in job.ids if i not in shelf.memories for p in _over(draft, shelf.project, i)
+    }.values():
+        _review(draft, shelf, pattern, run)
+
+
+def patterns_over(draft: Draft, memory: Memory) -> list[Memory]:
+    """In any state."""
+    return list({p.id: p for told in kin(memory) for p in _over(draft, memory.project, told)}.values())
+
+
+def _over(draft: Draft, project: str, member: str) -> list[Memory]:
+    return [pattern for place in (project, GLOBAL) for pattern in draft.linked(Memory, place, ("member", member))]
+
+
+def _members(draft: Draft, pattern: Memory) -> list[Memory]:
+    return [member for member in map(draft.get, pattern.members) if isinstance(member, Memory)]
+
+
+def _is_retired(draft: Draft, pattern: Memory) -> bool:
+    """For want of evidence, so that it may come back. One that was set aside with enough of it stays away."""
+    return pattern.state == "archived" and not pattern.rejected and not is_enough(_members(draft, pattern))
+
+
+def _gather(draft: Draft, shelf: Shelf, seed: Memory, run: str) -> None:
+    alike = _alike(draft, shelf, seed)
+    for pattern in (pattern for other in alike for pattern in patterns_over(draft, other)):
+        if not _is_retired(draft, pattern):
+            if _is_ours(pattern) and _fits(seed, _members(draft, pattern)):
+                members = (*pattern.members, seed.id)[-MOST_MEMBERS:]
+                draft.change(
+                    "supported", "it was met again", abilities.EVOLUTION, replace(pattern, members=members), run=run
+                )
+            return
+    for group in _groups(draft, shelf, seed, alike):
+        if is_enough(group):
+            _form(draft, sorted(group, key=lambda member: (member.said_at, member.id)), run)
+            return
+
+
+def _groups(draft: Draft, shelf: Shelf, seed: Memory, alike: list[Memory]) -> Iterator[list[Memory]]:
+    """The one that all the others are like may have come before this one."""
+    for centre in (seed, *alike[:_CENTRES]):
+        group = [centre]
+        for other in alike if centre is seed else _alike(draft, shelf, centre):
+            if _fits(other, group) and all(_is_retired(draft, pattern) for pattern in patterns_over(draft, other)):
+                group.append(other)
+        yield group
+
+
+def _alike(draft: Draft, shelf: Shelf, memory: Memory) -> list[Memory]:
+    def near(vector: Vector) -> Iterator[Memory]:
+        for other, cosine in shelf.index.nearest(vector, ["fact", "episode"], NEIGHBOURS):
+            if other != memory.id and cosine >= ALIKE_COSINE and is_sound(shelf, shelf.memories[other]):
+                yield shelf.memories[other]
+
+    found = [other for other in near(shelf.index.openings([memory.id])[0]) if says_the_same(memory, other)]
+    if slips_of(memory):
+        # The same slip happens in tasks that have nothing else in common.
+        found += [other for other in near(draft.vector(passages(memory.content)[-1])) if shared_slip(memory, other)]
+    return list(dict.fromkeys(found))
+
+
+def _fits(memory: Memory, group: Sequence[Memory]) -> bool:
+    return any(shared_slip(memory, other) for other in group) or not any(differ_in_a_detail(memory, o) for o in group)
+
+
+def _is_ours(pattern: Memory) -> bool:
+    """Only the user changes one that they have reworded, pinned, made global or set aside."""
+    return pattern.is_current(now()) and not (pattern.rejected or is_the_users(pattern) or pattern.project == GLOBAL)
+
+
+def _form(draft: Draft, members: list[Memory], run: str) -> None:
+    name = derived_id("pattern", sorted(member.id for member in members))
+    old = next((pattern for member in members for pattern in patterns_over(draft, member)), None) or draft.get(name)
+    if not isinstance(old, Memory):
+        old = Memory(
+            id=new_id() if draft.taken([name]) else name,
+            project=members[0].project,
+            kind="pattern",
+            content="",
+            confidence=LESSON_CONFIDENCE,
+            speaker="assistant",
+            said_at=now(),
+        )
+    elif old.project != members[0].project or not _is_retired(draft, old):
+        return
+    pattern = replace(_reworded(old, members), state="active")
+    draft.change("created", "several conversations teach it", abilities.EVOLUTION, pattern, run=run)
+    abilities.propose(draft, pattern, plain_ability(pattern, members), run)
+    if _recurs_elsewhere(draft, pattern, members):
+        propose(draft, "globalize", pattern, run=run)
+
+
+def _reworded(pattern: Memory, members: Sequence[Memory]) -> Memory:
+    """Without a summary, it waits for a model's wording."""
+    title, content = plain_wording(members)
+    ids, said_at = tuple(member.id for member in members), max(member.last_said() for member in members)
+    return replace(pattern, title=title, summary="", content=content, members=ids, said_at=said_at)
+
+
+def _review(draft: Draft, shelf: Shelf, pattern: Memory, run: str) -> None:
+    if not pattern.is_current(now()) or pattern.rejected:
+        return
+    members = _members(draft, pattern)
+    sound = [m for m in members if m.project == shelf.project and is_sound(shelf, m)]
+    kept = [m for m in sound if len(sound) == 1 or any(_agree(m, other) for other in sound if other is not m)]
+    if not _is_ours(pattern):
+        if not is_enough(kept):
+            propose(draft, "archive", pattern, run=run)
+    elif not is_enough(kept):
+        retired = replace(pattern, state="archived", members=tuple(member.id for member in kept))
+        stopped = abilities.without_pattern(draft, pattern)
+        draft.change("retired", "too little evidence is left", abilities.EVOLUTION, retired, *stopped, run=run)
+    elif kept != members or any(
+        member.version > member.refiled + 1 and member.said_at > pattern.said_at for member in kept
+    ):
+        draft.change("revised", "its evidence has changed", abilities.EVOLUTION, _reworded(pattern, kept), run=run)
+
+
+def _agree(one: Memory, other: Memory) -> bool:
+    return bool(shared_slip(one, other)) or says_the_same(one, other)
+
+
+def _recurs_elsewhere(draft: Draft, pattern: Memory, members: Sequence[Memory]) -> bool:
+    table, at = draft.library.table, now()
+    others = [
+        p for p in table.records(Memory, id=table.patterns()) if p.project != pattern.project and p.is_current(at)
+    ]
+    others = sorted(others, key=lambda other: -overlap(other.content, pattern.content))[:_COMPARED_ELSEWHERE]
+    theirs = {m.id: m for m in table.records(Memory, id={i for other in others for i in other.members[-_CENTRES:]})}
+    places = {
+        other.project
+        for other in others
+        if any(_agree(theirs[i], member) for i in other.members if i in theirs for member in members[:_CENTRES])
+    }
+    return bool(places) and GLOBAL not in places
+
+
+def word(draft: Draft, job: Word) -> None:
+    """Takes a model's wording, unless what it saw has changed since."""
+    pattern, run = draft.get(job.shown[0]), new_id()
+    if not (isinstance(pattern, Memory) and _is_ours(pattern)) or pattern.summary:
+        return
+    if pattern.said_at != job.said_at or not set(job.shown[1:]) <= set(pattern.members):
+        return
+    if not job.content:
+        retired, stopped = replace(pattern, state="archived"), abilities.without_pattern(draft, pattern)
+        draft.change("retired", "the model saw no common lesson", abilities.EVOLUTION, retired, *stopped, run=run)
+        return
+    pattern = replace(pattern, title=job.title, summary=job.summary, content=job.content)
+    draft.change("revised", "worded by the model", abilities.EVOLUTION, pattern, run=run)
+    abilities.propose(draft, pattern, job.ability, run)

@@ -1,0 +1,62 @@
+"""Runs a guard over the shell commands in DSH's logs. It keeps none of them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from pipeline.capture.events import Turn, parse_turn
+from pipeline.capture.redact import redact
+from pipeline.errors import Fault
+from pipeline.evolve.commands import SHELLS, matches
+from pipeline.exchange.backfill import Conversation
+from pipeline.exchange.dsh_logs import LoggedTurn, read_turns
+from pipeline.exchange.reading import attempt
+from pipeline.store.records import Ability, Replay
+from pipeline.text import shorten
+
+MOST_CONVERSATIONS, MOST_PLACES = 500, 20
+_COMMAND_WEIGHT = 160
+
+
+class Place(Struct, frozen=True):
+    session: str
+    turn: int
+    at: datetime | None
+    command: str
+    failed: bool
+
+
+def replay(
+    guard: Ability, conversations: Sequence[Conversation], pause: Callable[[], None]
+) -> tuple[Replay, list[Place]]:
+    """The counts, and the latest places where it would have fired."""
+    calls = matched = failed = 0
+    places: list[Place] = []
+    for conversation in conversations[-MOST_CONVERSATIONS:]:
+        for number, turn in _turns(conversation):
+            pause()
+            for call in (call for call in turn.calls if call.tool in SHELLS):
+                calls += 1
+                if matches(guard.command, guard.unless, line := call.argument("command")):
+                    matched, failed = matched + 1, failed + call.failed
+                    shown = shorten(redact(line), _COMMAND_WEIGHT)
+                    places = [*places, Place(conversation.header.id, number, turn.said_at, shown, call.failed)][
+                        -MOST_PLACES:
+                    ]
+    return Replay(calls=calls, matched=matched, failed=failed), places
+
+
+def _turns(conversation: Conversation) -> Iterator[tuple[int, Turn]]:
+    """What cannot be read is passed over; `backfill` says what is wrong with it."""
+
+    def parsed(turn: LoggedTurn) -> Iterable[tuple[int, Turn]]:
+        return [(turn.number, parse_turn(turn.events))]
+
+    for logged in attempt(conversation.name, 1, read_turns, conversation.file, conversation.header):
+        if isinstance(logged, LoggedTurn):
+            yield from (
+                found
+                for found in attempt(conversation.name, logged.line, parsed, logged)
+                if not isinstance(found, Fault)
+            )
