@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 _FILLED = 0.72
-_FEWEST_COLUMNS = 20
+_WIDEST = 4
 
 
 class Box(NamedTuple):
@@ -24,16 +24,17 @@ class Bars(NamedTuple):
 
 
 def bars(columns: Sequence[Sequence[float]]) -> Bars:
-    """A bar for each column, with its values stacked. The last is at the right edge."""
+    """A bar for each column, with its values stacked."""
     top = _round_up(max(map(sum, columns), default=0))
-    step = 100 / max(len(columns), _FEWEST_COLUMNS)
+    step = 100 / max(len(columns), 1)
+    width = min(step * _FILLED, _WIDEST)
     boxes = []
     for column, values in enumerate(columns):
-        x, y = 100 - (len(columns) - column - (1 - _FILLED) / 2) * step, 100.0
+        x, y = (column + 0.5) * step - width / 2, 100.0
         for series, value in enumerate(values):
             if height := 100 * value / top:
                 y -= height
-                boxes.append(Box(column, series, value, *(round(n, 2) for n in (x, y, step * _FILLED, height))))
+                boxes.append(Box(column, series, value, *(round(n, 2) for n in (x, y, width, height))))
     return Bars(top, boxes)
 
 

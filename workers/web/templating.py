@@ -1,5 +1,6 @@
 """The templates, and how they show text. A memory's text never becomes markup of its own choosing."""
 
+import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,6 +15,8 @@ from markupsafe import Markup, escape
 from pipeline.store.depths import turn_parts
 from workers.web.differences import differences
 from workers.web.plots import bars, shares
+
+_SIGNS = re.compile(r"`+([^`]+)`+|(?<!\S)\*\*(\w[^*]*)\*\*|^#+ ")
 
 
 class _Markdown(MarkdownIt):
@@ -41,6 +44,11 @@ def markdown(text: str) -> Markup:
     return Markup(_MARKDOWN.render(text))
 
 
+def unmarked(line: str) -> str:
+    """A title or summary, without the commonest of Markdown's signs."""
+    return _SIGNS.sub(lambda found: found[1] or found[2] or "", line)
+
+
 def local(moment: str, layout: str = "%Y-%m-%d %H:%M") -> str:
     """The worker and the browser share a machine, and so a time zone."""
     time = datetime.fromisoformat(moment)
@@ -59,6 +67,8 @@ TEMPLATES = Environment(
 )
 TEMPLATES.filters |= {
     "markdown": markdown,
+    "unmarked": unmarked,
+    "as_json": json.dumps,
     "local": local,
     "project_name": project_name,
     "turn_parts": turn_parts,

@@ -77,20 +77,20 @@ class Visit:
         caller = self._visitor if here else replace(self._visitor, project=self.project, former=None, branch=None)
         return permitted(caller, load_settings(self._service.home))
 
-    def ask(self, name: str, **arguments: object) -> Any:
+    def ask(self, name: str, /, **arguments: object) -> Any:
         """Run an operation as the user, and return what the API would."""
         operation, call = OPERATIONS[name], Call(self._service, self._caller, new_id())
         result = operation.run(call, operation.parse(arguments))
         call.finish()
         return msgspec.to_builtins(result)
 
-    def url(self, page: str, **fields: object) -> str:
+    def url(self, page: str, /, **fields: object) -> str:
         """Every page lies in one folder, so links are relative. Each names its project, so tabs don't interfere."""
         named = fields | {"project": fields.get("project") or self.project}
         return f"{page}?{urlencode({name: value for name, value in named.items() if value})}"
 
-    def here(self, **changes: object) -> str:
-        return self.url(self.page, **{k: v for k, v in self.given.items() if k not in (*_NOTICE, "page")} | changes)
+    def here(self, /, **changes: object) -> str:
+        return self.url(self.page, **{k: v for k, v in self.given.items() if k not in _NOTICE} | changes)
 
     def wants(self, part: str) -> bool:
         """Whether only the element with this id is being refreshed."""
