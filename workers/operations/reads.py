@@ -3,15 +3,15 @@
 from typing import Annotated, Any
 
 from msgspec import Meta
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from pipeline.errors import Fault
 from pipeline.recall.deep import DEEP_CANDIDATES, rerank
 from pipeline.recall.filters import Filter, Shown
 from pipeline.recall.query import understand
-from pipeline.recall.search import Hit, search
+from pipeline.recall.search import Hit, other_sides, search
 from pipeline.store.history import Step, history
-from pipeline.store.records import Conflict, Kind, Memory
+from pipeline.store.records import Conflict, Kind, Memory, now
 from pipeline.store.shelf import Shelf
 from pipeline.store.views import Brief, brief, whole
 from workers.operations.call import Call
@@ -27,10 +27,20 @@ class Search(Arguments, frozen=True):
     include_archived: bool = False
 
 
-class Found(Brief, frozen=True, kw_only=True, omit_defaults=True):
-    score: float
+class Marked(Brief, frozen=True, kw_only=True, omit_defaults=True):
+    pinned: bool = False
     rejected: bool = False
+    unhelpful: bool = False
     disputed_by: tuple[str, ...] = ()
+
+
+def _marks(memory: Memory, disputed_by: tuple[Memory, ...]) -> dict[str, Any]:
+    flags = {name: getattr(memory, name) for name in ("pinned", "rejected", "unhelpful")}
+    return asdict(brief(memory)) | flags | {"disputed_by": tuple(other.id for other in disputed_by)}
+
+
+class Found(Marked, frozen=True, kw_only=True):
+    score: float
     parts: dict[str, float] | None = None
 
 
@@ -74,14 +84,7 @@ def _search(call: Call, arguments: Search, only: Filter | None = None) -> list[H
 
 
 def _found(hit: Hit, parts: dict[str, float] | None) -> Found:
-    shown = brief(hit.memory)
-    return Found(
-        **{field: getattr(shown, field) for field in Brief.__struct_fields__},
-        score=round(hit.score, 4),
-        rejected=hit.memory.rejected,
-        disputed_by=tuple(other.id for other in hit.disputed_by),
-        parts=parts,
-    )
+    return Found(**_marks(hit.memory, hit.disputed_by), score=round(hit.score, 4), parts=parts)
 
 
 class ById(Arguments, frozen=True):
@@ -134,7 +137,7 @@ class Listing(Arguments, frozen=True):
 
 
 class Listed(Result, frozen=True):
-    memories: list[Brief]
+    memories: list[Marked]
     total: int
 
 
@@ -143,7 +146,9 @@ def list_memories(call: Call, arguments: Listing) -> Listed:
     wanted = Filter(kind=arguments.kind, state=arguments.state, path=arguments.path)
     with call.reading(everywhere=arguments.all) as shelves:
         newest, total = wanted.newest(shelves, arguments.offset + arguments.limit)
-    return Listed(memories=list(map(brief, newest[arguments.offset :])), total=total)
+        shelf_of = {shelf.project: shelf for shelf in shelves}
+        shown = [Marked(**_marks(m, other_sides(shelf_of[m.project], m, now()))) for m in newest[arguments.offset :]]
+    return Listed(memories=shown, total=total)
 
 
 class Conversation(Result, frozen=True):
