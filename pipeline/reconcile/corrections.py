@@ -183,3 +183,17 @@ def _is_chosen(value: Term, text: str) -> bool:
     terms = read_terms(text)
     at = next((at for at, term in enumerate(terms) if term.key == value.key), 0)
     return read_change(text) is not None or any(term.word in _PLACING for term in terms[max(0, at - 2) : at])
+
+
+@lru_cache(maxsize=2048)
+def dropped_values(old: str, new: str) -> frozenset[str]:
+    """The distinctive values of a superseded fact that no longer hold, casefolded; none when unsure."""
+    held, values = _held(old)
+    change = read_change(new)
+    kept = _held(new)[0]
+    gone = _target(change, held, values) if change else ()
+    if not gone:
+        gone = tuple(term for term in values if _competes((term,), tuple(t for t in kept if not _among(t, held))))
+    return frozenset(
+        term.word for term in gone if (term.literal or memberships(term.text)) and not _among(term, kept)
+    )
