@@ -65,6 +65,14 @@ def test_three_lessons_make_one_pattern_in_the_words_of_one(desk, texts):
     assert abilities(desk) == []
 
 
+def test_turns_that_tell_one_fix_make_a_pattern(desk):
+    for part in ("checkout", "cart", "login"):
+        result = f"test_{part}.py hung because Redis was down. I started it with `make services`, and it passes."
+        desk.capture(f"The {part} test hangs", result, session=part)
+    (pattern,) = patterns(desk)
+    assert pattern["content"].endswith("`make services`, and it passes.")
+
+
 def test_unrelated_memories_and_lookalikes_make_no_pattern(desk):
     for texts in (
         [
@@ -132,6 +140,13 @@ def test_recall_gives_the_pattern_in_place_of_its_members(desk):
         assert [given["id"] for given in desk.call("recall", **asked)["memories"]] == [pattern["id"]]
     desk.call("memory_archive", id=pattern["id"])
     assert desk.call("recall", prompt=TASKS[0][0])["memories"][0]["id"] == turns[0]
+
+
+def test_a_fact_is_recalled_beside_its_pattern_only_for_a_detail_of_its_own(desk):
+    ids = teach(desk)
+    (pattern,) = patterns(desk)
+    for prompt, beside in (("integration tests and Redis", []), ("integration tests hang without Redis", ids[1:2])):
+        assert [given["id"] for given in desk.call("recall", prompt=prompt)["memories"]] == [pattern["id"], *beside]
 
 
 def test_a_pattern_follows_its_evidence(desk):

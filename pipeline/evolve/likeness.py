@@ -13,7 +13,9 @@ from pipeline.text import sentences
 
 ALIKE_COSINE = 0.83
 _SHARED_TERMS, _FEWEST_SHARED, _SHARED_ERROR = 0.45, 3, 0.5
-_SAME_FRAME = 0.6
+_SAME_FRAME, _MUCH_SHARED = 0.6, 6
+_CODE = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*|\b[A-Za-z_]\w*(?=\()")
+"""Options, and the names of what is called."""
 _READ_CHARS = 1000
 _LABEL = re.compile(r"^[ \t-]*\*\*[^*\n]{1,30}\*\*[:：]?|^#+ .*", re.M)
 _MENDING = re.compile(
@@ -51,12 +53,16 @@ def says_the_same(one: Memory, other: Memory) -> bool:
     first, second = _gist(one), _gist(other)
     if len(_terms(first) & _terms(second)) < _FEWEST_SHARED or overlap(first, second) < _SHARED_TERMS:
         return False
-    return not differ_in_a_detail(one, other)
+    return not _differ_in_a_detail(one, other)
 
 
 def _gist(memory: Memory) -> str:
     """Without its headings, which all lessons share."""
     return _LABEL.sub("", lesson_of(memory)[:_READ_CHARS])
+
+
+def agree(one: Memory, other: Memory) -> bool:
+    return bool(shared_slip(one, other)) or says_the_same(one, other)
 
 
 def overlap(one: str, other: str) -> float:
@@ -74,14 +80,31 @@ def _read(text: str) -> Terms:
     return tuple(term for sentence in sentences(text) for term in read_terms(sentence))
 
 
-def differ_in_a_detail(memory: Memory, another: Memory) -> bool:
-    """Each has a name or a number that the other lacks, or they are one sentence with a word swapped or negated."""
-    one, other = _read(_gist(memory)), _read(_gist(another))
-    first, second = ({term.key for term in each if term.literal} for each in (one, other))
-    if first - set(keys(other)) and second - set(keys(one)):
-        return True
+def _differ_in_a_detail(memory: Memory, another: Memory) -> bool:
+    """Each has a detail that the other lacks, or they are one sentence with a word swapped or negated."""
+    texts = _gist(memory), _gist(another)
+    one, other = map(_read, texts)
     found = gaps(one, other)
     changed = sum(len(gap.old) + len(gap.new) for gap in found)
-    if 1 - changed / max(len(one) + len(other), 1) < _SAME_FRAME:
-        return False
-    return any((keys(gap.old) and keys(gap.new)) or "not" in keys(gap.old + gap.new) for gap in found)
+    is_one_sentence = 1 - changed / max(len(one) + len(other), 1) >= _SAME_FRAME
+    if is_one_sentence and any("not" in keys(gap.old + gap.new) for gap in found):
+        return True
+    first, second = ({term.key for term in each if term.literal} for each in (one, other))
+    # Turns tell the same fix for different tasks, and name different files and tests in doing so.
+    if (
+        memory.kind == another.kind == "episode"
+        and first & second
+        and len(_terms(texts[0]) & _terms(texts[1])) >= _MUCH_SHARED
+    ):
+        return _each_has_its_own(*({term.key for term in each if term.sort == "number"} for each in (one, other)))
+    if (first - set(keys(other)) and second - set(keys(one))) or _each_has_its_own(*map(_code, texts)):
+        return True
+    return is_one_sentence and any(keys(gap.old) and keys(gap.new) for gap in found)
+
+
+def _each_has_its_own(one: set[str], other: set[str]) -> bool:
+    return bool(one - other and other - one)
+
+
+def _code(text: str) -> set[str]:
+    return set(_CODE.findall(text))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pipeline.consolidate.proposals import propose
 from pipeline.evolve import abilities
-from pipeline.evolve.likeness import ALIKE_COSINE, differ_in_a_detail, overlap, says_the_same, shared_slip
+from pipeline.evolve.likeness import ALIKE_COSINE, agree, overlap, says_the_same, shared_slip
 from pipeline.evolve.plainly import plain_ability, plain_wording
 from pipeline.evolve.slips import slips_of
 from pipeline.evolve.support import MOST_MEMBERS, is_enough, is_sound, kin
@@ -97,7 +97,8 @@ def _alike(draft: Draft, shelf: Shelf, memory: Memory) -> list[Memory]:
 
 
 def _fits(memory: Memory, group: Sequence[Memory]) -> bool:
-    return any(shared_slip(memory, other) for other in group) or not any(differ_in_a_detail(memory, o) for o in group)
+    """With two thirds of them, or a chain of look-alikes would become a pattern."""
+    return 3 * sum(agree(memory, other) for other in group) >= 2 * len(group)
 
 
 def _is_ours(pattern: Memory) -> bool:
@@ -139,7 +140,7 @@ def _review(draft: Draft, shelf: Shelf, pattern: Memory, run: str) -> None:
         return
     members = _members(draft, pattern)
     sound = [m for m in members if m.project == shelf.project and is_sound(shelf, m)]
-    kept = [m for m in sound if len(sound) == 1 or any(_agree(m, other) for other in sound if other is not m)]
+    kept = [m for m in sound if len(sound) == 1 or any(agree(m, other) for other in sound if other is not m)]
     if not _is_ours(pattern):
         if not is_enough(kept):
             propose(draft, "archive", pattern, run=run)
@@ -153,10 +154,6 @@ def _review(draft: Draft, shelf: Shelf, pattern: Memory, run: str) -> None:
         draft.change("revised", "its evidence has changed", abilities.EVOLUTION, _reworded(pattern, kept), run=run)
 
 
-def _agree(one: Memory, other: Memory) -> bool:
-    return bool(shared_slip(one, other)) or says_the_same(one, other)
-
-
 def _recurs_elsewhere(draft: Draft, pattern: Memory, members: Sequence[Memory]) -> bool:
     table, at = draft.library.table, now()
     others = [
@@ -167,7 +164,7 @@ def _recurs_elsewhere(draft: Draft, pattern: Memory, members: Sequence[Memory]) 
     places = {
         other.project
         for other in others
-        if any(_agree(theirs[i], member) for i in other.members if i in theirs for member in members[:_CENTRES])
+        if any(agree(theirs[i], member) for i in other.members if i in theirs for member in members[:_CENTRES])
     }
     return bool(places) and GLOBAL not in places
 

@@ -4,17 +4,19 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pipeline.recall.query import Query
 from pipeline.recall.search import Hit
-from pipeline.store.records import now
+from pipeline.recall.terms import terms
+from pipeline.store.records import Memory, now
 from pipeline.store.shelf import Shelf
 
 
-def with_patterns(shelves: Sequence[Shelf], hits: Sequence[Hit]) -> list[Hit]:
+def with_patterns(shelves: Sequence[Shelf], hits: Sequence[Hit], query: Query | None) -> list[Hit]:
     """The pattern becomes the member's fact, so that the member is still what has to match."""
-    return [_with_pattern(shelves, hit) for hit in hits]
+    return [_with_pattern(shelves, hit, query) for hit in hits] if query else list(hits)
 
 
-def _with_pattern(shelves: Sequence[Shelf], hit: Hit) -> Hit:
+def _with_pattern(shelves: Sequence[Shelf], hit: Hit, query: Query) -> Hit:
     memory = hit.memory
     lessons = [fact.memory.id for fact in hit.facts if fact.memory.is_lesson()]
     turns = [memory.evidence[0].episode] if memory.is_lesson() else []
@@ -23,5 +25,12 @@ def _with_pattern(shelves: Sequence[Shelf], hit: Hit) -> Hit:
             for pattern in (shelf.memories[pattern_id] for pattern_id in shelf.links["member", told]):
                 if pattern.is_current(now()) and not pattern.rejected:
                     others = (fact for fact in hit.facts if fact.memory.id not in (*lessons, *pattern.members))
-                    return replace(hit, facts=(Hit(pattern, hit.score, hit.parts), *others))
+                    itself = [hit] if memory.kind == "fact" and _answers_more(memory, pattern, query) else []
+                    return replace(hit, facts=(Hit(pattern, hit.score, hit.parts), *itself, *others))
     return hit
+
+
+def _answers_more(fact: Memory, pattern: Memory, query: Query) -> bool:
+    """A fact may hold a detail that its pattern left out."""
+    asked = set(query.terms.tolist()).intersection(terms(fact.content))
+    return not asked.issubset(terms(f"{pattern.title}\n{pattern.content}"))

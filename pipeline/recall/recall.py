@@ -119,7 +119,7 @@ def traced_recall(
         else:
             # Read afresh, since one may have been changed or erased while a model was picking.
             hits = refreshed(shelves, picked)
-        hits = with_patterns(shelves, hits)
+        hits = with_patterns(shelves, hits, query)
         bars = bars_for(shelves) if picked is None else None
     given_rules = _rules(request, rules)
     relevant = _relevant(request, query, hits, bars, given_rules) if query else _Section([], {}, {})

@@ -156,7 +156,8 @@ class Hook:
             arguments |= {"session": request.session, "first_turn": request.first_turn}
         if request.standing:
             arguments["known"] = loaded_instructions(_path(request.cwd or settings.project_root or ""))
-        ask = partial(self._client.call, caller=caller, timeout=RECALL_SECONDS, start_timeout=STARTING_SECONDS)
+        left = STARTING_SECONDS - max(request.waited, 0)
+        ask = partial(self._client.call, caller=caller, timeout=RECALL_SECONDS, start_timeout=left)
         if settings.recall_mode == "ranked" or not (request.can_lend and request.prompt):
             return _with_notice(ask("recall", arguments), settings)
         reply = self._loans.track(ask("navigate", arguments | {"seconds": settings.navigate_seconds}))

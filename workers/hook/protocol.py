@@ -42,6 +42,8 @@ class Recall(Request, frozen=True, kw_only=True):
     standing: bool = False
     first_turn: int | None = None
     """The earliest turn of this conversation that the model still sees."""
+    waited: float = 0
+    """The seconds for which this step has already waited for the worker."""
     can_lend: bool = False
     """Whether the turn's model can answer a loan first, as navigated recall needs."""
 

@@ -1,8 +1,18 @@
 // Keeps each folder's approved skills and guards at hand, so that checking a tool call asks nobody.
 import { Abilities } from './abilities.mjs'
 
-// Beyond the wait for recall, which has the same path to go. A later answer still counts once it comes.
-const GRACE_MS = 150
+// A late answer still counts once it comes.
+const FIRST_MS = 5200
+const GRACE_MS = 100
+
+async function within(ms, promise, signal) {
+  let stop, timer
+  const stopped = new Promise((done) => (timer = setTimeout((stop = done), ms)))
+  signal?.addEventListener('abort', stop)
+  await Promise.race([promise, stopped])
+  signal?.removeEventListener('abort', stop)
+  clearTimeout(timer)
+}
 
 export class Approved {
   #byFolder = new Map()
@@ -12,13 +22,23 @@ export class Approved {
     this.#abilities = new Abilities(ctx, provider, (cwd) => this.#byFolder.get(cwd) ?? [])
   }
 
-  /** Asks again beside `work`, whose result it returns. Without an answer, nothing is stopped. */
+  /**
+   * DSH lists the skills before recall has its turn, so in a new folder this does recall's waiting for the worker.
+   * Returns the seconds that it took, which recall then has less.
+   */
+  async meet(cwd, ask, signal) {
+    if (this.#byFolder.has(cwd)) return 0
+    const started = Date.now()
+    this.#byFolder.set(cwd, [])
+    await within(FIRST_MS, this.#refresh(cwd, ask), signal)
+    return (Date.now() - started) / 1000
+  }
+
+  /** Asks again beside `work`, whose result it returns. */
   async refreshDuring(work, cwd, ask) {
-    const refreshed = ask().then((reply) => this.#set(cwd, reply.abilities ?? [])).catch(() => {})
+    const refreshed = this.#refresh(cwd, ask)
     const result = await work
-    let timer
-    await Promise.race([refreshed, new Promise((done) => (timer = setTimeout(done, GRACE_MS)))])
-    clearTimeout(timer)
+    await within(GRACE_MS, refreshed)
     return result
   }
 
@@ -26,10 +46,14 @@ export class Approved {
     return this.#abilities.takeFirings(session)
   }
 
-  #set(cwd, abilities) {
-    const skills = (list = []) => list.flatMap(({ id, kind }) => (kind === 'skill' ? id : [])).sort().join()
-    const before = skills(this.#byFolder.get(cwd))
-    this.#byFolder.set(cwd, abilities)
-    if (skills(abilities) !== before) this.#abilities.skillsChanged()
+  /** After a fault, nothing is stopped. */
+  async #refresh(cwd, ask) {
+    try {
+      const { abilities = [] } = await ask()
+      const skills = (list) => list.flatMap(({ id, kind }) => (kind === 'skill' ? id : [])).sort().join()
+      const changed = skills(abilities) !== skills(this.#byFolder.get(cwd) ?? [])
+      this.#byFolder.set(cwd, abilities)
+      if (changed) this.#abilities.skillsChanged()
+    } catch {} // It was no list.
   }
 }

@@ -60,7 +60,7 @@ class Hook {
   }
 
   async ask(request, signal) {
-    const deadline = Date.now() + DEADLINE_MS[request.op]
+    const deadline = Date.now() + DEADLINE_MS[request.op] - Math.min(request.waited ?? 0, 5) * 1000
     const reply = await this.#send(request, deadline, signal)
     // A capture takes effect once however often it is sent. A tool call might not.
     const again = reply.lost && !['tool', 'command', 'spent'].includes(request.op)
@@ -292,10 +292,14 @@ class Relay {
     this.#ask(session, { op: 'warm' })
   }
 
+  async meet({ agent: { session }, signal }) {
+    return this.#approved.meet(session.header.cwd, () => this.#ask(session, { op: 'abilities' }), signal)
+  }
+
   /** The message to append to this step, if any. Each turn also learns which skills and guards hold. */
-  prepare(step) {
+  async prepare(step, waited) {
     const { session } = step.agent
-    const recalled = this.recall(step).catch(() => null)
+    const recalled = this.recall(step, waited).catch(() => null)
     if (step.step !== 1) return recalled
     return this.#approved.refreshDuring(recalled, session.header.cwd, () => this.#ask(session, { op: 'abilities' }))
   }
@@ -325,7 +329,7 @@ class Relay {
   }
 
   /** The message to append to this step, if any. */
-  async recall({ agent, messages, signal }) {
+  async recall({ agent, messages, signal }, waited) {
     const { session } = agent
     const here = this.#of(session)
     const prompt = isSubagent(session) ? '' : messages.filter(isUsers).map(textOf).join('\n')
@@ -343,7 +347,7 @@ class Relay {
     const previous = prompt ? previousTurn(history) : ''
     const firstTurn = here.turn - history.filter(isUsers).length
     const request = { op: 'recall', prompt: ends(prompt, PROMPT_CHARS), previous, failure, seen, standing, firstTurn }
-    let reply = await this.#ask(session, { ...request, canLend: Boolean(here.model) }, signal)
+    let reply = await this.#ask(session, { ...request, canLend: Boolean(here.model), waited }, signal)
     if (reply.loan) reply = await this.#navigate(session, request, reply, signal)
     if (reply.cancelled) return null
 
@@ -481,9 +485,10 @@ function connect(ctx, options) {
   }
   ctx.on('system-prompt/assemble', watchModel, { prepend: true })
   ctx.on('agent/pre-step', async (step, next) => {
+    const waited = await relay.meet(step).catch(() => 0)
     // Compaction happens in here, so only afterwards is it known what the model still sees.
     const decision = await next()
-    const message = decision?.kind === 'enter' && (await relay.prepare(step).catch(() => null))
+    const message = decision?.kind === 'enter' && (await relay.prepare(step, waited).catch(() => null))
     relay.lendBeside(step)
     return message ? { ...decision, messages: [...decision.messages, message] } : decision
   })
