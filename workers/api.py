@@ -53,7 +53,8 @@ class Api:
     async def _serve_page(self, request: Request) -> Response:
         self.in_flight += 1
         try:
-            response = await self._pages(request)
+            serve = await anyio.to_thread.run_sync(lambda: self._pages)  # No recall waits for the import.
+            response = await serve(request)
         finally:
             self.in_flight -= 1
         if response.status_code < HTTPStatus.BAD_REQUEST:
