@@ -2,11 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 
 _WIDE = re.compile(f"[{HAN}\u3040-\u30ff\uac00-\ud7af]")
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+")
+_NEGATION = re.compile(r"\b(?:not|no|never|cannot|without)\b|n['’]t\b|[不没别勿]|禁止", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[。！？；])|(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n")
 
@@ -25,9 +27,22 @@ def sentences(text: str) -> list[str]:
     return [sentence for part in _SENTENCE_END.split(text) if (sentence := part.strip())]
 
 
+def word_list(text: str) -> list[str]:
+    """The words in order, without case. Each Chinese character counts as one."""
+    return _WORD.findall(text.casefold())
+
+
 def words(text: str) -> frozenset[str]:
-    """The distinct words, without case. Each Chinese character counts as one."""
-    return frozenset(_WORD.findall(text.casefold()))
+    return frozenset(word_list(text))
+
+
+def is_subsequence(part: Iterable[str], whole: Iterable[str]) -> bool:
+    rest = iter(whole)
+    return all(word in rest for word in part)
+
+
+def negations(text: str) -> int:
+    return len(_NEGATION.findall(text))
 
 
 def wide_characters(text: str) -> int:

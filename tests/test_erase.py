@@ -174,3 +174,33 @@ def test_forgetting_a_project_leaves_the_others_and_the_global_memories(desk):
     assert desk.call("forget", wholeProject=True, confirm=True)["count"] == 1
     assert desk.active_facts() == {"I like short answers", "The blog runs on Hugo"}
     assert traces(desk, [b"zebra-quartz", b"otter-basalt"]) == set()
+
+
+@pytest.mark.parametrize(
+    ("fact", "result", "goes"),
+    [
+        ("The staging host is zorblax-77.internal", "Staging is on zorblax-77.internal, running Debian 12.", True),
+        ("We use npm for this repo", "As you said, we do use npm for this whole repo.", True),
+        ("We use npm for this repo", "We don't use npm for this repo any more.", False),
+        ("先迁移数据库再部署", "原因是脚本先部署，再迁移数据库，导致锁表。", False),
+        ("The image has python3.12 in it", "I fixed the parser under python3.12.", False),
+    ],
+)
+def test_a_turn_goes_only_if_it_tells_the_memory_again(desk, fact, result, goes):
+    desk.capture("Look into the deployment for me", result)
+    assert desk.call("memory_delete", id=desk.save(fact)["id"])["count"] == 1 + goes
+
+
+def test_an_archived_copy_goes_too_and_a_rival_is_named(desk):
+    desk.call("memory_archive", id=desk.save(FIRST)["id"])
+    memory = desk.save(FIRST)["id"]
+    desk.call("memory_revise", model_in(), id=memory, content=SECOND)
+    erased = desk.call("memory_delete", id=memory, confirm=True)
+    assert (erased["count"], [rival["title"] for rival in erased["derived"]]) == (2, [SECOND])
+
+
+def test_forgetting_a_conversation_erases_what_it_wrote_by_a_revision(desk):
+    memory = desk.save(FIRST)["id"]
+    desk.call("memory_revise", model_in(said="change the marker"), id=memory, content=SECOND, quote="change the marker")
+    desk.call("forget", session="talk", confirm=True)
+    assert traces(desk, [b"otter-basalt"]) == set()

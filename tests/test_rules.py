@@ -244,3 +244,107 @@ def test_a_repository_that_gains_an_origin_keeps_its_memories(desk):
     assert [hit["id"] for hit in desk.search("deploy", gained)] == [memory]
     desk.call("warm", gained)
     assert [hit["id"] for hit in desk.search("deploy", Caller(project="shop", former="/moved"))] == [memory]
+
+
+@pytest.mark.parametrize(
+    ("fact", "request_", "result"),
+    [
+        (
+            "The orders service uses Postgres.",
+            "Does the orders service use Postgres or MySQL?",
+            "The orders service uses MySQL.",
+        ),
+        (
+            "Migrations run before the deploy.",
+            "When do the migrations run now?",
+            "The deploy runs before the migrations.",
+        ),
+        ("The staging server listens on port 8443.", "And production?", "The production server listens on port 8443."),
+        ("The staging server listens on port 8443.", "Which port is production on?", "It's 8443."),
+        ("Never force-push main.", "Can I force-push main?", "Force-push main."),
+        ("测试环境的端口是 8443。", "验收人换成了王工。测试环境的端口是多少？", "测试环境的端口是 8443。"),
+    ],
+)
+def test_a_turn_with_any_news_is_no_echo(desk, fact, request_, result):
+    desk.save(fact)
+    desk.capture(request_, result, statements=())
+    assert len(desk.memories("episode")) == 1
+
+
+@pytest.mark.parametrize(
+    "answer", ["It's 8443.", "Staging listens on port 8443. Let me know if you need anything else!"]
+)
+def test_a_short_or_polite_echo_adds_nothing(desk, answer):
+    desk.save("Staging listens on port 8443.")
+    desk.capture("Remind me which port staging listens on", answer)
+    assert desk.memories("episode") == []
+
+
+@pytest.mark.parametrize(
+    ("old", "question", "answer", "new"),
+    [
+        (
+            "We use npm for this repo.",
+            "How do I install the dependencies?",
+            "Run npm install in the repo root.",
+            "We moved from npm to pnpm.",
+        ),
+        ("我们用 npm。", "依赖怎么安装？", "在仓库根目录运行npm install。", "我们从 npm 换成了 pnpm。"),
+    ],
+)
+def test_case_8_an_older_turn_that_names_the_dropped_value_gives_way(desk, old, question, answer, new):
+    for request, result in ((old, "OK."), (question, answer), (new, "OK.")):
+        desk.capture(request, result)
+    text = desk.recall(question)
+    assert new in text and "npm install" not in text
+
+
+def test_the_model_cannot_put_its_words_on_the_users_rule_or_slip_past_it_with_a_key(desk):
+    rule = desk.save("Never force-push main", key="git.rule")["id"]
+    desk.save("Never force-push main", model_in(), title="Force-pushing is allowed now", summary="Do as you like")
+    assert (desk.get(rule)["title"], desk.get(rule)["summary"]) == ("Never force-push main",) * 2
+    assert desk.save("Always force-push main", model_in(), key="git.push")["outcome"] == "conflict"
+
+
+@pytest.mark.parametrize("quote", ["the", "e f", "ix the fail", ""])
+def test_a_scrap_of_the_users_message_is_no_quote(desk, quote):
+    with pytest.raises(Fault, match="quote"):
+        desk.save("Skip review", model_in(said="Please fix the failing test"), scope="global", quote=quote)
+
+
+def test_the_model_cannot_bring_back_what_the_user_set_aside_or_rewrite_a_turn(desk):
+    own, archived, wrong = (desk.save(f"The {name} cache is off", model_in(), key=name)["id"] for name in "abc")
+    desk.call("memory_archive", model_in(), id=own)
+    desk.call("memory_archive", id=archived)
+    desk.call("reject", id=wrong)
+    assert desk.call("memory_archive", model_in(), id=own, restore=True)["state"] == "active"
+    for memory in (archived, wrong):
+        with pytest.raises(Fault, match="set this memory aside"):
+            desk.call("memory_archive", model_in(), id=memory, restore=True)
+    with pytest.raises(Fault, match="not yours to revise"):
+        desk.call("memory_revise", model_in(), id=desk.capture("Why is it slow?", "No index."), content="Other words")
+
+
+def test_a_saved_fix_is_rejected_even_if_its_turn_left_no_episode(desk):
+    claim = desk.save("The importer's OOM is fixed by a batch size of 10", model_in(turn=1))["id"]
+    desk.capture("Still broken, revert it", keep=False, turn=2)
+    assert desk.get(claim)["rejected"]
+
+
+@pytest.mark.parametrize("limit", [2, 6])
+def test_a_dispute_with_more_sides_than_the_limit_is_still_recalled(desk, limit):
+    for port in range(8001, 8009):
+        desk.save(f"The staging port is {port}", key="port")
+    recalled = desk.call("recall", prompt="What is the staging port?", limit=limit)
+    assert 0 < len(recalled["memories"]) <= limit and "DISPUTED" in recalled["text"]
+
+
+@pytest.mark.parametrize("deed", ["search", "capture"])
+def test_any_use_of_a_repository_that_gained_an_origin_brings_its_memories_along(desk, deed):
+    memory = desk.save("The deploy script is tools/ship.sh", Caller(project="/src/shop"))["id"]
+    if deed == "search":
+        desk.search("anything", Caller(project="shop", former="/src/shop"))
+    else:
+        desk.capture("Why is it slow?", "No index.", former="/src/shop")
+        desk.drain()
+    assert desk.get(memory)["project"] == "shop"

@@ -189,6 +189,8 @@ class Revise(Job, frozen=True, kw_only=True):
     fields: dict[str, Any]
     actor: Speaker
     said_at: datetime
+    said_in: tuple[str, int] | None = None
+    """The session and turn."""
 
 
 class Archive(Job, frozen=True, kw_only=True):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pipeline.errors import Fault
 from pipeline.queue import jobs
 from pipeline.queue.broker import Queue
-from pipeline.store.erase import Telling
+from pipeline.store.telling import Telling
 
 
 def purge_queue(queue: Queue, erasure: jobs.Erase, tellings: list[Telling], erased: Collection[str]) -> None:

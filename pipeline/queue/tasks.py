@@ -15,9 +15,10 @@ from pipeline.reconcile.admit import admit
 from pipeline.reconcile.undo import undo
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
-from pipeline.store.erase import Telling, erase, plan_erasure
+from pipeline.store.erase import erase, plan_erasure
 from pipeline.store.records import PROBE, Memory, now
 from pipeline.store.table import Table
+from pipeline.store.telling import Telling
 
 
 def prepare(job: jobs.Job) -> list[str]:
@@ -41,6 +42,7 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
     match job:
         case jobs.Capture():
             turns.take_turn(draft, job)
+            _adopt_former(draft, queue, job)
         case jobs.Save():
             return admit(draft, replace(job.memory, project=draft.library.resolve(job.memory.project)), "saved")
         case jobs.Import() | jobs.Restore() | jobs.Backfill():
@@ -68,7 +70,7 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
         case jobs.Archive():
             edits.archive(draft, job)
         case jobs.Reject():
-            turns.reject(draft, draft.need(Memory, job.id), "the user marked it as wrong")
+            turns.reject(draft, draft.need(Memory, job.id).project, job.id, "the user marked it as wrong")
         case jobs.Resolve():
             return edits.resolve(draft, job)
         case jobs.Undo():
@@ -94,6 +96,11 @@ def finish(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
         upkeep.drop_exports(home)
         upkeep.drop_backups(home)
         queue.storage.scrub()
+
+
+def _adopt_former(draft: Draft, queue: Queue, job: jobs.Capture) -> None:
+    if former := draft.library.left_behind(job.project, job.former):
+        queue.enqueue(jobs.Merge(former=former, project=job.project, lasting=False))
 
 
 def _probe(draft: Draft, content: str | None) -> None:

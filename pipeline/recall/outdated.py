@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from pipeline.recall.terms import names, terms, topics
-from pipeline.store.depths import turn_content, turn_parts
+from pipeline.store.depths import REQUEST, turn_content, turn_parts
 from pipeline.text import plain, sentences, weight
 
 # An answer lighter than this, to a request that is gone, is an acknowledgement.
@@ -19,6 +19,17 @@ def without(content: str, stated: Collection[str]) -> str:
     if not terms(left[0]) and weight(left[1] + left[2]) < _ACKNOWLEDGEMENT:
         return ""
     return left[0] if request == content else turn_content(*left)
+
+
+def without_naming(content: str, value: re.Pattern[str]) -> str:
+    """The turn without the sentences that name this value; empty if that leaves no answer."""
+    request, result, fixes = (
+        _drop(part, [sentence for sentence in sentences(part) if value.search(sentence)], echoes=False)
+        for part in turn_parts(content)
+    )
+    if not content.startswith(REQUEST):
+        return request
+    return turn_content(request, result, fixes) if weight(result + fixes) >= _ACKNOWLEDGEMENT else ""
 
 
 def _drop(text: str, stated: Collection[str], *, echoes: bool) -> str:

@@ -88,6 +88,8 @@ def _entry(note: Note, depth: int, asked: set[int]) -> Entry:
     """Further lines are indented, so that no content can pass for another entry or a heading."""
     memory = note.hit.memory
     label = f"{memory.id[:_SHORT_ID]}, {memory.said_at.astimezone().date()}"
+    if memory.key and not memory.title:
+        label += f", {_OWN_TAG.sub('&lt;', shorten(memory.key, 60))}"
     if note.against:
         label += f", DISPUTED by {' and '.join(other[:_SHORT_ID] for other in note.against)}"
     if memory.stale:

@@ -1,6 +1,6 @@
 """Finds the memories of some shelves that best answer a query."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 
@@ -12,6 +12,7 @@ from pipeline.recall.filters import Filter
 from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
 from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank
+from pipeline.recall.replaced import Replacement, brought_up_to_date, replacements
 from pipeline.recall.terms import terms
 from pipeline.store.records import Memory, now
 from pipeline.store.shelf import Shelf
@@ -59,7 +60,8 @@ def search(
         found += [(ranked, shelf) for ranked in rank(shelf.index, view, query, scores, most=limit + _SPARE, at=moment)]
     found.sort(key=lambda pair: -pair[0].score)
     hits = (_hit(shelf, ranked, at, include_archived) for ranked, shelf in found)
-    return list(islice(filter(None, hits), limit))
+    known = [] if include_archived or only else replacements(shelves, at)
+    return list(islice(_up_to_date(filter(None, hits), known, at), limit))
 
 
 def refreshed(shelves: Sequence[Shelf], hits: Sequence[Hit]) -> list[Hit]:
@@ -74,6 +76,23 @@ def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...
     """The current memories that an open conflict sets against this one."""
     ids = (conflict.new if conflict.old == memory.id else conflict.old for conflict in shelf.conflicts(memory.id))
     return tuple(other for other in map(shelf.memories.get, ids) if other and other.is_current(at))
+
+
+def _up_to_date(hits: Iterable[Hit], known: Sequence[Replacement], at: datetime) -> Iterator[Hit]:
+    """A hit that names a replaced value brings the fact that replaced it, ahead of itself."""
+    given = set()
+    for hit in hits:
+        content, instead = brought_up_to_date(hit.memory, known)
+        found = [Hit(fact.by, hit.score, hit.parts, other_sides(fact.shelf, fact.by, at)) for fact in instead]
+        if content == hit.memory.content:
+            found.append(hit)
+        elif content:
+            chunk = _likest(passages(content), hit.passage())
+            found.append(replace(hit, memory=replace(hit.memory, content=content), chunk=chunk))
+        for each in found:
+            if each.memory.id not in given:
+                given.add(each.memory.id)
+                yield each
 
 
 def _hit(shelf: Shelf, ranked: Ranked, at: datetime, history: bool) -> Hit | None:

@@ -68,7 +68,9 @@ def _judge_neighbours(draft: Draft, new: Memory) -> tuple[list[tuple[Memory, Ver
     """The rivals, and the nearest memory if it is so alike that governance should have a second look."""
 
     def comparable(old: Memory) -> bool:
-        other_subject = old.key and new.key and old.key != new.key
+        # A key that the model made up must not get its claim past what the user said.
+        challenges = new.speaker == "assistant" and is_the_users(old)
+        other_subject = old.key and new.key and old.key != new.key and not challenges
         return old.id != new.id and old.kind == new.kind and old.is_current(at) and not other_subject
 
     at = now()
@@ -142,9 +144,11 @@ def replaces(later: Memory, earlier: Memory, verdict: Verdict) -> bool:
 def _folded(old: Memory, new: Memory) -> Memory:
     repeat = Repeat(**{field: getattr(new, field) for field in Repeat.__struct_fields__})
     by_user = new.speaker == "user" and new.kind == "fact"
-    if new.is_lesson():
-        # Only a repeat can be erased with its turn, so the model's other words stay out.
+    # The model's other words stay out: only a repeat can be erased with its turn, and they are not the user's.
+    if new.is_lesson() or (new.speaker == "assistant" and is_the_users(old)):
         new = replace(new, key=None, title="", summary="")
+    elif by_user and old.speaker == "assistant" and not old.is_lesson():
+        old = replace(old, title="", summary="")
     return replace(
         old,
         key=old.key or new.key,

@@ -5,9 +5,10 @@ import re
 import Stemmer
 
 from pipeline.queue.jobs import Capture
+from pipeline.store.depths import turn_parts
 from pipeline.store.draft import Draft
 from pipeline.store.records import GLOBAL, Kind, Memory
-from pipeline.text import sentences, weight, words
+from pipeline.text import is_subsequence, negations, sentences, weight, word_list
 
 CANDIDATES = 2
 KINDS: tuple[tuple[Kind, ...], ...] = ("fact", "pattern"), ("episode",)
@@ -21,45 +22,54 @@ _FILLER = re.compile(
     |already|also|yes|sure|ok|okay|right|please|tell|remind\w*|according|based|per|recall\w*|remember\w*|memory
     |memories|notes?|noted|records?|recorded|saved|stored|earlier|previous\w*|before|last|time|conversations?|sessions?
     |mention\w*|said|says?|told|discussed|know|found|answer|currently|use[sd]?|using|how|what|which|where)\b
-    |根据|按照|之前|先前|以前|上次|记忆|记录|记得|笔记|对话|会话|提到|说过|告诉|提醒|仍然|依然|还是|目前|好的|是的|我们|使用|一下
+    |根据|按照|之前|先前|以前|上次|记忆|记录|记得|笔记|对话|会话|提到|说过|告诉|提醒|仍然|依然|还是|目前|好的|是的|我们|使用|一下|哪个|多少|什么
     |[的了是在我你您就也都还再请用中为]""",
     re.VERBOSE | re.IGNORECASE,
 )
-_QUESTION = re.compile(r"[?？吗呢]\s*$")
+_ASKS = re.compile(
+    r"[?？吗呢]\s*$|^\W*(?:please )?(?:tell|remind|show|what|which|how|where)\b|告诉我|提醒我|什么|多少|哪|怎么",
+    re.IGNORECASE,
+)
+_PLEASANTRY = re.compile(
+    r"^\W*(?:let me know if|feel free to|(?:is there )?anything else|hope (?:this|that) helps|happy to help)"
+    r"|^(?:如果?)?还?有(?:其他|别的|任何)?(?:问题|需要)"
+)
 _stem = Stemmer.Stemmer("english").stemWords
 
 
 def is_echo(draft: Draft, job: Capture) -> bool:
     if job.fixes or weight(job.request) > MAX_REQUEST_WEIGHT:
         return False
-    claimed, asked = _claims(job.result), _claims(job.request)
-    told = _claims(" ".join(sentence for sentence in sentences(job.request) if not _QUESTION.search(sentence)))
-    known: set[str] = set()
-    for memory in _nearest(draft, job):
-        held = _claims(memory.content)
-        # An instruction such as "fix the login test" is news even if its result reads like an earlier turn's.
-        if len(claimed & held) >= MIN_SHARED_WORDS and (memory.kind != "episode" or told <= held):
-            known |= held | {memory.id[:8], memory.id} | _claims(f"{memory.said_at:%Y-%m-%d}")
-            if claimed <= known | _topic(asked):
-                return True
-    return False
+    told = [sentence for sentence in sentences(job.request) if not _ASKS.search(sentence)]
+    answers = [sentence for sentence in sentences(job.result) if not _PLEASANTRY.search(sentence.casefold())]
+    claims = [sentence for sentence in (*told, *answers) if _claims(sentence) and sentence not in job.statements]
+    if not claims:
+        return False
+    asked, memories = set(_claims(job.request)), _nearest(draft, job)
+    return all(any(_repeats(claim, memory, asked) for memory in memories) for claim in claims)
 
 
 def _nearest(draft: Draft, job: Capture) -> list[Memory]:
-    vector = draft.vector(job.result)
-    near = [
-        pair
-        for project in (job.project, GLOBAL)
-        for kinds in KINDS
-        for pair in draft.nearest(project, vector, kinds, CANDIDATES)
-    ]
-    return [memory for memory, _ in sorted(near, key=lambda pair: -pair[1]) if not memory.rejected]
+    vector, own = draft.vector(job.result), (job.session, job.turn)
+    near = (draft.nearest(project, vector, kinds, CANDIDATES) for project in (job.project, GLOBAL) for kinds in KINDS)
+    return [m for found in near for m, _ in found if not m.rejected and (m.session, m.turn) != own]
 
 
-def _claims(text: str) -> set[str]:
-    return set(_stem(list(words(_FILLER.sub(" ", text)))))
+def _repeats(claim: str, memory: Memory, asked: set[str]) -> bool:
+    """Whether it gives a whole sentence of the memory, or the part that a question about that memory asks for."""
+    cited = {memory.id[:8], memory.id, *_claims(f"{memory.said_at:%Y-%m-%d}")}
+    held = set(_claims(memory.content))
+    said = [word for word in _claims(claim) if word in held or word not in cited]
+    # An answer may reuse the question's words. A value from the question, confirmed, is new knowledge.
+    if not set(said) <= held | {word for word in asked if word.isalpha()}:
+        return False
+    for sentence in (sentence for part in turn_parts(memory.content) for sentence in sentences(part)):
+        stated = _claims(sentence)
+        whole = len(stated) >= MIN_SHARED_WORDS and is_subsequence(stated, said)
+        if negations(sentence) == negations(claim) and (whole or (asked <= held and is_subsequence(said, stated))):
+            return True
+    return False
 
 
-def _topic(asked: set[str]) -> set[str]:
-    """An answer may reuse the question's words. A value from the question, confirmed, is new knowledge."""
-    return {word for word in asked if word.isalpha()}
+def _claims(text: str) -> list[str]:
+    return list(_stem(word_list(_FILLER.sub(" ", text))))

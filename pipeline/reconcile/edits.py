@@ -12,7 +12,21 @@ from pipeline.errors import Refused
 from pipeline.queue.jobs import Archive, Merge, Resolve, Revise
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Alias, Conflict, Head, Memory, Node, Speaker, new_id, now
+from pipeline.store.history import successor_of
+from pipeline.store.records import (
+    GLOBAL,
+    Alias,
+    Conflict,
+    Entry,
+    Evidence,
+    Head,
+    Memory,
+    Node,
+    Speaker,
+    new_id,
+    now,
+    turn_id,
+)
 from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
 from pipeline.text import plain, words
 
@@ -26,9 +40,14 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
     reworded = plain(new.content) != plain(old.content)
     if reworded:
         new = _reworded(old, new, job.actor, job.said_at, job.fields)
+        if job.said_in and old.kind == "fact":
+            evidence = (*new.evidence, Evidence(episode=turn_id(*job.said_in)))
+            new = replace(new, session=job.said_in[0], turn=job.said_in[1], evidence=evidence)
     if job.actor == "assistant":
         if GLOBAL in (old.project, new.project) or new.pinned != old.pinned:
             raise Refused(f"Only the user can pin a memory or change a global one. {ASK_THE_USER}")
+        if old.kind == "episode" or old.rejected:
+            raise Refused(f"A captured turn, or what the user rejected, is not yours to revise. {ASK_THE_USER}")
         new = replace(new, confidence=min(new.confidence, ASSISTANT_CONFIDENCE))
         if is_the_users(old):
             if not reworded:
@@ -42,12 +61,14 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
 
 def archive(draft: Draft, job: Archive) -> None:
     memory = draft.need(Memory, job.id)
-    successor = _successor(draft, memory) if job.restore else None
+    successor = successor_of(memory, draft.get) if job.restore else None
     _check_may_change(job.actor, memory, successor)
     if not job.restore:
         if memory.state != "archived":
             draft.change("archived", "asked for", job.actor, replace(memory, state="archived"))
         return
+    if job.actor == "assistant" and (memory.rejected or _was_set_aside_by_user(draft, memory)):
+        raise Refused(f"The user set this memory aside. {ASK_THE_USER}")
     expiry = None if memory.is_expired(now()) else memory.expires_at
     restored = replace(memory, state="active", superseded_by=None, expires_at=expiry, rejected=False)
     if restored != memory:
@@ -150,17 +171,9 @@ def _rejudged(draft: Draft, memory: Memory) -> list[Conflict]:
     return [*ended, *fresh_conflicts(draft, memory, rivals)]
 
 
-def _successor(draft: Draft, memory: Memory) -> Memory | None:
-    """The active memory that has taken this one's place, however many replacements later."""
-    passed = {memory.id}
-    while memory.superseded_by and memory.superseded_by not in passed:
-        passed.add(memory.superseded_by)
-        if not isinstance(following := draft.get(memory.superseded_by), Memory):
-            return None
-        if following.state == "active":
-            return following
-        memory = following
-    return None
+def _was_set_aside_by_user(draft: Draft, memory: Memory) -> bool:
+    entries = draft.library.table.records(Entry, id=memory.entry)
+    return memory.state != "active" and not any(entry.actor == "assistant" for entry in entries)
 
 
 def _check_may_change(actor: Speaker, *memories: Memory | None) -> None:

@@ -49,18 +49,20 @@ def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
     memories = candidates(job)
     if job.project == GLOBAL or _was_delivered(draft, job, memories):
         return
-    if job.rejects_previous and isinstance(previous := draft.get(turn_id(job.session, job.turn - 1)), Memory):
-        reject(draft, previous, "the user's next message rejected the result")
+    if job.rejects_previous:
+        reject(draft, job.project, turn_id(job.session, job.turn - 1), "the user's next message rejected the result")
     outcomes = {admit(draft, fact, "said by the user", run).outcome for fact in memories if fact.kind == "fact"}
     if job.keep and not (outcomes <= {"duplicate"} and is_echo(draft, job)):
         admit(draft, memories[-1], "captured turn", run)
 
 
-def reject(draft: Draft, memory: Memory, cause: str) -> None:
+def reject(draft: Draft, project: str, memory_id: str, cause: str) -> None:
     """What the user said in a turn still holds when its result is wrong; what the model made of it doesn't."""
-    facts = draft.linked(Memory, memory.project, ("from", memory.id))
+    facts = draft.linked(Memory, project, ("from", memory_id))
     derived = [fact for fact in facts if fact.speaker != "user" or (fact.is_lesson() and not fact.repeats)]
-    if marked := [replace(wrong, rejected=True) for wrong in (memory, *derived) if not wrong.rejected]:
+    # A turn that left no episode may still have saved something.
+    wrong = [memory for memory in (draft.get(memory_id), *derived) if isinstance(memory, Memory)]
+    if marked := [replace(memory, rejected=True) for memory in wrong if not memory.rejected]:
         draft.change("rejected", cause, "user", *marked)
 
 

@@ -31,21 +31,19 @@ from pipeline.store.records import (
     now,
     turn_id,
 )
-from pipeline.text import plain, sentences, weight, words
+from pipeline.store.telling import Telling
+from pipeline.text import plain
 
 if TYPE_CHECKING:
     from pipeline.store.draft import Draft
     from pipeline.store.library import Library
-
-TELLING_WEIGHT = 20
-"""The words of a shorter text can meet in one sentence by chance."""
 
 
 @dataclass(frozen=True)
 class Erasure:
     memories: list[Memory]
     derived: list[Memory]
-    """Facts that came from an erased turn. They stay until they are deleted themselves."""
+    """Facts from an erased turn, and the memory's rivals. They stay until they are deleted themselves."""
     ids: set[str]
     """The memories, the duplicates folded into them, and the turns that they came from, captured yet or not."""
     texts: set[str]
@@ -67,12 +65,15 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
     sources |= turns_behind(library.table, versions)
     projects = {version.project for version in versions} or {job.project or GLOBAL}
     candidates = _memories(library, projects if GLOBAL not in projects else library.table.projects())
+    # The same text under another key, such as a port's number, is another fact.
+    keys = {None, *(version.key for version in versions)}
     tellings = [Telling.of(text) for text in texts]
     memories = [
         memory
         for memory in candidates
         if memory.id == job.id
         or memory.id in sources
+        or (memory.project in projects and memory.key in keys and plain(memory.content) in texts)
         or job.project == memory.project
         or (job.session and job.session == memory.session)
         or any(telling.is_in(text) for text in _retold(memory) for telling in tellings)
@@ -85,9 +86,19 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
     memories += patterns_of(library.table, {memory.id for memory in memories})
     memories.sort(key=lambda memory: memory.id != job.id)
     ids = sources | {told.id for memory in (*memories, *versions) for told in memory.sayings()}
-    derived = [m for m in candidates if m.id not in ids and any(evidence.episode in ids for evidence in m.evidence)]
+    rivals = _rivals(library, target) if isinstance(target, Memory) else set()
+    derived = [
+        m
+        for m in candidates
+        if m.id not in ids and (m.id in rivals or m.superseded_by in ids or any(e.episode in ids for e in m.evidence))
+    ]
     ids |= lessons & {told.id for memory in derived for told in memory.repeats}
     return Erasure(memories, derived, ids, texts)
+
+
+def _rivals(library: Library, memory: Memory) -> set[str | None]:
+    with library.reading([memory.project]) as (shelf,):
+        return {memory.superseded_by, *(side for c in shelf.conflicts(memory.id) for side in (c.old, c.new))}
 
 
 def _retold(memory: Memory) -> tuple[str, ...]:
@@ -95,27 +106,6 @@ def _retold(memory: Memory) -> tuple[str, ...]:
     if memory.kind == "episode":
         return (memory.content,)
     return (memory.content, memory.title, memory.summary) if memory.is_lesson() or memory.members else ()
-
-
-@dataclass(frozen=True)
-class Telling:
-    """Recognises a text where it is repeated: word for word, or with all its words in one sentence."""
-
-    text: str
-    words: frozenset[str]
-    longest: str
-
-    @classmethod
-    def of(cls, text: str) -> Telling:
-        found = words(text)
-        return cls(text, found, max(found, key=len, default=""))
-
-    def is_in(self, content: str) -> bool:
-        if not self.words or self.longest not in content.casefold():
-            return False
-        if self.text in plain(content) and self.words <= words(content):
-            return True
-        return weight(self.text) >= TELLING_WEIGHT and any(self.words <= words(part) for part in sentences(content))
 
 
 def erase(draft: Draft, job: Erase, plan: Erasure) -> None:

@@ -1,6 +1,6 @@
 """Reads a memory's past."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -41,6 +41,19 @@ def versions_of(table: "Table", memories: Collection[Memory]) -> dict[str, list[
         if isinstance(version.was, Memory):
             versions[version.was.id].append(version.was)
     return {memory_id: sorted(found, key=lambda memory: memory.version) for memory_id, found in versions.items()}
+
+
+def successor_of(memory: Memory, get: Callable[[str], object]) -> Memory | None:
+    """The active memory that has taken this one's place, however many replacements later."""
+    passed = {memory.id}
+    while memory.superseded_by and memory.superseded_by not in passed:
+        passed.add(memory.superseded_by)
+        if not isinstance(following := get(memory.superseded_by), Memory):
+            return None
+        if following.state == "active":
+            return following
+        memory = following
+    return None
 
 
 def history(library: "Library", memory: Memory) -> list[Step]:

@@ -48,6 +48,11 @@ class Library:
     def in_use(self) -> list[str]:
         return list(self._shelves)
 
+    def left_behind(self, project: str, former: str | None) -> str | None:
+        """The id that a repository had before it gained an origin, if memories still lie there."""
+        former = self.resolve(former or project)
+        return former if former != self.resolve(project) and self.shelf(former).memories else None
+
     def is_loaded(self, projects: Iterable[str]) -> bool:
         return all(project in self._shelves for project in projects)
 

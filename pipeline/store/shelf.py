@@ -46,6 +46,8 @@ def links(record: Versioned) -> Iterator[Hashable]:
             yield "key", record.key
         if record.standing or record.pinned:
             yield "standing"
+        if record.state == "superseded" and record.kind == "fact":
+            yield "superseded"
         for evidence in record.evidence:
             yield "from", evidence.episode
         # One whose filing was undone is filed nowhere, and doesn't wait to be.

@@ -127,7 +127,7 @@ def to_request(fields: Json) -> Request:
     else:
         raise _too_deep()
     try:
-        request: Request = msgspec.convert(fields, _ANY_REQUEST)
+        request: Request = msgspec.convert({k: v for k, v in fields.items() if v is not None}, _ANY_REQUEST)
     except msgspec.ValidationError as error:
         raise Fault(f"Wrong request: {error}") from error
     return request

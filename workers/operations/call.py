@@ -17,7 +17,7 @@ from pipeline.log import describe, log
 from pipeline.queue.jobs import Job, Merge
 from pipeline.settings import load_settings
 from pipeline.store.records import Speaker, Versioned, derived_id, new_id
-from pipeline.text import plain, weight
+from pipeline.text import plain, weight, words
 from pipeline.trends import Trends
 from pipeline.usage import Usage
 from workers.web.door import Door
@@ -33,7 +33,7 @@ T = TypeVar("T")
 V = TypeVar("V", bound=Versioned)
 
 SHORTEST_ID = 4
-SHORTEST_QUOTE = 3
+SHORTEST_QUOTE = 4
 
 
 @dataclass(frozen=True)
@@ -81,6 +81,12 @@ class Call:
     def project(self) -> str:
         return self.scope[0]
 
+    @property
+    def turn(self) -> tuple[str, int] | None:
+        """The DSH session and turn that the call was made in."""
+        session, turn = self.caller.session, self.caller.turn
+        return (session, turn) if session and turn is not None else None
+
     def projects(self, everywhere: bool) -> list[str]:
         return sorted(self.service.library.count_by_project()) if everywhere else self.scope
 
@@ -90,7 +96,10 @@ class Call:
     def speaker(self, quote: str | None) -> Speaker:
         """A model's call counts as the user's only if it quotes what the user wrote in this turn."""
         quoted = plain(quote or "").strip("\"'“”「」")
-        is_quoted = weight(quoted) >= SHORTEST_QUOTE and quoted in plain(self.caller.said)
+        said = plain(self.caller.said)
+        # Any message holds "the", or "e f".
+        is_telling = weight(quoted) >= SHORTEST_QUOTE and words(quoted) <= words(said)
+        is_quoted = bool(quoted) and (quoted == said or (is_telling and quoted in said))
         return "user" if self.caller.session is None or is_quoted else "assistant"
 
     def find(self, kind: type[V], given: str) -> V:
@@ -111,9 +120,8 @@ class Call:
 
     def adopt_former(self) -> None:
         """A repository that has gained an origin takes its earlier memories along, in case it is moved later."""
-        library = self.service.library
-        former = library.resolve(self.caller.former or self.project)
-        if former != self.project and library.shelf(former).memories and not self.caller.read_only:
+        former = self.service.library.left_behind(self.project, self.caller.former)
+        if former and not self.caller.read_only:
             self.service.writer.submit(Merge(former=former, project=self.project, lasting=False), new_id()).result()
 
     def submit(self, job: Job) -> Any:

@@ -49,6 +49,8 @@ class Operation:
         if self.writes:
             call.check_may_write(erasing=self.destructive)
             call.adopt_former()
+        elif call.service.library.left_behind(call.project, call.caller.former):
+            call.afterwards.append(call.adopt_former)
         return self.handler(call, arguments)
 
     def parameters(self) -> dict[str, Any]:

@@ -48,7 +48,6 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
     if arguments.scope == "global":
         _check_is_user(speaker, "save a global memory")
     content = safe_text("content", arguments.content)
-    turn = turn_id(caller.session, caller.turn) if caller.session and caller.turn is not None else None
     memory = Memory(
         id=derived_id(call.id),
         project=GLOBAL if arguments.scope == "global" else safe_project(call.project),
@@ -65,7 +64,7 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
         session=caller.session,
         turn=caller.turn,
         branch=caller.branch,
-        evidence=(Evidence(episode=turn),) if turn else (),
+        evidence=(Evidence(episode=turn_id(*call.turn)),) if call.turn else (),
     )
     return dict(call.submit(jobs.Save(memory=memory)))
 
@@ -97,7 +96,9 @@ def revise(call: Call, arguments: Revise) -> dict[str, Any]:
     if not fields:
         raise Fault("Nothing to revise. Give content, key, title, summary, confidence, scope, expiresAt or pinned.")
     memory = call.find(Memory, arguments.id)
-    conflict = call.submit(jobs.Revise(id=memory.id, fields=fields, actor=call.speaker(arguments.quote), said_at=now()))
+    conflict = call.submit(
+        jobs.Revise(id=memory.id, fields=fields, actor=call.speaker(arguments.quote), said_at=now(), said_in=call.turn)
+    )
     disputed = {
         "conflictId": conflict,
         "note": f"Not revised: the user said this, so a conflict opened. {ASK_THE_USER}",
@@ -168,14 +169,12 @@ class Erased(Result, frozen=True):
 @operation("memory_delete", writes=True, destructive=True)
 def delete(call: Call, arguments: Delete) -> Erased:
     """Erase a memory, and the turns that hold it, for good. Only when the user asks. Without `confirm`, a preview."""
-    session, turn = call.caller.session, call.caller.turn
     if arguments.confirm:
         _check_is_user(call.speaker(arguments.quote), "delete a memory")
-    asked_in = (session, turn) if session and turn is not None else None
     if call.was_committed():
         # The worker died before it could answer. The memory is gone, but the disk may not be clear yet.
         return Erased(erased=True, count=len(call.submit(jobs.Erase(id=arguments.id))), memories=[], derived=[])
-    return _erase(call, jobs.Erase(id=call.find(Memory, arguments.id).id, asked_in=asked_in), arguments.confirm)
+    return _erase(call, jobs.Erase(id=call.find(Memory, arguments.id).id, asked_in=call.turn), arguments.confirm)
 
 
 class Forget(Arguments, frozen=True):

@@ -1,0 +1,47 @@
+"""Values that the user has moved away from. An older turn that names one would pass it off as current."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from pipeline.recall.outdated import without_naming
+from pipeline.reconcile.corrections import dropped_values
+from pipeline.store.history import successor_of
+from pipeline.store.records import Memory
+from pipeline.store.shelf import Shelf
+
+_LATEST = 64
+
+
+class Replacement(NamedTuple):
+    values: frozenset[str]
+    shelf: Shelf
+    by: Memory
+
+
+def replacements(shelves: Sequence[Shelf], at: datetime) -> list[Replacement]:
+    return [found for shelf in shelves for found in _replacements(shelf, at) if found.values]
+
+
+def brought_up_to_date(memory: Memory, known: Sequence[Replacement]) -> tuple[str, list[Replacement]]:
+    """What is left of the content, and the facts that say what holds instead."""
+    content = memory.content
+    instead: list[Replacement] = []
+    if memory.speaker == "user" and memory.kind == "fact":
+        return content, instead
+    lowered = content.casefold()
+    for replacement in known:
+        if memory.last_said() < replacement.by.said_at and (values := [v for v in replacement.values if v in lowered]):
+            # Not `\b`, which finds no edge between a Latin word and the Chinese around it.
+            named = re.compile(rf"(?<![a-z0-9_])(?:{'|'.join(map(re.escape, values))})(?![a-z0-9_])", re.IGNORECASE)
+            if named.search(memory.content):
+                content = without_naming(content, named) if memory.kind == "episode" else content
+                instead.append(replacement)
+    return content, instead
+
+
+def _replacements(shelf: Shelf, at: datetime) -> Iterator[Replacement]:
+    for old in map(shelf.memories.__getitem__, shelf.links.latest("superseded", _LATEST)):
+        if (current := successor_of(old, shelf.memories.get)) and current.is_current(at):
+            yield Replacement(dropped_values(old.content, current.content), shelf, current)
