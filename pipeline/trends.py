@@ -59,7 +59,7 @@ class Trends(Activity):
 
     def recall_times(self, most: int) -> list[tuple[datetime, float]]:
         rows = self._run("select at, milliseconds from recall order by rowid desc limit ?", most)
-        return [(datetime.fromtimestamp(at, UTC), milliseconds) for at, milliseconds in reversed(rows)]
+        return [(datetime.fromtimestamp(at, UTC), milliseconds) for at, milliseconds in sorted(rows)]
 
     def note_backlog(self, jobs: int) -> None:
         minute = int(time.time() // 60)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from msgspec import Struct
@@ -48,7 +48,8 @@ class Filter(Struct, frozen=True, kw_only=True):
         if np.array_equal(slots, view.slots):
             return view
         kept = slots[rows["slot"]]
-        return view._replace(slots=slots, rows=kept, chunks=np.count_nonzero(kept), terms=float(rows["length"] @ kept))
+        chunks, terms = int(np.count_nonzero(kept)), float(rows["length"] @ kept)
+        return view._replace(slots=slots, rows=kept, chunks=chunks, terms=terms)
 
     def newest(self, shelves: Iterable[Shelf], most: int) -> tuple[list[Memory], int]:
         """Those said last, and how many there are in all."""
@@ -57,7 +58,7 @@ class Filter(Struct, frozen=True, kw_only=True):
         newest = heapq.nlargest(most, found, key=lambda memory: (memory.said_at, memory.order))
         return newest, sum(int(np.count_nonzero(mask)) for _, mask in masks)
 
-    def _in_state(self, index: Index) -> Mask:
+    def _in_state(self, index: Index) -> Any:
         slots = index.slots
         match self.state:
             case "any":
@@ -67,7 +68,7 @@ class Filter(Struct, frozen=True, kw_only=True):
             case "active" | "expired":
                 lasts = slots["expires"] > now().timestamp()
                 return slots["active"] & (lasts if self.state == "active" else ~lasts)
-        return np.equal(slots["state"], get_args(State).index(self.state))
+        return slots["state"] == get_args(State).index(self.state)
 
 
 def latest(index: Index, wanted: Mask, most: int) -> NDArray[np.intp]:
@@ -85,14 +86,18 @@ def latest(index: Index, wanted: Mask, most: int) -> NDArray[np.intp]:
 
 def conversations(shelf: Shelf, most: int) -> list[Memory]:
     """For each of the latest conversations, the last memory that it left."""
-    column = shelf.index.slots["conversation"]
-    left = shelf.index.slots["used"] & (column != 0)
-    last: dict[int, int] = {}
-    looked = 16 * most
-    while True:
-        slots = latest(shelf.index, left, looked)
-        for conversation, slot in zip(column[slots].tolist(), slots.tolist(), strict=True):
-            last.setdefault(conversation, slot)
-        if len(last) >= most or len(slots) < looked:
-            return [shelf.index.memory(slot) for slot in list(last.values())[:most]]
-        looked *= 4
+    slots = shelf.index.slots
+    column = slots["conversation"] * slots["used"]
+    # A conversation's memories mostly lie side by side, so there are far fewer stretches to sort than slots.
+    edges = np.append(np.flatnonzero(column[1:] != column[:-1]) + 1, len(column))
+    starts = edges[:-1]
+    stretches = np.flatnonzero(column[starts])
+    peaks = np.maximum.reduceat(slots["said"], starts)[stretches]
+    last: dict[int, Memory] = {}
+    for stretch in stretches[np.argsort(peaks, kind="stable")[::-1]]:
+        start, end = edges[stretch : stretch + 2]
+        if len(last) == most:
+            break
+        if column[start] not in last:
+            last[column[start]] = shelf.index.memory(end - 1 - slots["said"][start:end][::-1].argmax())
+    return list(last.values())

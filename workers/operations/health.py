@@ -36,7 +36,7 @@ def read_queue(call: Call, arguments: Shown) -> Jobs:
 
 
 class Retry(Arguments, frozen=True):
-    id: Annotated[int, Meta(ge=1, lt=2**63)] | None = None
+    id: Annotated[int, Meta(ge=1, lt=2**53)] | None = None
     """Without it, every dead letter."""
 
 

@@ -11,13 +11,14 @@ from starlette.responses import FileResponse, PlainTextResponse, RedirectRespons
 from pipeline.errors import Fault
 from pipeline.log import describe, log
 from workers.operations.call import Service
-from workers.web import activity, inbox, memories, timeline
+from workers.web import activity, evolution, inbox, memories, timeline
 from workers.web.visit import ROUTES, SECTIONS, View, Visit
 
-__all__ = ["Manager", "activity", "inbox", "memories", "timeline"]
+__all__ = ["Manager", "activity", "evolution", "inbox", "memories", "timeline"]
 
 COOKIE = "evolving-memory"
 MAX_FORM_BYTES = 1 << 20
+FOREIGN = "Other sites and host names are refused. Paste the link from `evolving-memory web` into the address bar."
 STATIC = {
     f"static/{name}": (Path(__file__).with_name("static") / name, media_type)
     for name, media_type in (
@@ -53,7 +54,7 @@ class Manager:
     async def _respond(self, request: Request) -> Response:
         door, name = self._service.door, request.path_params["page"]
         if not _is_local(request):
-            return PlainTextResponse("Only this page, at its own address, may ask.", HTTPStatus.FORBIDDEN)
+            return PlainTextResponse(FOREIGN, HTTPStatus.FORBIDDEN)
         if name in STATIC:
             return FileResponse(STATIC[name][0], media_type=STATIC[name][1])
         if name == "enter" and (cookie := door.admit(request.query_params.get("ticket", ""))):
@@ -68,12 +69,12 @@ class Manager:
         if name == "pulse":
             return Response(status_code=HTTPStatus.NO_CONTENT)
         visit = Visit(self._service, request, caller)
-        if (view := ROUTES.get((request.method, name))) is None:
-            return visit.fail(visit.t("There is no such page."), HTTPStatus.NOT_FOUND)
+        view = ROUTES.get((request.method, name), _missing)
         if request.method == "POST":
             if int(request.headers.get("content-length", MAX_FORM_BYTES + 1)) > MAX_FORM_BYTES:
-                return visit.fail(visit.t("That is too much text. A memory holds up to 64 KiB."), 413)
-            visit.given |= parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True)
+                view = _too_large
+            else:
+                visit.given.update(parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True))
         return await anyio.to_thread.run_sync(_run, view, visit, limiter=self._threads, abandon_on_cancel=True)
 
 
@@ -83,6 +84,15 @@ def _is_local(request: Request) -> bool:
     origin = request.headers.get("origin", f"http://{host}" if request.method == "GET" else None)
     site = request.headers.get("sec-fetch-site", "none")
     return request.headers.get("host") == host and origin == f"http://{host}" and site in ("none", "same-origin")
+
+
+def _missing(visit: Visit) -> Response:
+    return visit.fail(visit.t("There is no such page."), HTTPStatus.NOT_FOUND)
+
+
+def _too_large(visit: Visit) -> Response:
+    message = visit.t("That is too much text. A memory holds up to 64 KiB.")
+    return visit.fail(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
 
 def _run(view: View, visit: Visit) -> Response:

@@ -12,7 +12,7 @@ MOST_KEPT = 100
 class Door:
     def __init__(self) -> None:
         self.prefix = f"/web/{secrets.token_hex(8)}"
-        """Browsers send a cookie to every port of a host. With a path that nobody can guess, no other server gets it."""
+        """Browsers send a cookie to every port of a host. Under a path that nobody can guess, no other gets it."""
         self._tickets: dict[str, tuple[float, Caller]] = {}
         self._visitors: dict[str, Caller] = {}
 

@@ -75,7 +75,7 @@ def archive(visit: Visit) -> Response:
 
 @action("undo")
 def undo(visit: Visit) -> Response:
-    return visit.done("undone", visit.ask("undo", id=visit["id"])["entry"])
+    return visit.done("redone" if visit["redo"] else "undone", visit.ask("undo", id=visit["id"])["entry"])
 
 
 @page("delete")

@@ -13,7 +13,9 @@ def timeline(visit: Visit) -> Response:
     talks = visit.ask("conversations", limit=listed)
     session = visit["session"] or next((talk["session"] for talk in talks["conversations"]), None)
     story = visit.ask("timeline", session=session, limit=shown) if session else None
-    return visit.show("timeline.html", "timeline", talks=talks, session=session, story=story, listed=listed, shown=shown)
+    return visit.show(
+        "timeline.html", "timeline", talks=talks, session=session, story=story, listed=listed, shown=shown
+    )
 
 
 @action("feedback")

@@ -100,7 +100,7 @@ class Visit:
         html = TEMPLATES.get_template(template).render(visit=self, t=self.t, url=self.url, sections=SECTIONS, **values)
         return HTMLResponse(html, status)
 
-    def show(self, template: str, section: str, **values: object) -> Response:
+    def show(self, template: str, section: str, **values: Any) -> Response:
         """A whole page, with the navigation."""
         frame = {"projects": self.ask("projects"), "waiting": self.ask("inbox", limit=0)["total"]}
         return self.render(template, section=section, **frame, **values)

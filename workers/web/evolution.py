@@ -1,0 +1,38 @@
+"""Patterns, and the skills and guards that come of them."""
+
+import io
+from zipfile import ZipFile
+
+from starlette.responses import Response
+
+from workers.web.visit import Visit, action, page
+
+SHOWN = 20
+
+
+@page("patterns", menu=(25, "Patterns"))
+def patterns(visit: Visit) -> Response:
+    found = visit.ask("patterns", all=bool(visit["all"]))["patterns"]
+    abilities = visit.ask("abilities", all=bool(visit["all"]))["abilities"]
+    limit = visit.number("limit", SHOWN)
+    return visit.show("patterns.html", "patterns", patterns=found, abilities=abilities, limit=limit)
+
+
+@page("ability")
+def ability(visit: Visit) -> Response:
+    return visit.show("ability.html", "patterns", **visit.ask("ability", id=visit["id"]))
+
+
+@action("advance")
+def advance(visit: Visit) -> Response:
+    return visit.done(visit["step"], visit.ask("ability_decide", id=visit["id"], step=visit["step"])["entry"])
+
+
+@action("plugin")
+def plugin(visit: Visit) -> Response:
+    packed = io.BytesIO()
+    with ZipFile(packed, "w") as archive:
+        for name, text in visit.ask("abilities_export")["files"].items():
+            archive.writestr(name, text)
+    download = {"Content-Disposition": 'attachment; filename="dsh-plugin.zip"'}
+    return Response(packed.getvalue(), media_type="application/zip", headers=download)
