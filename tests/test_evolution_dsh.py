@@ -1,6 +1,5 @@
 """Guards and skills in real DSH, with a scripted model."""
 
-import json
 import os
 
 import pytest
@@ -70,7 +69,7 @@ def test_a_repeated_mistake_becomes_a_guard_that_warns_until_it_is_rolled_back(d
 
 
 @needs_new_dsh
-def test_dsh_loads_the_skill_and_the_exported_plugin(dsh, product, tmp_path):
+def test_dsh_loads_the_skill_and_the_exported_plugin(dsh, product, tmp_path, monkeypatch):
     hostile = NPM.replace("workspace:*", "${process.exit(1)} </script> \\ '")
     product.load(
         {
@@ -102,8 +101,7 @@ def test_dsh_loads_the_skill_and_the_exported_plugin(dsh, product, tmp_path):
     exported = tmp_path / "for the team"
     product.cli("evolve", "export", exported)
     product.cli("worker", "stop")
-    (row,) = json.loads((exported / "cordis.patch.yml").read_bytes())[0]["insert"]
-    dsh.patches.append({"insert": [row | {"name": str(exported / row["name"])}]})
+    monkeypatch.setattr(dsh, "_patch_file", lambda: str(exported / "cordis.patch.yml"))
     product.env["DSH_HOME"] = str(tmp_path / "a teammate's")
     check()
     assert product.json("worker", "status")["pid"] is None

@@ -132,6 +132,12 @@ def test_without_a_model_only_what_was_seen_to_work_is_proposed(desk, commands, 
     assert (len(patterns(desk)), installed(desk)) == (bool(expected), [])
 
 
+def test_two_slips_in_the_same_tasks_make_two_patterns(desk):
+    slip_up(desk)
+    slip_up(desk, SERVICES)
+    assert [ability["name"] for ability in abilities(desk)] == ["stop-npm-install", "before-pytest"]
+
+
 def test_recall_gives_the_pattern_in_place_of_its_members(desk):
     turns = slip_up(desk, numbers=range(4))
     (pattern,) = patterns(desk)

@@ -50,6 +50,8 @@ def is_same_slip(one: Slip, other: Slip) -> bool:
 
 def says_the_same(one: Memory, other: Memory) -> bool:
     """For two that are close in meaning, which two facts about different things in the same words also are."""
+    if slips_of(one) and slips_of(other):
+        return bool(shared_slip(one, other))
     first, second = _gist(one), _gist(other)
     if len(_terms(first) & _terms(second)) < _FEWEST_SHARED or overlap(first, second) < _SHARED_TERMS:
         return False
@@ -59,10 +61,6 @@ def says_the_same(one: Memory, other: Memory) -> bool:
 def _gist(memory: Memory) -> str:
     """Without its headings, which all lessons share."""
     return _LABEL.sub("", lesson_of(memory)[:_READ_CHARS])
-
-
-def agree(one: Memory, other: Memory) -> bool:
-    return bool(shared_slip(one, other)) or says_the_same(one, other)
 
 
 def overlap(one: str, other: str) -> float:

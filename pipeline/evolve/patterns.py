@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from pipeline.consolidate.proposals import propose
 from pipeline.evolve import abilities
-from pipeline.evolve.likeness import ALIKE_COSINE, agree, overlap, says_the_same, shared_slip
+from pipeline.evolve.likeness import ALIKE_COSINE, overlap, says_the_same, shared_slip
 from pipeline.evolve.plainly import plain_ability, plain_wording
 from pipeline.evolve.slips import slips_of
 from pipeline.evolve.support import MOST_MEMBERS, is_enough, is_sound, kin
@@ -59,13 +59,11 @@ def _is_retired(draft: Draft, pattern: Memory) -> bool:
 
 def _gather(draft: Draft, shelf: Shelf, seed: Memory, run: str) -> None:
     alike = _alike(draft, shelf, seed)
-    for pattern in (pattern for other in alike for pattern in patterns_over(draft, other)):
-        if not _is_retired(draft, pattern):
-            if _is_ours(pattern) and _fits(seed, _members(draft, pattern)):
-                members = (*pattern.members, seed.id)[-MOST_MEMBERS:]
-                draft.change(
-                    "supported", "it was met again", abilities.EVOLUTION, replace(pattern, members=members), run=run
-                )
+    for pattern in dict.fromkeys(pattern for other in alike for pattern in patterns_over(draft, other)):
+        if not _is_retired(draft, pattern) and _fits(seed, _members(draft, pattern)):
+            if _is_ours(pattern):
+                joined = replace(pattern, members=(*pattern.members, seed.id)[-MOST_MEMBERS:])
+                draft.change("supported", "it was met again", abilities.EVOLUTION, joined, run=run)
             return
     for group in _groups(draft, shelf, seed, alike):
         if is_enough(group):
@@ -98,7 +96,7 @@ def _alike(draft: Draft, shelf: Shelf, memory: Memory) -> list[Memory]:
 
 def _fits(memory: Memory, group: Sequence[Memory]) -> bool:
     """With two thirds of them, or a chain of look-alikes would become a pattern."""
-    return 3 * sum(agree(memory, other) for other in group) >= 2 * len(group)
+    return 3 * sum(says_the_same(memory, other) for other in group) >= 2 * len(group)
 
 
 def _is_ours(pattern: Memory) -> bool:
@@ -140,7 +138,7 @@ def _review(draft: Draft, shelf: Shelf, pattern: Memory, run: str) -> None:
         return
     members = _members(draft, pattern)
     sound = [m for m in members if m.project == shelf.project and is_sound(shelf, m)]
-    kept = [m for m in sound if len(sound) == 1 or any(agree(m, other) for other in sound if other is not m)]
+    kept = [m for m in sound if len(sound) == 1 or any(says_the_same(m, other) for other in sound if other is not m)]
     if not _is_ours(pattern):
         if not is_enough(kept):
             propose(draft, "archive", pattern, run=run)
@@ -164,7 +162,7 @@ def _recurs_elsewhere(draft: Draft, pattern: Memory, members: Sequence[Memory]) 
     places = {
         other.project
         for other in others
-        if any(agree(theirs[i], member) for i in other.members if i in theirs for member in members[:_CENTRES])
+        if any(says_the_same(theirs[i], member) for i in other.members if i in theirs for member in members[:_CENTRES])
     }
     return bool(places) and GLOBAL not in places
 

@@ -170,7 +170,7 @@ class Table:
 
     def patterns(self) -> set[str]:
         """The memories of every project that have, or once had, members."""
-        has_members = col("body").contains('"members":[')
+        has_members = col("number") > 0
         return self.values("memory_id", matching(record=[tag(Memory), tag(Version)]) & has_members)
 
     def runs(self) -> set[str]:
@@ -232,6 +232,8 @@ def row_of(record: Record) -> dict[str, object]:
         "record": tag(type(record)),
         "project": record.project,
         "memory_id": subject.id if isinstance(subject, Memory) else None,
+        # So that patterns are found without reading every body.
+        "number": len(subject.members) if isinstance(subject, Memory) else None,
         "run": record.run if isinstance(record, Entry) else None,
         "body": msgspec.json.encode(record).decode(),
     }
