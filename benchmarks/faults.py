@@ -28,7 +28,7 @@ PHASES = ("elsewhere", "commit", "acknowledgement", "upkeep", "erasure")
 AIMS = {"elsewhere": 3, "commit": 4, "acknowledgement": 1, "upkeep": 2, "erasure": 2}
 DEEDS = {"capture": 4, "save": 4, "revise": 4, "delete": 3, "replay": 1, "read": 3}
 PROJECTS = ("shop", "blog", "shop", "game")
-HOOK_KILLS_PER_WORKER_KILL = 0.67
+HOOK_KILLS_PER_WORKER_KILL = 0.8
 MARKER = re.compile(r"\b([a-z]+)Q\d+x\d+Z")
 
 
@@ -202,6 +202,7 @@ def audit(home, users):
     if odd := {memory.id for memory in memories} ^ {row["memory_id"] for row in rows if row["record"] == "chunk"}:
         yield f"memories and chunks disagree: {odd}"
     earlier = [version.was for version in table.records(Version) if isinstance(version.was, Memory)]
+    memories, earlier = ([memory for memory in some if memory.kind != "pattern"] for some in (memories, earlier))
     # Filing in the catalog makes versions too, which say nothing new.
     written = Counter(MARKER.search(m.content)[0] for m in memories + earlier if not m.refiled)
     written.update(MARKER.search(repeat.content)[0] for memory in memories for repeat in memory.repeats)

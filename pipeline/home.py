@@ -85,9 +85,13 @@ def check_writable(home: Home) -> None:
         with tempfile.TemporaryFile(dir=home.root) as trial:
             trial.write(bytes(TRIAL_BYTES))
     except OSError as error:
-        raise Unavailable(
-            f"The data folder cannot be written ({error.strerror}). Free some space, or make it writable."
-        ) from error
+        raise unwritable(error.strerror) from error
+
+
+def unwritable(cause: object) -> Unavailable:
+    return Unavailable(
+        f"The data folder cannot be written ({cause}). Free some space, or run `evolving-memory doctor --fix`."
+    )
 
 
 def back_up(home: Home, label: str, *paths: Path) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.errors import Fault
 from pipeline.home import Home
-from pipeline.salvage import is_damage
+from pipeline.salvage import database_fault
 
 FILE_BYTES, OLD_FILES = 2 << 20, 2
 
@@ -46,8 +46,8 @@ def describe(error: BaseException) -> str:
     """What went wrong and where. Other libraries' messages quote their input, so those are left out."""
     if isinstance(error, Fault):
         return str(error)
-    if is_damage(error):
-        return "A database file in the data folder is damaged. Run `evolving-memory doctor --fix`."
+    if told := database_fault(error):
+        return told
     cause = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
     place = "".join(f" at {Path(f.filename).name}:{f.lineno}" for f in traceback.extract_tb(error.__traceback__)[-1:])
     return f"{type(error).__name__}{cause}{place}"

@@ -8,14 +8,22 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.home import Home, back_up
+from pipeline.home import Home, back_up, unwritable
 
+DAMAGE = ("CORRUPT", "NOTADB")
 PAGE_BYTES = 4096
 PAGE_COUNT_AT = 28
 
 
-def is_damage(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))
+def _is(error: BaseException, *codes: str) -> bool:
+    return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").startswith(codes)
+
+
+def database_fault(error: BaseException) -> str | None:
+    """What the user can do about an error of SQLite's."""
+    if _is(error, *DAMAGE):
+        return "A database file in the data folder is damaged. Run `evolving-memory doctor --fix`."
+    return str(unwritable(error)) if _is(error, "FULL", "READONLY", "CANTOPEN", "IOERR") else None
 
 
 def is_sound(file: Path) -> bool:
@@ -25,7 +33,7 @@ def is_sound(file: Path) -> bool:
         with closing(sqlite3.connect(file, timeout=30)) as database:
             return bool(database.execute("pragma quick_check(1)").fetchone() == ("ok",))
     except sqlite3.DatabaseError as error:
-        if is_damage(error):
+        if _is(error, *DAMAGE):
             return False
         raise
 

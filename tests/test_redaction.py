@@ -21,6 +21,8 @@ HIDDEN = [
     ("the password for staging is {}, don't share it", "hunter22"),
     ("数据库密码是{}，别告诉别人", "Abc12345"),
     ("密钥：{}", RANDOM),
+    *((frame, RANDOM) for frame in ("env('API_KEY', '{}')", "- name: API_TOKEN\n  value: {}", "<apiKey>{}</apiKey>")),
+    ("get(url, auth=('app', '{}'))", "swordfish"),
 ]
 
 
@@ -49,6 +51,9 @@ def test_a_private_key_goes_even_when_cut_short():
         "http://localhost:8080/a@b",
         "pip install scikit-learn task-runner-for-everyone",
         "密码是必填项",
+        "proxy_pass http://app:8000;",
+        "errors.password = 'Password is required'",
+        "fields = ['password', 'password2']",
     ],
 )
 def test_ordinary_text_stays(text):

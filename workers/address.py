@@ -3,7 +3,7 @@
 import msgspec
 from filelock import FileLock, Timeout
 
-from pipeline.home import Home
+from pipeline.home import Home, unwritable
 
 VERSION = "0.1.0"
 
@@ -23,6 +23,8 @@ def is_running(home: Home) -> bool:
             home.address.unlink(missing_ok=True)
     except Timeout:
         return True
+    except OSError as error:
+        raise unwritable(error.strerror) from error
     return False
 
 

@@ -91,7 +91,7 @@ def _mend_folder(home: Home) -> str:
             path.chmod(path.stat().st_mode | (stat.S_IRWXU if path.is_dir() else stat.S_IRUSR | stat.S_IWUSR))
     check_writable(home)
     launch.stop(home)  # SQLite may have opened its files for reading only.
-    return "you can write to it again"
+    return "you can write to it again. Restart DSH if it is running"
 
 
 def _settings(home: Home) -> str:
@@ -166,8 +166,10 @@ def _mend_databases(home: Home) -> str:
 
 def _store(home: Home) -> str:
     from pipeline.store.repair import is_whole
-    from pipeline.store.table import DAMAGED
+    from pipeline.store.table import DAMAGED, is_utf8
 
+    if not is_utf8(home.table):
+        return "not checked in this locale; set PYTHONUTF8=1 for that"
     if not is_whole(home):
         raise Fault(DAMAGED)
     return "every row can be read"

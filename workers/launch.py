@@ -72,7 +72,7 @@ def spawn(home: Home) -> subprocess.Popen[bytes]:
     for name in ("EVOLVING_MEMORY_MODE", "EVOLVING_MEMORY_PROJECT"):
         kept.pop(name, None)
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "evolving_memory", "worker", "run"],
+        [sys.executable, "-P", "-X", "utf8", "-m", "evolving_memory", "worker", "run"],
         env=kept | {"EVOLVING_MEMORY_HOME": str(home.root), "EVOLVING_MEMORY_MODEL_CACHE": str(cache_root())},
         cwd=home.root,
         stdin=subprocess.DEVNULL,

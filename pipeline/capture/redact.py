@@ -48,6 +48,9 @@ _PLACEHOLDER = re.compile(
 _CODE = re.compile(r"[A-Za-z_][\w.:]*(?:[(\[<]|->)|[A-Za-z_]+\??(?:\.[A-Za-z_]\w*\??)+[)\]}!]*$|[(\[{]|[~.]*/[\w.]+/")
 _IDENTIFIER = re.compile(r"[A-Za-z_/-]+[)\]}.:!?]*")
 _VARIABLE = re.compile(r"[A-Z]+(?:_[A-Z0-9]+)+")
+_MESSAGE = re.compile(r"(?i)(?:^| )passwords? [a-z]+ | password\.?$")
+_LOCATION = re.compile(r"[a-z]{2,10}://|unix:|[a-z_]+(?:/[a-z_.]+){2,}$|[a-z.]+:\d{2,5}$")
+_NAMED = re.compile(r"[a-z_]+\d?")
 _TECHNICAL = re.compile(r"(?i)(?:base|sha|md|utf|aes|rsa|argon|pbkdf|oauth|[hre]s|ed|u?int|v)-?\d+[a-z-]*|\d+-?[a-z]+")
 
 
@@ -68,7 +71,7 @@ def _is_random(value: str) -> bool:
 
 def _is_assigned_secret(value: str, match: re.Match[str]) -> bool:
     if match["quoted"]:
-        is_label = value.endswith((" ", ":")) or value.startswith((" ", ",", ")"))
+        is_label = value.endswith((" ", ":")) or value.startswith((" ", ",", ")")) or _MESSAGE.search(value)
         return not is_label and (bool(match["password"]) or _is_random(value) or _is_constant(match))
     if _CODE.match(value) or _VARIABLE.fullmatch(value):
         return False
@@ -93,7 +96,7 @@ def _is_setting(value: str, match: re.Match[str]) -> bool:
 
 
 def _is_told_secret(value: str, match: re.Match[str]) -> bool:
-    if _VARIABLE.fullmatch(value) or (_TECHNICAL.fullmatch(value) and len(value) < 8):
+    if _VARIABLE.fullmatch(value) or _LOCATION.match(value) or (_TECHNICAL.fullmatch(value) and len(value) < 8):
         return False
     if not match["password"]:
         return _is_random(value) and not _CODE.match(value)
@@ -138,6 +141,14 @@ _RULES = (
     ),
     _rule(("identified",), rf"(?i)identified (?:with \w{{1,40}} )?by {_QUOTED}"),
     _rule(("<password>",), r"(?i)<password>(?P<secret>[^<\n]{1,512})</"),
+    _rule(("auth",), rf"""(?i)auth=?\(["'][^"'\n]{{0,100}}["'], ?{_QUOTED}"""),
+    # A name and its value as two arguments, as an XML element, or as an entry of a container's environment.
+    _rule(
+        _NAME_HINTS,
+        rf"""(?i){_NAME}(?:["'], ?(?=["'])|>|["']?\r?\n {{0,40}}value: )["']?"""
+        r"(?P<secret>[A-Za-z0-9+/=_.!@#%-]{8,}+)",
+        lambda value, match: _is_random(value) and not _CODE.match(value) and not _NAMED.fullmatch(value),
+    ),
     _rule(
         _NAME_HINTS,
         rf"""(?i)(?P<name>{_NAME})(?:\\?["'`]\]?|\*\*)?[ \t]{{0,40}}(?:: ?(?:str|string) ?=|:=|=>|[:=：](?![=:]))"""

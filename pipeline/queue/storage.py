@@ -75,8 +75,12 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         if self._conn is not None and self._opened != self._file_number():
             self.close()
             self.initialize_schema()
-        with super().db(commit, close) as cursor:
-            yield cursor
+        try:
+            with super().db(commit, close) as cursor:
+                yield cursor
+        except sqlite3.Error:
+            self.close()  # One that was opened while the file was read-only stays so.
+            raise
 
     def lease(self, most: int, most_bytes: int) -> list[Row]:
         """The next due jobs of one priority. A job that has failed before runs alone, so that it harms no other."""

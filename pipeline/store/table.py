@@ -1,5 +1,6 @@
 """The one LanceDB table: its schema, reads and commits."""
 
+import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
@@ -98,7 +99,14 @@ def spare_manifest(folder: Path) -> Path:
     return folder / "spare-manifest"
 
 
+def is_utf8(folder: Path) -> bool:
+    """Lance spells a path in UTF-8 whatever the locale, and so would use another folder."""
+    return os.fsencode(folder) == str(folder).encode(errors="replace")
+
+
 def connect(folder: Path) -> Any:
+    if not is_utf8(folder):
+        raise Fault("The data folder's path is not UTF-8 here. Set EVOLVING_MEMORY_HOME to a path in ASCII.")
     # Without a limit, Lance keeps gigabytes of indexes and old manifests.
     caches = lancedb.Session(index_cache_size_bytes=32 << 20, metadata_cache_size_bytes=16 << 20)
     return lancedb.connect(folder, read_consistency_interval=timedelta(0), session=caches)

@@ -11,6 +11,7 @@ from typing import BinaryIO
 import click
 
 from pipeline.errors import Fault
+from pipeline.home import open_home
 from workers.address import VERSION
 from workers.cli.common import ask, json_option, project_option, report
 
@@ -29,7 +30,9 @@ def export(form: str | None, every: bool, output: Path | None, project: str | No
     """
     form = form or ("json" if as_json else "markdown")
     _check_output(form, output)
-    file = Path(ask("export", format="markdown" if form == "markdown" else "json", all=every, project=project)["path"])
+    path = ask("export", format="markdown" if form == "markdown" else "json", all=every, project=project)["path"]
+    # The worker spells the folder in UTF-8, which this locale may not.
+    file = open_home().exports / Path(path).name
     try:
         with file.open("rb") as exported:
             if output is None:

@@ -18,6 +18,7 @@ from pipeline.log import log_beside
 from pipeline.project import identify, stamp
 from pipeline.queue.broker import Queue
 from pipeline.queue.jobs import Distill
+from pipeline.salvage import database_fault
 from pipeline.settings import Settings, load_settings
 from pipeline.usage import Usage
 from workers.client import Client
@@ -39,7 +40,7 @@ def explain(error: Exception) -> str:
     if isinstance(error, Fault):
         return str(error)
     cause = error.strerror if isinstance(error, OSError) else getattr(error, "sqlite_errorname", None)
-    return f"The hook failed ({cause or type(error).__name__}). Run `evolving-memory doctor`."
+    return database_fault(error) or f"The hook failed ({cause or type(error).__name__}). Run `evolving-memory doctor`."
 
 
 class Hook:
