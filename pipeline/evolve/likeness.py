@@ -55,7 +55,10 @@ def says_the_same(one: Memory, other: Memory) -> bool:
     first, second = _gist(one), _gist(other)
     if len(_terms(first) & _terms(second)) < _FEWEST_SHARED or overlap(first, second) < _SHARED_TERMS:
         return False
-    return not _differ_in_a_detail(one, other)
+    # A short note opens with its subject or its action, and two that ignore each other's only share a topic.
+    is_addressed = terms(first)[0] in _terms(second) or terms(second)[0] in _terms(first)
+    is_longer = "\n\n" in one.content + other.content
+    return (is_addressed or is_longer) and not _differ_in_a_detail(one, other)
 
 
 def _gist(memory: Memory) -> str:
