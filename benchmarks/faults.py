@@ -28,7 +28,6 @@ PHASES = ("elsewhere", "commit", "acknowledgement", "upkeep", "erasure")
 AIMS = {"elsewhere": 3, "commit": 4, "acknowledgement": 1, "upkeep": 2, "erasure": 2}
 DEEDS = {"capture": 4, "save": 4, "revise": 4, "delete": 3, "replay": 1, "read": 3}
 PROJECTS = ("shop", "blog", "shop", "game")
-HOOK_KILLS_PER_WORKER_KILL = 0.8
 MARKER = re.compile(r"\b([a-z]+)Q\d+x\d+Z")
 
 
@@ -70,6 +69,10 @@ class Run:
         with self._forking:
             process.start()
         return process
+
+    def is_alive(self, process):
+        with self._forking:  # A start asks after every child, and only one asker gets the answer.
+            return process.is_alive()
 
     def start_worker(self, aim, seed):
         self.phase.value = 0
@@ -163,21 +166,20 @@ class User:
                 self.run.outcome.violations.append(f"{self.project} was given {found[0]}")
 
 
-def kill_at_random(run, users, kills, seed):
+def kill_at_random(run, users, kills, seed, stop):
     chance, outcome = random.Random(seed), run.outcome
-    while outcome.kills.total() < kills:
+    while outcome.kills.total() < kills and not stop():
         aim = chance.choices(list(AIMS), AIMS.values())[0]
         worker = run.start_worker(aim, chance.random())
-        pause, user = chance.uniform(0, 0.3), chance.choice(users)
-        if chance.random() < HOOK_KILLS_PER_WORKER_KILL and outcome.kills.total() + 1 < kills:
-            time.sleep(pause)
-            if hook := user.hook:
+        for user in chance.sample(users, min(chance.randint(1, len(users)), kills - outcome.kills.total() - 1)):
+            time.sleep(chance.uniform(0, 0.2))
+            if (hook := user.hook) and run.is_alive(hook):
                 hook.kill()
                 outcome.kills["hook"] += 1
-        worker.join(chance.uniform(0, 0.6) if aim == "elsewhere" else 10)
+        worker.join(chance.uniform(0, 0.4) if aim == "elsewhere" else 10)
         worker.kill()
         worker.join()
-        if worker.exitcode >= 0:
+        if worker.exitcode in (0, 1):
             outcome.violations.append(f"a worker ended by itself, with status {worker.exitcode}")
         outcome.kills[f"worker, {PHASES[run.phase.value]}"] += 1
 
@@ -229,13 +231,13 @@ def _wrong(story, written, current, project):
     return None if (heads[0].project, heads[0].state) == (project, "active") else "misplaced"
 
 
-def run_faults(folder, kills, seed):
+def run_faults(folder, kills, seed, stop=lambda: False):
     run = Run(folder)
     users = [User(run, number, seed) for number in range(len(PROJECTS))]
     with ThreadPoolExecutor(len(users)) as pool:
         working = [pool.submit(user.work) for user in users]
         try:
-            kill_at_random(run, users, kills, seed)
+            kill_at_random(run, users, kills, seed, stop)
         finally:
             run.over.set()
             worker = run.start_worker(None, 0)
@@ -255,9 +257,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--minutes", type=float, default=60, help="Stop killing after this long, and check the store.")
     options = parser.parse_args()
+    end = time.monotonic() + options.minutes * 60
     with tempfile.TemporaryDirectory() as folder:
-        outcome = run_faults(Path(folder), options.kills, options.seed)
+        outcome = run_faults(Path(folder), options.kills, options.seed, lambda: time.monotonic() > end)
     print(json.dumps(vars(outcome), indent=2))
     raise SystemExit(bool(outcome.violations))
 

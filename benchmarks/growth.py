@@ -20,8 +20,10 @@ from benchmarks.notes import make_notes, make_prompts
 from benchmarks.service import recaller, timed
 from benchmarks.timing import race
 from pipeline.log import start_log
+from pipeline.queue.jobs import Import
+from pipeline.reconcile.turns import candidates
 from pipeline.store import upkeep
-from pipeline.store.records import now
+from pipeline.store.records import new_id, now
 from tests.desk import Desk
 from tests.filling import fill
 from tests.product import Product
@@ -29,8 +31,8 @@ from tests.wearing import QuickModels, bytes_in, import_afresh, save_and_revise
 from workers import writer
 
 PROJECTS = [f"project-{number}" for number in range(20)]
-TURNS_A_DAY, DAYS = 50, 365
-IDLE_SECONDS = 30
+TURNS_A_DAY, DAYS, CAPTURED_DAYS = 50, 365, 7
+IDLE_SECONDS = 20
 PROMPTS = make_prompts(100, 1)
 
 
@@ -45,14 +47,22 @@ def answer(text):
 
 
 def live_a_year(desk):
-    """Each day's turns pass through the queue and the writer."""
-    notes = texts(TURNS_A_DAY * DAYS, 0)
+    """The last days' turns are captured. The earlier ones are imported, which stores and files them alike, faster."""
+    notes, turns = texts(TURNS_A_DAY * DAYS, 0), []
     for day in range(DAYS):
         said = now() - timedelta(DAYS - day)
         for number in range(TURNS_A_DAY):
             project = PROJECTS[(day * 5 + number // 10) % len(PROJECTS)]
             place = {"project": project, "session": f"{day}-{project}", "said_at": said}
-            desk.queue.enqueue(desk.turn("Find out why the job fails", answer(next(notes)), **place))
+            turns.append(desk.turn("Find out why the job fails", answer(next(notes)), **place))
+        if day >= DAYS - CAPTURED_DAYS:
+            for turn in turns:
+                desk.queue.enqueue(turn)
+        elif (DAYS - CAPTURED_DAYS - 1 - day) % 60 == 0:
+            desk.queue.enqueue(Import(run=new_id(), memories=tuple(candidates(turn)[-1] for turn in turns)))
+        else:
+            continue
+        turns.clear()
         desk.drain()
 
 

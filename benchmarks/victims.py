@@ -22,7 +22,7 @@ from pipeline.queue import tasks
 from pipeline.queue.storage import LeasedStorage
 from pipeline.settings import Settings
 from pipeline.store import table, upkeep
-from workers import launch, writer
+from workers import client, launch, writer
 from workers.hook import run_hook
 from workers.worker import run_worker
 
@@ -70,6 +70,7 @@ def worker(folder, aim, seed, phases, phase, lengths):
 def hook(folder, line):
     os.environ["EVOLVING_MEMORY_HOME"] = folder
     launch.spawn = lambda home: SimpleNamespace(poll=lambda: None)  # The run starts each worker.
+    client.POLL_SECONDS = 0.05
     os.dup2(line.fileno(), 1)
     sys.stdin = open(line.fileno(), closefd=False)  # noqa: SIM115
     sys.stdout = open(1, "w", closefd=False)  # noqa: SIM115

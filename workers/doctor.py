@@ -54,7 +54,7 @@ def examine(home: Home, *, fix: bool = False) -> list[Check]:
         Part("probe", _probe),
         Part("queue", _queue, _mend_queue),
     )
-    checks = []
+    checks: list[Check] = []
     for part in parts:
         check = _check(part.name, part.check, home)
         # In a folder that cannot be written, a sound file may look damaged.
