@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.capture.lift import lasting_statements
 from pipeline.models.serve import Models
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
+from pipeline.reconcile.corrections import dropped_values
 from pipeline.settings import Settings
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
@@ -54,6 +56,54 @@ def test_labelled_project_facts(outcomes, language, labels, outcome, least, most
     assert least <= seen[outcome] / seen.total() <= most
 
 
+def said_twice(label):
+    sections = (Path(__file__).parent / "data" / "said_twice.txt").read_text(encoding="utf-8").split("\n[")
+    lines = [line for part in sections if part.startswith(label) for line in part.splitlines()[1:] if line]
+    assert lines
+    return [tuple(line.split(" | ")) for line in lines]
+
+
+@pytest.mark.parametrize("label", ["corrects", "conflicts", "different"])
+def test_what_users_say_later(models, label):
+    assert [pair for pair in said_twice(label) if verdict(*pair, models) != label] == []
+
+
+def test_both_sides_of_a_correction_are_lifted():
+    assert [text for pair in said_twice("corrects") for text in pair if lasting_statements(text) != (text,)] == []
+
+
+@pytest.mark.parametrize(("old", "new"), said_twice("corrects")[:11])
+def test_a_correction_in_a_later_turn_retires_the_earlier_fact(desk, old, new):
+    desk.capture(old, "Noted.")
+    assert desk.active_facts() == {old}
+    desk.capture(new, "Understood.")
+    assert desk.active_facts() == {new}
+
+
+def test_a_rule_in_the_other_language_opens_a_conflict(desk):
+    desk.capture("Always answer in English.", "Noted.")
+    desk.capture("以后都用中文回答。", "好的。")
+    assert len(desk.call("memory_conflicts")["conflicts"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "values"),
+    [
+        ("We use npm for this repo", "We moved from npm to pnpm", {"npm"}),
+        ("Staging listens on 8080", "Staging listens on 9090", {"8080"}),
+        ("测试环境的端口是 8080。", "测试环境端口改成 9090 了。", {"8080"}),
+        ("I prefer tabs for indentation.", "Scratch that, I prefer spaces now.", {"tabs"}),
+        ("我们的日志存放在 ELK。", "日志已经从 ELK 迁到 Loki 了。", {"elk"}),
+        ("CI uses Python 3.11", "We upgraded CI to Python 3.12", {"3.11"}),
+        ("The retry limit is 3", "The retry limit is now 5", set()),
+        ("We use Go", "We moved to Rust", set()),
+        ("The cache holds thumbnails", "The cache holds sessions", set()),
+    ],
+)
+def test_only_distinctive_values_count_as_dropped(old, new, values):
+    assert dropped_values(old, new) == values
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [("Staging listens on 8080", "Production listens on 8443"), ("测试环境监听 8080", "生产环境监听 8443")],
@@ -91,6 +141,7 @@ def test_case_8_a_move_corrects_the_earlier_choice(models, old, new):
     [
         ("We use npm and Postgres", "We moved to pnpm", "conflicts"),
         ("We use npm. Staging listens on 8080.", "We moved to pnpm", "conflicts"),
+        ("We use npm for builds and Postgres for data", "We moved to pnpm", "conflicts"),
         ("We moved to pnpm", "We use npm", "conflicts"),
         ("We use npm", "We haven't moved to pnpm", "different"),
         ("We use npm", "If we moved to pnpm, installs would be faster", "different"),
@@ -174,4 +225,5 @@ SOUP = st.lists(st.sampled_from(SCRAPS), max_size=8).map(" ".join) | st.text(max
 def test_any_two_texts_get_a_verdict(models, old, new):
     assert compare(old, old, models) == "same"
     assert compare(old, new, models) in ("different", "same", "conflicts", "corrects")
+    assert dropped_values(old, old) == frozenset()
     assert compare(old, f"{old} {new} 7777", models) != "same"

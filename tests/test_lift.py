@@ -83,4 +83,4 @@ def test_statements_are_few_distinct_and_verbatim(parts, separator):
 @seeded
 @given(st.sampled_from(LASTING), st.sampled_from(["{}?", "For now, {}", "这次{}", "> {}", "~~~\n{}\n~~~"]))
 def test_a_question_a_stopgap_or_a_quotation_never_lasts(statement, frame):
-    assert lasting_statements(frame.format(statement.rstrip("."))) == ()
+    assert lasting_statements(frame.format(statement.rstrip(".。"))) == ()

@@ -6,7 +6,13 @@ from typing import Literal
 
 from pipeline.models.serve import Models
 from pipeline.reconcile.alternatives import listed_under, rivals
-from pipeline.reconcile.corrections import effect, read_change, without_revising
+from pipeline.reconcile.corrections import (
+    chooses_otherwise_in_translation,
+    effect,
+    read_change,
+    read_new_choice,
+    without_revising,
+)
 from pipeline.reconcile.meaning import contradicts, relate_chinese, restates
 from pipeline.reconcile.roles import (
     CHOOSING,
@@ -17,6 +23,7 @@ from pipeline.reconcile.roles import (
     is_content,
     is_one_of_many,
     is_value,
+    takes_many,
     verb_at,
 )
 from pipeline.reconcile.terms import Gap, Terms, gaps, is_chinese, keys, read_terms, same_thing, word_set
@@ -87,6 +94,8 @@ def _compare_statements(old: str, new: str, models: Models) -> Verdict:
     revised = without_revising(new)
     if revised != new.strip() and without_revising(old) == old.strip():
         verdict = _compare_wording(old, revised, models)
+        if verdict == "different" and (change := read_new_choice(new)):
+            return effect(change, old) or verdict
         return "corrects" if verdict == "conflicts" else verdict
     return _compare_wording(old, new, models)
 
@@ -100,6 +109,8 @@ def _may_be_routine(old: str, new: str) -> bool:
 
 
 def _compare_wording(old: str, new: str, models: Models) -> Verdict:
+    if chooses_otherwise_in_translation(old, new):
+        return "conflicts"
     before, after = read_terms(old), read_terms(new)
     if not (before and after) or _shared(before, after) < 0.25:
         return "different"
@@ -220,7 +231,7 @@ def _clashes(old: str, new: str, found: list[Gap], models: Models) -> bool:
         return False
     if all(_plainly_exclusive(each) for each in found):
         return True
-    if is_bare_choice(before, gap.old_at, old_end) and _may_coexist(gap, before):
+    if takes_many(before, gap) or (is_bare_choice(before, gap.old_at, old_end) and _may_coexist(gap, before)):
         return False
     if len(found) == 1 and all(term.literal for term in gap.old + gap.new):
         return True

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from pipeline.reconcile.alternatives import listed_under, memberships, rivals
 from pipeline.reconcile.roles import CHOOSING, COPULAS, PREPOSITIONS, is_content, verb_at
-from pipeline.reconcile.terms import Term, Terms, read_terms, same_thing, word_set
+from pipeline.reconcile.terms import Term, Terms, is_chinese, keys, read_terms, same_thing, word_set
 
 
 class Change(NamedTuple):
@@ -15,6 +15,8 @@ class Change(NamedTuple):
     subject: Terms
     """What changed, as named before the verb or as its object."""
     purpose: Terms
+    of_version: bool
+    """An upgrade to Java 17 replaces another Java, and no rival of Java."""
 
 
 # "Old files are moved to the archive" is a routine, not a change.
@@ -24,8 +26,8 @@ _MOVED = (
     r"|moving|switching|migrating)\b"
 )
 _MOVED_ZH = (
-    "(?:(?:迁移|迁|切换|更换|换|修改|更改|改名|改|升级|降级|调整|调|搬|替换|更新|变更|挪)(?:到|成|为|至|回)"
-    "|切到|切回|[改换]用)"
+    "(?:(?:迁移|迁|切换|更换|换|修改|更改|改名|改|升级|降级|升|降|调整|调|搬|替换|更新|变更|挪)(?:到|成|为|至|回)"
+    "|切到|切回|[改换]用|改由)"
 )
 _OLD, _NEW, _WHAT = r"(?P<old>[^,]+?)", r"(?P<new>[^,]+)", r"(?P<what>[^,]*?)"
 _INSTEAD = rf"(?:(?:,| and| but| in favou?r of| for(?= \S+$)) ?{_NEW})?$"
@@ -35,20 +37,26 @@ _FORMS = [
         rf"(?:{_MOVED}|\b(?:switch|went)\b){_WHAT} from {_OLD} to {_NEW}",
         rf"{_MOVED}{_WHAT} to (?P<new>[^,]+?) from (?P<old>[^,]+)",
         rf"\b(?:replac|swapp)(?:ed|ing) {_OLD} (?:with|by|for) {_NEW}",
+        rf"\b(?:rewrote|rewritten){_WHAT} in {_NEW}",
+        r"用(?P<new>[^,]+?)重写了",
         rf"^{_OLD} (?:was|is|has been|got) (?:replaced|superseded) (?:with|by) {_NEW}",
         r"^(?P<new>[^,]+?) (?:has )?replace[sd] (?P<old>[^,]+)",
         r"\b(?:use|uses|using|prefer) (?P<new>[^,]+?),? (?:instead of|rather than) (?P<old>[^,]+)",
         rf"(?:\bno longer|\bno more|\bstop(?:ped)? using|\bwe(?:'ve| have)? (?:dropped|ditched)|{_MOVED} (?:off"
         rf"|away from)) {_OLD}{_INSTEAD}",
         rf"(?:n't|\bnot) {_OLD} (?:any ?more|any longer){_INSTEAD}",
-        rf"(?:{_MOVED}|^switch\b){_WHAT} to {_NEW}",
+        rf"(?:{_MOVED}|^switch\b|\bwent back\b){_WHAT} to {_NEW}",
         rf"[从由]{_OLD}{_MOVED_ZH}{_NEW}",
         rf"[把将]{_OLD}{_MOVED_ZH}{_NEW}",
         r"用(?P<new>[^,]+?)(?:代替|替代|取代|替换)(?:掉)?(?P<old>[^,]+)",
-        rf"(?:不再|弃用|停用了|放弃了?|不(?=[用要][^,]+了)){_OLD}(?:,.*?(?:{_MOVED_ZH}|用){_NEW}|,|$)",
+        rf"(?:不[想要]?再|别再|弃用|停用了|放弃了?|不(?=[用要][^,]+了)){_OLD}(?:,.*?(?:{_MOVED_ZH}|用){_NEW}|,|$)",
         rf"{_MOVED_ZH}{_NEW}",
     )
 ]
+_CHOICE = re.compile(
+    rf"(?:\b(?:prefer|uses?|using|(?:is|are|'re)(?: on)?(?! using))\b|更?喜欢|[使采]?用(?!户)|是) ?{_NEW}", re.I
+)
+_ADDING = re.compile(r"\b(?:also|too|as well|both|not)\b|n't|[也还不]|同时", re.I)
 _REASON = re.compile(r"(?:\b(?:because|since|due to|so that|as it)\b|因为|由于).*", re.I)
 _WHEN = re.compile(
     r"\b(?:(?:last|this) (?:week|month|year|sprint|quarter)|yesterday|today|recently|already|just"
@@ -57,16 +65,22 @@ _WHEN = re.compile(
     re.I,
 )
 _REVISING = re.compile(
-    r"\b(?:from now on|now|actually|instead(?! of)|these days)\b,?|^(?:correction|update|no|sorry)[:,]"
-    r"|(?:从现在开始|从现在起|现在|其实|实际上|更正|纠正一下|不对)[,:]?",
+    r"\b(?:from now on|now|actually|instead(?! of)|these days)\b,?|^(?:correction|update|no|sorry|scratch that)[:,]"
+    r"|(?:从现在开始|从现在起|现在|其实|实际上|更正|纠正一下|不对|算了)[,:，：]?",
     re.I,
 )
 _CHANGE_HINT = re.compile(
-    rf"{_MOVED}|switch|went|replace|swapp|instead|rather|longer|more|stop|dropped|ditched|{_MOVED_ZH}"
-    rf"|[替取代弃停]|不[再用要]",
+    rf"{_MOVED}|switch|went|replace|swapp|rewr|重写|instead|rather|longer|more|stop|dropped|ditched|{_MOVED_ZH}"
+    rf"|[替取代弃停]|不[再用要想]|别再",
     re.I,
 )
-_GENERAL = CHOOSING | word_set("project repo repository team codebase over back here 项目 仓库 团队 本 这里 全部 再")
+_GENERAL = CHOOSING | word_set(
+    "project repo repository team codebase over back here 项目 仓库 团队 本 这里 全部 再 以后 今后"
+)
+# "The test framework" and "to run tests" name one topic.
+_KINDS = word_set("code tool tools tooling framework library runner manager 代码 工具 框架 库 方案 管理器")
+_EVERYDAY = word_set("go make just rest echo fetch merge main edge develop request requests moment solid express space")
+_PORT = word_set("port listen 端口 监听")
 _PLACING = CHOOSING | COPULAS | PREPOSITIONS
 
 
@@ -77,11 +91,18 @@ def without_revising(text: str) -> str:
 
 @lru_cache(maxsize=512)
 def read_change(text: str) -> Change | None:
-    if not _CHANGE_HINT.search(text):
-        return None
+    return _read(text, _FORMS) if _CHANGE_HINT.search(text) else None
+
+
+def read_new_choice(text: str) -> Change | None:
+    """ "I prefer spaces now" names no move, yet takes an earlier choice back. "We now also use" doesn't."""
+    return _read(text, [_CHOICE]) if _REVISING.search(text) and not _ADDING.search(text) else None
+
+
+def _read(text: str, forms: list[re.Pattern[str]]) -> Change | None:
     text = re.sub("[，；;]", ",", text.replace("’", "'"))
     text = " ".join(_WHEN.sub("", without_revising(_REASON.sub("", text))).split()).strip(",.。!！ ")
-    for form in _FORMS:
+    for form in forms:
         if found := form.search(text):
             parts = found.groupdict()
             lead = read_terms(text[: found.start()].rpartition(",")[2])
@@ -90,7 +111,8 @@ def read_change(text: str) -> Change | None:
             dropped, dropped_for = _split_purpose(parts.get("old") or "")
             adopted, adopted_for = _split_purpose(parts.get("new") or "")
             subject = _specific(lead + read_terms(parts.get("what") or ""))
-            return Change(dropped, adopted, subject, dropped_for + adopted_for)
+            of_version = not dropped and bool(re.search("(?:up|down)grad|bump|[升降]级?[到至为成]", found[0], re.I))
+            return Change(dropped, adopted, subject, dropped_for + adopted_for, of_version)
     return None
 
 
@@ -114,7 +136,7 @@ def _specific(terms: Terms) -> Terms:
 
 
 def _among(term: Term, others: Terms) -> bool:
-    return any(same_thing(term, other) for other in others)
+    return any(same_thing(term, other) or {term.key, other.key} <= _PORT for other in others)
 
 
 def _held(text: str) -> tuple[Terms, Terms]:
@@ -123,7 +145,9 @@ def _held(text: str) -> tuple[Terms, Terms]:
         return change.subject + change.adopted + change.purpose, change.adopted
     terms = read_terms(text)
     terms = terms[: next((at for at, term in enumerate(terms) if term.sort == "negation"), len(terms))]
-    return _specific(terms), _specific(terms[verb_at(terms) :])
+    verb = verb_at(terms)
+    times = tuple(term for term in terms[:verb] if listed_under("times", term.text))
+    return _specific(terms), _specific(times + terms[verb:])
 
 
 def effect(change: Change, old: str) -> Literal["corrects", "conflicts"] | None:
@@ -136,12 +160,31 @@ def effect(change: Change, old: str) -> Literal["corrects", "conflicts"] | None:
     rest = tuple(term for term in held if term not in target and not _among(term, change.adopted))
     if topic and rest and not _same_topic(topic, rest):
         return None
-    if rest and not topic and not _is_chosen(target[0], old):
+    versioned = any(_among(term, held) for term in change.adopted)
+    if rest and not (topic or versioned or _is_chosen(target[0], old)):
         return None
-    others = [term for term in rest if term in values and term.literal and listed_under("tools", term.text)]
+    others = [term for term in _other_tools(old, values) if term in rest]
     partial = any(not _among(term, topic) for term in others) or (change.subject and topic and not rest)
     guessed = not change.dropped and len(rest) > len(topic) > 0 and not _competes(target, change.adopted)
     return "conflicts" if partial or guessed else "corrects"
+
+
+def _other_tools(text: str, values: Terms) -> list[Term]:
+    """ "We use requests for HTTP" chooses one tool; "npm for builds and Postgres for data" chooses two."""
+    purpose = () if re.search(r"\b(?:and|with|plus)\b|[,;，、和及]", text) else _split_purpose(text)[1]
+    return [term for term in values if term.literal and listed_under("tools", term.text) and term not in purpose]
+
+
+def chooses_otherwise_in_translation(old: str, new: str) -> bool:
+    """Word for word the same in English and in Chinese, but for one value and its rival."""
+    if is_chinese(old) == is_chinese(new) or "not" in keys(read_terms(old) + read_terms(new)):
+        return False
+    before, after = read_terms(without_revising(old)), read_terms(without_revising(new))
+    dropped, adopted = (
+        tuple(term for term in _specific(one) if term.word not in ("write", "写") and not _among(term, other))
+        for one, other in ((before, after), (after, before))
+    )
+    return len(dropped) == len(adopted) == 1 and _competes(dropped, adopted)
 
 
 def _competes(old: Terms, new: Terms) -> bool:
@@ -152,7 +195,11 @@ def _target(change: Change, held: Terms, values: Terms) -> Terms:
     """The old statement's terms that the change replaces."""
     if change.adopted and all(_among(term, held) for term in change.adopted):
         return ()
-    named = tuple(term for term in values if _among(term, change.dropped + change.subject))
+    if change.of_version and any(memberships(term.text) and not _among(term, held) for term in change.adopted):
+        return ()
+    named = tuple(term for term in values if _among(term, change.dropped)) or tuple(
+        term for term in values if _among(term, change.subject)
+    )
     if change.dropped and named and all(_among(term, held) for term in change.dropped if term.literal):
         return named
     if any(term.literal or listed_under("tools", term.text) for term in change.dropped) and not any(
@@ -175,7 +222,8 @@ def _target(change: Change, held: Terms, values: Terms) -> Terms:
 
 
 def _same_topic(topic: Terms, rest: Terms) -> bool:
-    return all(_among(term, rest) for term in topic) or all(_among(term, topic) for term in rest)
+    about, known = (tuple(term for term in side if term.word not in _KINDS) or side for side in (topic, rest))
+    return all(_among(term, rest) for term in about) or all(_among(term, topic) for term in known)
 
 
 def _is_chosen(value: Term, text: str) -> bool:
@@ -189,11 +237,16 @@ def _is_chosen(value: Term, text: str) -> bool:
 def dropped_values(old: str, new: str) -> frozenset[str]:
     """The distinctive values of a superseded fact that no longer hold, casefolded; none when unsure."""
     held, values = _held(old)
-    change = read_change(new)
+    change = read_change(new) or read_new_choice(new)
     kept = _held(new)[0]
     gone = _target(change, held, values) if change else ()
     if not gone:
         gone = tuple(term for term in values if _competes((term,), tuple(t for t in kept if not _among(t, held))))
-    return frozenset(
-        term.word for term in gone if (term.literal or memberships(term.text)) and not _among(term, kept)
-    )
+    return frozenset(term.word for term in gone if _is_distinctive(term) and not _among(term, kept))
+
+
+def _is_distinctive(value: Term) -> bool:
+    """Whether another sentence that holds this word most likely means this value."""
+    if value.sort == "number":
+        return len(value.text) > 2 and value.text.isascii() and not value.text.isalpha()
+    return len(value.text) > 1 and value.word not in _EVERYDAY and (value.literal or listed_under("tools", value.text))

@@ -24,6 +24,13 @@ _ADDITIVE = word_set(
     "add include import install support contain have has need require depend ignore check test mention document know"
     " 支持 包含 包括 添加 加上 导入 引入 安装 依赖 有 忽略 检查"
 )
+# Their direct object is one of many, though what follows a preposition isn't: "runs ruff", but "runs on Linux".
+_MANY_OBJECTS = word_set(
+    "own maintain manage lead review handle cover run execute update read notify ask monitor watch call"
+    " publish emit consume"
+    " 负责 维护 管理 跑 运行 执行 更新 通知 监控 调用"
+)
+_CONCERNED_WITH = (["responsible", "for"], ["charge", "of"], ["work", "on"], ["works", "on"], ["access", "to"])
 _CONDITIONS = word_set("when whenever if unless while where during")
 _CHINESE_CONDITIONS = word_set("时 时候 的话")
 _SUBORDINATORS = _CONDITIONS | word_set("that which who because so but before after even")
@@ -184,6 +191,18 @@ def is_one_of_many(terms: Terms, gap: Gap) -> bool:
     if not lead or lead & (COPULAS | CHOOSING | PREPOSITIONS) or any(term.literal for term in gap.old + gap.new):
         return False
     return max(len(gap.old), len(gap.new)) > 1 or (_inflected(gap.old[-1]) and gap.old[-1].word.endswith("s"))
+
+
+def takes_many(terms: Terms, gap: Gap) -> bool:
+    """Whoever owns billing may own search too, and a rule to run one check leaves room for another."""
+    lead = [term.word for term in terms[: gap.old_at]]
+    if not lead or any(term.word.endswith("ly") or term.word in PREPOSITIONS for term in gap.old + gap.new):
+        return False
+    if {"only", "只", "仅"}.intersection(lead):
+        return False
+    verb = lead[-1]
+    forms = {verb, verb.removesuffix("s"), verb.removesuffix("es"), verb.removesuffix("ies") + "y"}
+    return bool(forms & _MANY_OBJECTS) or lead[-2:] in _CONCERNED_WITH
 
 
 def _is_rule(terms: Terms) -> bool:

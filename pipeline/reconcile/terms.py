@@ -87,8 +87,20 @@ _TOKEN = re.compile(
 )
 # Words that the dictionary lacks, or would join to a neighbour.
 _CHINESE = (
-    SPELLINGS | _NEGATIONS | word_set("用 在 是 为 由 把 从 时 的 会 要 默认 使用 不要 不能 我们 改用 站会 运维 灰度")
+    SPELLINGS
+    | _NEGATIONS
+    | word_set("用 在 是 为 由 把 从 时 的 会 要 默认 使用 不要 不能 我们 改用 站会 运维 灰度 缩进")
 )
+# Programmers' senses that the dictionary lacks.
+_JARGON = {
+    "回答": ["respond"],
+    "回复": ["respond", "answer"],
+    "提交": ["commit"],
+    "注释": ["comment"],
+    "缩进": ["indent"],
+    "默认": ["default"],
+    "依赖": ["dependency"],
+}
 _COUNTED = re.compile("(?!一个)([一二两三四五六七八九十百千万半]+)([次个天秒年周条位台份层级种倍人行])")
 _CODE = re.compile(r"[\W\d_]|.[A-Z]")
 
@@ -157,7 +169,16 @@ def keys(terms: Iterable[Term]) -> list[str]:
 
 
 def same_thing(first: Term, second: Term) -> bool:
-    return first.key == second.key or bool(memberships(first.text) & memberships(second.text))
+    if first.key == second.key or memberships(first.text) & memberships(second.text):
+        return True
+    english, chinese = (first, second) if first.text.isascii() else (second, first)
+    return english.text.isascii() and not chinese.text.isascii() and english.key in _translations(chinese.text)
+
+
+@lru_cache(maxsize=1024)
+def _translations(word: str) -> frozenset[str]:
+    senses = dictionary.senses(word) + _JARGON.get(word, []) if is_chinese(word) else []
+    return frozenset(Stemmer.Stemmer("english", 0).stemWords([sense.lower() for sense in senses]))
 
 
 def gaps(old: Sequence[Term], new: Sequence[Term]) -> list[Gap]:
