@@ -9,5 +9,13 @@ class Refused(Fault):
     """The rules forbid this change. A job that is refused has been answered, and is not tried again."""
 
 
+class Denied(Fault):
+    """The token does not allow this."""
+
+
+class NotFound(Fault):
+    """Nothing in scope has that id."""
+
+
 class Unavailable(Fault):
     """The worker isn't answering."""

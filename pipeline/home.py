@@ -47,6 +47,11 @@ class Home:
         return self.root / "worker.fault"
 
     @property
+    def links(self) -> Path:
+        """The projects that are linked to a team's server, and their tokens."""
+        return self.root / "team.json"
+
+    @property
     def exports(self) -> Path:
         return self.root / "exports"
 

@@ -43,6 +43,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     judge: str = "cross-encoder/nli-deberta-v3-xsmall"
     reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
     worker_idle_seconds: Annotated[float, Meta(gt=0)] = 1800
+    team_redis: Annotated[str, Meta(pattern=r"^(rediss?://[^\s@?#]+)?$")] = ""
+    team_store: Annotated[str, Meta(pattern=r"^(s3://[^\s@?#]+)?$")] = ""
+    team_store_endpoint: Annotated[str, Meta(pattern=r"^(https?://[^\s@?#]+)?$")] = ""
+    team_store_region: str = "us-east-1"
+    team_lease_seconds: Annotated[float, Meta(ge=1, le=600)] = 15
 
     @property
     def reads(self) -> bool:

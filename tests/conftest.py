@@ -1,3 +1,6 @@
+import os
+from contextlib import closing
+
 import pytest
 from hypothesis import settings
 
@@ -40,3 +43,21 @@ def desk(tmp_path, models):
 def dsh(product):
     with installed_dsh(product) as dsh:
         yield dsh
+
+
+@pytest.fixture(scope="session")
+def servers(tmp_path_factory):
+    from tests.servers import MISSING, REDIS, WEED, running_servers
+
+    if not (REDIS and WEED):
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(MISSING)
+    with running_servers(tmp_path_factory.mktemp("servers")) as servers:
+        yield servers
+
+
+@pytest.fixture
+def team(servers, models, tmp_path):
+    from tests.servers import Team
+
+    with closing(Team(tmp_path / "server", servers)) as team:
+        yield team

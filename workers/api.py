@@ -2,8 +2,8 @@
 
 import hmac
 import time
-from collections.abc import Awaitable, Callable
-from functools import cached_property
+from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Any
 
@@ -16,7 +16,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from pipeline.caller import Caller
-from pipeline.errors import Fault, Unavailable
+from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.log import describe, log
 from pipeline.store.checks import safe_project
 from workers.operations import OPERATIONS
@@ -33,7 +33,12 @@ class Envelope(msgspec.Struct, frozen=True):
     arguments: dict[str, Any]
 
 
+CallFor = Callable[[Operation, Envelope, Any], Call]
+
+
 class Api:
+    most_bytes = MAX_BODY_BYTES
+
     def __init__(self, service: Service, token: str) -> None:
         self.last_used = time.monotonic()
         self.in_flight = 0
@@ -63,42 +68,50 @@ class Api:
 
     async def _serve(self, request: Request) -> Response:
         if not hmac.compare_digest(request.headers.get("authorization", "").encode(), self._authorization):
-            return _reply({"error": "The token is wrong."}, HTTPStatus.UNAUTHORIZED)
-        name = request.path_params["name"]
-        if name == "ping":
-            return _reply({})
-        if name not in OPERATIONS:
-            return _reply({"error": f"There is no operation {name[:64]!r}."}, HTTPStatus.NOT_FOUND)
-        if int(request.headers.get("content-length", MAX_BODY_BYTES + 1)) > MAX_BODY_BYTES:
-            error = f"A request needs a length, of at most {MAX_BODY_BYTES:,} bytes."
-            return _reply({"error": error}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
+            return reply({"error": "The token is wrong."}, HTTPStatus.UNAUTHORIZED)
+        if request.path_params["name"] == "ping":
+            return reply({})
+        return await self._answer(request, OPERATIONS, self._call)
+
+    async def _answer(self, request: Request, operations: Mapping[str, Operation], call_for: CallFor) -> Response:
+        if (name := request.path_params["name"]) not in operations:
+            return reply({"error": f"There is no operation {name[:64]!r}."}, HTTPStatus.NOT_FOUND)
+        if int(request.headers.get("content-length", self.most_bytes + 1)) > self.most_bytes:
+            error = f"A request needs a length, of at most {self.most_bytes:,} bytes."
+            return reply({"error": error}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         self.in_flight += 1
         try:
-            return await self._run(OPERATIONS[name], await request.body())
+            return await self._run(operations[name], await request.body(), call_for)
+        except Denied as error:
+            return reply({"error": str(error)}, HTTPStatus.FORBIDDEN)
         except Unavailable as error:
-            return _reply({"error": str(error)}, HTTPStatus.SERVICE_UNAVAILABLE)
+            return reply({"error": str(error)}, HTTPStatus.SERVICE_UNAVAILABLE)
         except (Fault, msgspec.DecodeError, RecursionError) as error:
-            return _reply({"error": str(error)}, HTTPStatus.BAD_REQUEST)
+            return reply({"error": str(error)}, HTTPStatus.BAD_REQUEST)
         except Exception as error:
             log("operation failed", operation=name, cause=describe(error))
-            return _reply({"error": f"The worker failed: {describe(error)}"}, HTTPStatus.INTERNAL_SERVER_ERROR)
+            return reply({"error": f"The worker failed: {describe(error)}"}, HTTPStatus.INTERNAL_SERVER_ERROR)
         finally:
             self.in_flight -= 1
             self.last_used = time.monotonic()
 
-    async def _run(self, operation: Operation, body: bytes) -> Response:
-        envelope = msgspec.json.decode(body, type=Envelope)
-        arguments = operation.parse(envelope.arguments)
+    def _call(self, operation: Operation, envelope: Envelope, arguments: Any) -> Call:
         caller = envelope.caller
         if project := getattr(arguments, "project", None):
             caller = msgspec.structs.replace(caller, project=safe_project(project), former=None)
-        call = Call(self._service, caller, envelope.id)
+        return Call(self._service, caller, envelope.id)
+
+    async def _run(self, operation: Operation, body: bytes, call_for: CallFor) -> Response:
+        envelope = msgspec.json.decode(body, type=Envelope)
+        arguments = operation.parse(envelope.arguments)
+        call = call_for(operation, envelope, arguments)
+        run = partial(self._service.team.run, operation) if self._service.team else operation.run
         if not await self._is_loaded(call):
-            return _reply({"error": "The worker is still loading this project."}, HTTPStatus.SERVICE_UNAVAILABLE)
+            return reply({"error": "The worker is still loading this project."}, HTTPStatus.SERVICE_UNAVAILABLE)
         result = await anyio.to_thread.run_sync(
-            operation.run, call, arguments, limiter=self._threads[operation.writes], abandon_on_cancel=True
+            run, call, arguments, limiter=self._threads[operation.writes], abandon_on_cancel=True
         )
-        return _reply(result, afterwards=BackgroundTask(call.finish) if call.afterwards else None)
+        return reply(result, afterwards=BackgroundTask(call.finish) if call.afterwards else None)
 
     async def _is_loaded(self, call: Call) -> bool:
         """A large shelf takes a while. Saying so lets the client wait as it does for a start, not as for a hang."""
@@ -109,5 +122,5 @@ class Api:
         return library.is_loaded(call.scope)
 
 
-def _reply(body: object, status: int = HTTPStatus.OK, afterwards: BackgroundTask | None = None) -> Response:
+def reply(body: object, status: int = HTTPStatus.OK, afterwards: BackgroundTask | None = None) -> Response:
     return Response(msgspec.json.encode(body), status, media_type="application/json", background=afterwards)

@@ -6,6 +6,7 @@ import signal
 import socket
 import threading
 import time
+from typing import Any
 
 import anyio
 import msgspec
@@ -35,12 +36,7 @@ def serve(service: Service, idle_seconds: float) -> None:
     anyio.run(_serve, service, idle_seconds)
 
 
-async def _serve(service: Service, idle_seconds: float) -> None:
-    listener = socket.create_server(("127.0.0.1", 0))
-    # Asyncio leaves Nagle's algorithm on for a socket that it is handed, which adds 40 ms to each reply.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    address = Address(os.getpid(), VERSION, listener.getsockname()[1], secrets.token_urlsafe(32))
-    api = Api(service, address.token)
+def http_server(api: Api, **options: Any) -> uvicorn.Server:
     config = uvicorn.Config(
         api.app,
         http="httptools",
@@ -51,10 +47,19 @@ async def _serve(service: Service, idle_seconds: float) -> None:
         proxy_headers=False,
         server_header=False,
         date_header=False,
-        timeout_keep_alive=3600,
         timeout_graceful_shutdown=GOODBYE_SECONDS,
+        **options,
     )
-    server = uvicorn.Server(config)
+    return uvicorn.Server(config)
+
+
+async def _serve(service: Service, idle_seconds: float) -> None:
+    listener = socket.create_server(("127.0.0.1", 0))
+    # Asyncio leaves Nagle's algorithm on for a socket that it is handed, which adds 40 ms to each reply.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address = Address(os.getpid(), VERSION, listener.getsockname()[1], secrets.token_urlsafe(32))
+    api = Api(service, address.token)
+    server = http_server(api, timeout_keep_alive=3600)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(anyio.to_thread.run_sync, service.writer.run)
         tasks.start_soon(_watch, service, api, server, address, idle_seconds)

@@ -83,6 +83,10 @@ def _load(home: Home, settings: Settings) -> "Service":
     gc.freeze()
     gc.enable()
     foreground = Foreground()
+    if home.links.exists():
+        from workers.team.sharing import linked_service
+
+        return linked_service(home, library, models, foreground)
     return Service(home, library, models, Writer(home, library, models, foreground), Activity(home), foreground)
 
 

@@ -44,8 +44,10 @@ class Leased(NamedTuple):
 
 
 class Writer:
-    def __init__(self, home: Home, library: Library, models: Models, foreground: Foreground) -> None:
-        self.queue = Queue(home)
+    def __init__(
+        self, home: Home, library: Library, models: Models, foreground: Foreground, queue: Queue | None = None
+    ) -> None:
+        self.queue = queue or Queue(home)
         self.fault: str | None = None
         """Why nothing can be committed just now."""
         self.last_busy = time.monotonic()
@@ -178,7 +180,7 @@ class Writer:
             self._queue_noticed(draft)
             for examination in examinations(draft, [leased.job for leased in batch]):
                 self.queue.enqueue(examination)
-            draft.commit()
+            self._commit(draft)
             self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
         for leased in batch:
             tasks.finish(self._home, self._library.table, self.queue, leased.job)
@@ -192,6 +194,9 @@ class Writer:
                 outcome="refused" if leased.id in refused else "done",
             )
             self._tell([leased.id], refused.get(leased.id))
+
+    def _commit(self, draft: Draft) -> None:
+        draft.commit()
 
     def _queue_noticed(self, draft: Draft) -> None:
         """Before the commit, so that a crash loses none."""

@@ -11,7 +11,7 @@ from huey.serializer import JSONSerializer
 
 from pipeline.errors import Fault
 from pipeline.home import Home
-from pipeline.queue.jobs import AnyJob, Capture, Distill, Job, Save
+from pipeline.queue.jobs import AnyJob, Capture, Distill, Job, Save, Share
 from pipeline.queue.storage import LeasedStorage, Row
 from pipeline.store.records import new_id
 
@@ -19,13 +19,15 @@ MOST_JOBS = 50_000
 MAIN = "memory"
 DISTILL = "distill"
 """Its jobs wait for a chat model. Queue a turn's capture first: `Queue(home, DISTILL).enqueue(Distill(...))`."""
+OUTBOX = "outbox"
+"""Its jobs wait for a team's server."""
 
 
 class QueueStatus(msgspec.Struct, frozen=True, rename="camel"):
     pending: int
     running: int
     waiting: int
-    """Jobs in another queue, which run only while a chat model is on loan."""
+    """Jobs in another queue, which wait for a chat model or a team's server."""
     failed: int
     oldest_seconds: float | None
     done_last_minute: int
@@ -65,7 +67,7 @@ class Queue:
 
     def _check_room(self, job: Job) -> None:
         """Only what brings new text is turned away, so a delete always gets in. An import waits for room by itself."""
-        if isinstance(job, Capture | Save) and self.storage.queue_size() >= MOST_JOBS:
+        if isinstance(job, Capture | Save | Share) and self.storage.queue_size() >= MOST_JOBS:
             raise Fault(f"The queue is full, with {MOST_JOBS:,} jobs. Run `evolving-memory doctor`.")
 
     def encode(self, job: Job, job_id: str) -> bytes:

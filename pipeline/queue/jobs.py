@@ -18,6 +18,9 @@ class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="job"
     alone: ClassVar[bool] = False
     """Whether it reads the table itself, and so cannot share a commit with other jobs."""
 
+    by: str | None = None
+    """On a team's server, whose token asked for it."""
+
 
 class Capture(Job, frozen=True, kw_only=True):
     """One turn, already redacted and cut."""
@@ -152,6 +155,21 @@ class Save(Job, frozen=True, kw_only=True):
     memory: Memory
 
 
+class Send(Job, frozen=True, kw_only=True):
+    """Names a memory that has changed or gone, for the team's server. It waits in the queue `OUTBOX`."""
+
+    project: str
+    id: str
+    changed: tuple[str, ...] = ()
+
+
+class Share(Job, frozen=True, kw_only=True):
+    """On a team's server: somebody's memory as it now is and, if the server has it already, the fields to take."""
+
+    memory: Memory
+    changed: tuple[str, ...] = ()
+
+
 class Import(Job, frozen=True, kw_only=True):
     priority: ClassVar[int] = BULK
 
@@ -261,6 +279,8 @@ AnyJob = (
     | Advance
     | Fired
     | Save
+    | Send
+    | Share
     | Import
     | Restore
     | Backfill

@@ -6,7 +6,7 @@ Here a job's row stays in Huey's `task` table until it is acknowledged; leases, 
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -34,6 +34,19 @@ class Row(NamedTuple):
 
 
 COLUMNS = ", ".join(Row._fields)
+
+
+def first_batch(due: Iterable[tuple[Row, float]], most_bytes: int) -> list[Row]:
+    """The next jobs of one priority. A job that has failed before runs alone, so that it harms no other."""
+    rows: list[Row] = []
+    level = None
+    for row, priority in due:
+        most_bytes -= len(row.data)
+        if rows and (row.attempts or rows[0].attempts or priority != level or most_bytes < 0):
+            break
+        rows.append(row)
+        level = priority
+    return rows
 
 
 class LeasedStorage(SqliteStorage):  # type: ignore[misc]
@@ -83,22 +96,14 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             raise
 
     def lease(self, most: int, most_bytes: int) -> list[Row]:
-        """The next due jobs of one priority. A job that has failed before runs alone, so that it harms no other."""
         # A retry never lies further ahead than its back-off, unless the clock has jumped back.
         due = f"""select {COLUMNS}, priority from task where queue = ? and state = 'pending'
             and retry_at not between {UNIX_TIME} and {UNIX_TIME} + 60 order by priority desc, id limit ?"""
         if not self.sql(due, (self.name, 1), results=True):
             return []
-        rows: list[Row] = []
         with self.db(commit=True) as cursor:
-            level = None
-            for *fields, priority in cursor.execute(due, (self.name, most)):
-                row = Row(*fields)
-                most_bytes -= len(row.data)
-                if rows and (row.attempts or rows[0].attempts or priority != level or most_bytes < 0):
-                    break
-                rows.append(row)
-                level = priority
+            found = cursor.execute(due, (self.name, most))
+            rows = first_batch(((Row(*fields), priority) for *fields, priority in found), most_bytes)
             cursor.executemany(
                 "update task set state = 'running', attempts = attempts + 1 where id = ?", [(row.id,) for row in rows]
             )

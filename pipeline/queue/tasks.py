@@ -19,6 +19,7 @@ from pipeline.store.erase import erase, plan_erasure
 from pipeline.store.records import PROBE, Memory, now
 from pipeline.store.table import Table
 from pipeline.store.telling import Telling
+from pipeline.team.shared import take_shared
 
 
 def prepare(job: jobs.Job) -> list[str]:
@@ -26,7 +27,7 @@ def prepare(job: jobs.Job) -> list[str]:
     match job:
         case jobs.Capture():
             memories = turns.candidates(job)
-        case jobs.Save():
+        case jobs.Save() | jobs.Share():
             memories = [job.memory]
         case jobs.Learn():
             memories = [lesson.memory for lesson in job.lessons]
@@ -39,6 +40,7 @@ def prepare(job: jobs.Job) -> list[str]:
 
 def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
     """The result goes into the job's receipt, so it holds ids and counts, and no text."""
+    draft.by = job.by
     match job:
         case jobs.Capture():
             turns.take_turn(draft, job)
@@ -47,6 +49,8 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
             return admit(draft, replace(job.memory, project=draft.library.resolve(job.memory.project)), "saved")
         case jobs.Import() | jobs.Restore() | jobs.Backfill():
             return intake.take(draft, job)
+        case jobs.Share():
+            take_shared(draft, job)
         case jobs.Learn():
             return lessons.learn(draft, job)
         case jobs.Govern():

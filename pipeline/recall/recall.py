@@ -27,8 +27,11 @@ from pipeline.recall.standing import already_known, standing_rules
 from pipeline.store.depths import title_of, turn_parts
 from pipeline.store.records import Memory
 from pipeline.store.shelf import Shelf
+from pipeline.text import plain
 
 Reading = Callable[[], AbstractContextManager[Sequence[Shelf]]]
+Shared = Callable[[], Sequence[Hit]]
+"""Gives what a team's server found relevant."""
 
 RULES_TOKENS = 240
 _MOST_FIXES = 2
@@ -107,7 +110,11 @@ def recall(request: RecallRequest, models: Models, reading: Reading) -> Recalled
 
 
 def traced_recall(
-    request: RecallRequest, models: Models, reading: Reading, picked: Sequence[Hit] | None = None
+    request: RecallRequest,
+    models: Models,
+    reading: Reading,
+    picked: Sequence[Hit] | None = None,
+    shared: Shared = tuple,
 ) -> tuple[Recalled, Trace]:
     """What is already in the context is taken out last, so that weaker memories never move up into its place."""
     asked = request.failure.strip() or request.prompt.strip()
@@ -122,7 +129,8 @@ def traced_recall(
         hits = with_patterns(shelves, hits, query)
         bars = bars_for(shelves) if picked is None else None
     given_rules = _rules(request, rules)
-    relevant = _relevant(request, query, hits, bars, given_rules) if query else _Section([], {}, {})
+    theirs = _news(shared(), [*rules, *hits])
+    relevant = _relevant(request, query, hits, bars, given_rules, theirs) if query else _Section([], {}, {})
     seen: dict[str, list[int]] = {}
     for item in request.seen:
         seen.setdefault(item.id, []).append(item.version)
@@ -144,11 +152,26 @@ def traced_recall(
                 scores[memory.id] = round(hit.score, 2)
                 depths[section.entries[memory.id].depth] += 1
                 given.append(Given(memory.id, memory.version, memory.source, title_of(memory), name == RULES_HEADING))
-    recalled = Recalled(frame(entries), given, _explain([*rules, *hits], reasons) if request.explain else None)
+    recalled = Recalled(frame(entries), given, _explain([*rules, *hits, *theirs], reasons) if request.explain else None)
     lacking = "none picked" if picked is not None else "no memories" if query else "no prompt"
     ranked = (note.hit for group in relevant.groups for note in group if note.hit.memory.id in scores)
     parts = {hit.memory.id: {name: round(part, 2) for name, part in hit.parts.items() if part} for hit in ranked}
     return recalled, Trace(len(hits), scores, depths, None if given else _why_nothing(hits, reasons) or lacking, parts)
+
+
+def relevant_hits(request: RecallRequest, models: Models, reading: Reading) -> list[Hit]:
+    """What a team's server gives, for the caller to rank among its own."""
+    query = understand(request.failure.strip() or request.prompt, models)
+    with reading() as shelves:
+        hits = with_patterns(shelves, search(shelves, query, limit=request.limit + _SPARE), query)
+        bars = bars_for(shelves)
+    return _passed(request, query, hits, bars)[0]
+
+
+def _news(shared: Sequence[Hit], own: Sequence[Hit]) -> list[Hit]:
+    """The server has copies of this machine's memories, which add nothing unless a teammate disputes them."""
+    known = {plain(each.memory.content) for hit in own for each in (hit, *hit.facts)} if shared else set()
+    return [hit for hit in shared if hit.disputed_by or plain(hit.memory.content) not in known]
 
 
 def is_usable(hit: Hit, request: RecallRequest) -> bool:
@@ -179,16 +202,26 @@ def _rules(request: RecallRequest, rules: Sequence[Hit]) -> _Section:
     return _Section(groups, fit(groups, set(), RULES_TOKENS, least=SUMMARY), reasons)
 
 
-def _relevant(
-    request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars | None, rules: _Section
-) -> _Section:
+def _passed(
+    request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars | None
+) -> tuple[list[Hit], dict[str, str]]:
     reasons = {hit.memory.id: reason for hit in hits if (reason := _unusable(hit, request))}
     usable = [hit for hit in hits if hit.memory.id not in reasons]
     failed = bool(request.failure.strip())
     verdicts = (judge_failure if failed else judge_prompt)(usable, query, bars) if bars else [""] * len(usable)
     reasons |= {hit.memory.id: verdict for hit, verdict in zip(usable, verdicts, strict=True) if verdict}
-    passed = [hit for hit in usable if hit.memory.id not in reasons]
-    limit = min(request.limit, _MOST_FIXES) if failed else request.limit
+    return [hit for hit in usable if hit.memory.id not in reasons], reasons
+
+
+def _relevant(
+    request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars | None, rules: _Section, shared: Sequence[Hit]
+) -> _Section:
+    passed, reasons = _passed(request, query, hits, bars)
+    if shared:
+        disputed = {plain(hit.memory.content) for hit in shared if hit.disputed_by}
+        passed = [hit for hit in passed if plain(hit.memory.content) not in disputed]
+        passed = sorted([*passed, *shared], key=lambda hit: -hit.score)
+    limit = min(request.limit, _MOST_FIXES) if request.failure.strip() else request.limit
     groups, passed_over = choose(passed, limit, {*rules.entries, *rules.reasons})
     return _Section(
         groups, fit(groups, set(query.terms.tolist()), request.tokens - FRAME_TOKENS), reasons | passed_over

@@ -90,6 +90,8 @@ def _entry(note: Note, depth: int, asked: set[int]) -> Entry:
     label = f"{memory.id[:_SHORT_ID]}, {memory.said_at.astimezone().date()}"
     if memory.key and not memory.title:
         label += f", {_OWN_TAG.sub('&lt;', shorten(memory.key, 60))}"
+    if memory.author:
+        label += f", shared by {memory.author}"
     if note.against:
         label += f", DISPUTED by {' and '.join(other[:_SHORT_ID] for other in note.against)}"
     if memory.stale:

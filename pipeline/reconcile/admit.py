@@ -30,9 +30,11 @@ class Admitted(Struct, frozen=True, rename="camel"):
     conflict_id: str | None = None
 
 
-def admit(draft: Draft, new: Memory, cause: str, run: str | None = None) -> Admitted:
+def admit(draft: Draft, new: Memory, cause: str, run: str | None = None, *, fold: bool = True) -> Admitted:
     rivals, look_alike = _judge_neighbours(draft, new)
     twin = next((old for old, verdict in rivals if verdict == "same"), None)
+    if twin and not fold:
+        return Admitted(twin.id, "duplicate")
     memory = _folded(twin, new) if twin else new
     opposed = [(old, verdict) for old, verdict in rivals if verdict != "same" and not new.is_expired(now())]
     retired, disputed, successor = _contest(memory, opposed)

@@ -43,6 +43,8 @@ class Draft:
         """Long jobs call this between steps, to let a recall through."""
         self.noticed: dict[str, list[tuple[str, ...]]] = defaultdict(list)
         """By project, the memories and the pairs of them that governance should look at after this commit."""
+        self.by: str | None = None
+        """On a team's server, the person whose job is being decided."""
         self._vectors = vectors
         self._rows: dict[str, Record] = {}
         self._chunks: dict[str, list[Chunk]] = {}
@@ -110,6 +112,7 @@ class Draft:
             changes=tuple(changes),
             run=run,
             undoes=undoes,
+            by=self.by,
         )
         return entry
 
@@ -169,6 +172,8 @@ class Draft:
     def _put(self, record: Head, entry: str) -> Change:
         old = self.need(type(record), record.id) if record.version else None
         new = replace(record, version=old.version + 1 if old else 1, entry=entry)
+        if self.by and isinstance(new, Memory) and new.content != getattr(old, "content", None):
+            new = replace(new, author=self.by)
         if isinstance(new, Memory) and isinstance(old, Memory):
             unmoved = replace(new, path=old.path, refiled=old.refiled, version=old.version, entry=old.entry)
             new = replace(new, refiled=old.refiled + 1 if unmoved == old else 0)

@@ -149,9 +149,8 @@ def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
     unfolded = table.ids(record="memory", id=stones.keys() - gone)
     draft.overwrite([*cleaned, *(stone for stone in stones.values() if stone.id not in unfolded)], deleted)
     project = plan.memories[0].project if job.id else GLOBAL
-    draft.append(
-        Entry(id=new_id(), project=project, at=at, action="deleted", cause="asked for", actor="user", changes=())
-    )
+    deed = Entry(id=new_id(), project=project, at=at, action="deleted", cause="asked for", actor="user", changes=())
+    draft.append(replace(deed, by=job.by))
 
 
 def _plan_catalogs(library: Library, job: Erase, plan: Erasure) -> dict[str, Pruning]:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 LEFT_OUT = ("version", "entry", "content", "evidence", "scope", "refiled")
 
 
-class Step(Struct, frozen=True, kw_only=True):
+class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """One version of a memory, and the ledger entry that made it."""
 
     entry: str
@@ -31,6 +31,7 @@ class Step(Struct, frozen=True, kw_only=True):
     """The other fields that changed, before and after."""
     replaced: list[dict[str, str]]
     """The memories that this step superseded."""
+    by: str | None = None
 
 
 def versions_of(table: "Table", memories: Collection[Memory]) -> dict[str, list[Memory]]:
@@ -72,6 +73,7 @@ def history(library: "Library", memory: Memory) -> list[Step]:
                 action=entry.action,
                 cause=entry.cause,
                 actor=entry.actor,
+                by=entry.by,
                 content=None if before and before.content == after.content else after.content,
                 changes=_changes(before, after) if before else {},
                 replaced=[{"id": m.id, "content": m.content} for m in others if m and m.superseded_by == memory.id],

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import get_args
 
 from pipeline.log import log
-from pipeline.store.chunks import Chunk
+from pipeline.store.chunks import Chunk, ChunkColumns
 from pipeline.store.records import GLOBAL, PROBE, Alias, Generation, Head, Record, Versioned, generation_id
 from pipeline.store.shelf import Shelf
 from pipeline.store.table import Table, again_if_cleaned
@@ -88,48 +88,57 @@ class Library:
         deleted: Collection[str] = (),
         all_new: bool = False,
     ) -> None:
+        with self._in_step:
+            if not self.is_loaded({record.project for record in records if isinstance(record, Versioned)} - {PROBE}):
+                self._counted = None
+            try:
+                columns = self.table.commit(records, chunks, deleted=deleted, all_new=all_new)
+                self._shelve(records, columns, deleted, all_new)
+            except BaseException:
+                self._shelves = {}  # The commit may have landed all the same, so only the table knows.
+                self._counted = None
+                raise
+        for generation in (record for record in records if isinstance(record, Generation)):
+            log("generation", catalog=generation.id[:8], number=generation.number)
+
+    def _shelve(
+        self, records: Collection[Record], columns: Mapping[str, ChunkColumns], deleted: Collection[str], all_new: bool
+    ) -> None:
         heads: dict[str, list[Versioned]] = defaultdict(list)
         for record in records:
             if isinstance(record, Versioned):
                 heads[record.project].append(record)
         published = {record.project: record for record in records if isinstance(record, Generation)}
-        with self._in_step:
-            if not self.is_loaded(heads.keys() - {PROBE}):
-                self._counted = None
-            try:
-                columns = self.table.commit(records, chunks, deleted=deleted, all_new=all_new)
-                with self._still:
-                    for project, shelf in self._shelves.items():
-                        if not all_new:
-                            shelf.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
-                        if project in heads:
-                            shelf.put(heads[project])
-                        if project in published:
-                            shelf.generation = published[project].number
-                        elif deleted and generation_id(project) in deleted:
-                            shelf.generation = 0
-                        if project in columns:
-                            shelf.index.drop_chunks(set(columns[project].owners))
-                            shelf.index.add_chunks(columns[project])
-                    self._aliases |= {record.id: record for record in records if isinstance(record, Alias)}
-                    for gone in self._aliases.keys() & deleted:
-                        del self._aliases[gone]
-            except BaseException:
-                self._shelves = {}  # The commit may have landed all the same, so only the table knows.
-                self._counted = None
-                raise
-        for generation in published.values():
-            log("generation", catalog=generation.id[:8], number=generation.number)
+        with self._still:
+            for project, shelf in self._shelves.items():
+                if not all_new:
+                    shelf.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
+                if project in heads:
+                    shelf.put(heads[project])
+                if project in published:
+                    shelf.generation = published[project].number
+                elif deleted and generation_id(project) in deleted:
+                    shelf.generation = 0
+                if project in columns:
+                    shelf.index.drop_chunks(set(columns[project].owners))
+                    shelf.index.add_chunks(columns[project])
+            self._aliases |= {record.id: record for record in records if isinstance(record, Alias)}
+            for gone in self._aliases.keys() & deleted:
+                del self._aliases[gone]
 
     def _load(self, project: str) -> Shelf:
-        shelf = Shelf(project)
-        shelf.put(self.table.stream(HEADS, project=project))
-        if shelf.others or shelf.memories:
-            shelf.generation = sum(row.number for row in self.table.records(Generation, id=generation_id(project)))
-        if shelf.memories:
-            for columns in self.table.chunks(project):
-                shelf.index.add_chunks(columns)
-        return shelf
+        return load_shelf(self.table, project)
+
+
+def load_shelf(table: Table, project: str) -> Shelf:
+    shelf = Shelf(project)
+    shelf.put(table.stream(HEADS, project=project))
+    if shelf.others or shelf.memories:
+        shelf.generation = sum(row.number for row in table.records(Generation, id=generation_id(project)))
+    if shelf.memories:
+        for columns in table.chunks(project):
+            shelf.index.add_chunks(columns)
+    return shelf
 
 
 def _leaves(record: Record, project: str) -> bool:

@@ -3,9 +3,9 @@
 import hashlib
 import uuid
 from datetime import UTC, datetime
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from msgspec import Raw, Struct
+from msgspec import Meta, Raw, Struct
 from msgspec.structs import replace
 
 GLOBAL = "*"
@@ -19,6 +19,8 @@ State = Literal["active", "superseded", "archived"]
 Speaker = Literal["user", "assistant", "import"]
 Staleness = Literal["files", "unused"]
 Suggestion = Literal["merge", "supersede", "dispute", "archive", "globalize"]
+Person = Annotated[str, Meta(pattern=r"^[\w.@-]{1,64}\Z")]
+"""A name on a team's server."""
 
 
 def now() -> datetime:
@@ -125,6 +127,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     """It names only files that the project no longer has, or it is long unused."""
     extra: str = ""
     """What an imported file said about it that has no field here, as JSON, to be written out again."""
+    author: Person | None = None
+    """On a team's server, who gave it its present wording."""
 
     def withdrawn(self) -> Self:
         return replace(self, state="archived")
@@ -258,6 +262,7 @@ class Entry(Record, frozen=True, kw_only=True):
     run: str | None = None
     """Shared by the entries of one import or other bulk run, which can be undone together."""
     undoes: str | None = None
+    by: Person | None = None
 
 
 class Receipt(Record, frozen=True, kw_only=True):

@@ -104,12 +104,12 @@ def is_utf8(folder: Path) -> bool:
     return os.fsencode(folder) == str(folder).encode(errors="replace")
 
 
-def connect(folder: Path) -> Any:
-    if not is_utf8(folder):
+def connect(folder: Path | str, *, refresh: timedelta | None = timedelta(0), **options: object) -> Any:
+    if isinstance(folder, Path) and not is_utf8(folder):
         raise Fault("The data folder's path is not UTF-8 here. Set EVOLVING_MEMORY_HOME to a path in ASCII.")
     # Without a limit, Lance keeps gigabytes of indexes and old manifests.
     caches = lancedb.Session(index_cache_size_bytes=32 << 20, metadata_cache_size_bytes=16 << 20)
-    return lancedb.connect(folder, read_consistency_interval=timedelta(0), session=caches)
+    return lancedb.connect(folder, read_consistency_interval=refresh, session=caches, **options)
 
 
 class Table:
@@ -125,11 +125,20 @@ class Table:
                 raise Fault(DAMAGED) from error
         else:
             self.lance = connect(folder).create_table(NAME, schema=SCHEMA, storage_options=STORAGE)
+        self._check_format()
+
+    def _check_format(self) -> None:
         if not (stored := self.values("body", matching(id="format"))):
             self.commit([Format(id="format", number=FORMAT)], {})
         self.format: int = msgspec.json.decode(stored.pop())["number"] if stored else FORMAT
         if self.format > FORMAT:
             raise Fault(f"The store has format {self.format}, which a newer release wrote. Upgrade this package.")
+
+    def commits_since_upkeep(self) -> int:
+        return len(manifests(self.folder))
+
+    def clean_up(self, compaction: Mapping[str, int], *, erasing: bool) -> None:
+        self.lance.optimize(cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=compaction)
 
     def keep_spare_manifest(self) -> None:
         with suppress(OSError):  # The commit stands without it.
@@ -205,18 +214,27 @@ class Table:
                 for number, piece in enumerate(pieces)
             ]
         data = pa.Table.from_pylist(rows, schema=SCHEMA)
+        self._write(data, deleted, all_new)
+        self.keep_spare_manifest()
+        return self._chunks_by_project(data)
+
+    def _write(self, data: Any, deleted: Collection[str], all_new: bool) -> None:
         if all_new and not deleted:
             self.lance.add(data, on_bad_vectors="null")
         else:
-            merge = self.lance.merge_insert("id").when_matched_update_all().when_not_matched_insert_all()
-            if deleted:
-                merge = merge.when_not_matched_by_source_delete(matching(id=deleted))
-            merge.execute(data, on_bad_vectors="null")
-        self.keep_spare_manifest()
-        written = data.filter(pc.field("record") == CHUNK)
+            self._merge(data, deleted)
+
+    def _merge(self, data: Any, deleted: Collection[str], where: str | None = None) -> None:
+        merge = self.lance.merge_insert("id").when_matched_update_all(where=where).when_not_matched_insert_all()
+        if deleted:
+            merge = merge.when_not_matched_by_source_delete(matching(id=deleted))
+        merge.execute(data, on_bad_vectors="null")
+
+    def _chunks_by_project(self, data: Any) -> dict[str, ChunkColumns]:
+        chunks = data.filter(pc.field("record") == CHUNK)
         return {
-            project: self._columns(written.filter(pc.field("project") == project))
-            for project in {project for project, _ in chunks}
+            project: self._columns(chunks.filter(pc.field("project") == project))
+            for project in chunks["project"].unique().to_pylist()
         }
 
     def _columns(self, rows: Any) -> ChunkColumns:

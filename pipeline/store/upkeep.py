@@ -3,7 +3,6 @@
 import os
 import shutil
 import warnings
-from datetime import timedelta
 
 from lancedb.index import BTree
 
@@ -19,14 +18,14 @@ warnings.filterwarnings("ignore", message=".*cleanup_older_than")
 
 
 def is_due(table: Table) -> bool:
-    return len(manifests(table.folder)) > COMMITS_BETWEEN_UPKEEP
+    return table.commits_since_upkeep() > COMMITS_BETWEEN_UPKEEP
 
 
 def tidy(table: Table) -> None:
     if not table.lance.list_indices() and table.lance.count_rows() >= INDEX_FROM_ROWS:
         # The only index is on ids, so an erasure has none to rebuild.
         table.lance.create_index("id", config=BTree())
-    drop_old_versions(table)
+    drop_old_versions(table, erasing=False)
 
 
 def rewrite_fragments(table: Table) -> None:
@@ -34,20 +33,16 @@ def rewrite_fragments(table: Table) -> None:
     table.lance.optimize(compaction_options=COMPACTION | {"materialize_deletions_threshold": 0.0})
 
 
-def drop_old_versions(table: Table) -> None:
-    _clean_up(table)
+def drop_old_versions(table: Table, *, erasing: bool = True) -> None:
+    table.clean_up(COMPACTION, erasing=erasing)
     # Lance goes by dates, so after the clock has been put back it spares all that seems to lie in the future.
     if left := manifests(table.folder)[1:]:
         for file in lance_folder(table.folder).rglob("*"):
             os.utime(file, (0, 0))
         for manifest in left:
             manifest.unlink()
-        _clean_up(table)
+        table.clean_up(COMPACTION, erasing=erasing)
     table.keep_spare_manifest()
-
-
-def _clean_up(table: Table) -> None:
-    table.lance.optimize(cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=COMPACTION)
 
 
 def drop_exports(home: Home) -> None:

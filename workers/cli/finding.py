@@ -120,7 +120,7 @@ def _show_history(memory: Json) -> str:
     for step in memory["history"]:
         when = step["at"][:19].replace("T", " ")
         lines.append(f"v{step['version']}  entry {short(step['entry'])}  {when} UTC  {step['action']}")
-        lines.append(f"    cause: {step['cause']} ({step['actor']})")
+        lines.append(f"    cause: {step['cause']} ({step['actor']})" + (f", by {step['by']}" if "by" in step else ""))
         if step["content"] is not None:
             differences = difflib.unified_diff(content.splitlines(), step["content"].splitlines(), n=1, lineterm="")
             lines += [f"    {line[0]} {line[1:]}" for line in list(differences)[2:] if not line.startswith("@@")]

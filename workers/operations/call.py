@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from pipeline.activity import Activity
 from pipeline.caller import Caller
 from pipeline.consolidate.lending import Lending
-from pipeline.errors import Fault, Refused
+from pipeline.errors import Fault, NotFound, Refused
 from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.queue.jobs import Job, Merge
@@ -27,6 +27,7 @@ if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must n
     from pipeline.store.library import Library
     from pipeline.store.shelf import Shelf
     from workers.foreground import Foreground
+    from workers.team.sharing import Sharing
     from workers.writer import Writer
 
 T = TypeVar("T")
@@ -45,6 +46,8 @@ class Service:
     activity: Activity
     foreground: Foreground
     door: Door = field(default_factory=Door)
+    team: Sharing | None = None
+    """None unless a project is linked to a team's server."""
 
     @cached_property
     def trends(self) -> Trends:
@@ -147,5 +150,5 @@ def only(found: list[T], what: str, given: str) -> T:
     if len(found) > 1:
         raise Fault(f"More than one {what} has an id that starts with {given}. Give more of it.")
     if not found:
-        raise Fault(f"This project has no {what} with the id {given[:64]!r}. Search or list to find the id.")
+        raise NotFound(f"This project has no {what} with the id {given[:64]!r}. Search or list to find the id.")
     return found[0]

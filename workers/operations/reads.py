@@ -42,6 +42,7 @@ def _marks(memory: Memory, disputed_by: tuple[Memory, ...]) -> dict[str, Any]:
 class Found(Marked, frozen=True, kw_only=True):
     score: float
     parts: dict[str, float] | None = None
+    author: str | None = None
 
 
 class Results(Result, frozen=True):
@@ -84,7 +85,9 @@ def _search(call: Call, arguments: Search, only: Filter | None = None) -> list[H
 
 
 def _found(hit: Hit, parts: dict[str, float] | None) -> Found:
-    return Found(**_marks(hit.memory, hit.disputed_by), score=round(hit.score, 4), parts=parts)
+    return Found(
+        **_marks(hit.memory, hit.disputed_by), score=round(hit.score, 4), parts=parts, author=hit.memory.author
+    )
 
 
 class ById(Arguments, frozen=True):

@@ -9,7 +9,7 @@ from pipeline.consolidate.catalog import Path, is_within
 from pipeline.consolidate.navigate import MOST_TITLES, Navigation, top_nodes
 from pipeline.log import log
 from pipeline.recall.query import understand
-from pipeline.recall.recall import Recalled, RecallRequest, Trace, is_usable, traced_recall
+from pipeline.recall.recall import Recalled, RecallRequest, Shared, Trace, is_usable, traced_recall
 from pipeline.recall.render import MOST_SUMMARIES
 from pipeline.recall.search import Hit, refreshed, search
 from workers.operations.call import Call
@@ -21,7 +21,7 @@ from workers.operations.lending import Repaid
 def recall_for_prompt(call: Call, arguments: RecallRequest) -> Recalled:
     started = time.perf_counter()
     with call.service.foreground():
-        recalled, trace = traced_recall(arguments, call.service.models, call.reading)
+        recalled, trace = traced_recall(arguments, call.service.models, call.reading, shared=_ask_team(call, arguments))
     seconds = time.perf_counter() - started
     call.afterwards.append(lambda: _note(call, "ranked", seconds, trace))
     return recalled
@@ -44,7 +44,7 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
         return [hit for hit in hits if is_usable(hit, arguments)]
 
     def finish(picked: list[Hit] | None) -> Recalled:
-        recalled, trace = traced_recall(arguments, service.models, call.reading, picked)
+        recalled, trace = traced_recall(arguments, service.models, call.reading, picked, _ask_team(call, arguments))
         _note(call, "fallback" if picked is None else "navigated", time.monotonic() - started, trace)
         return recalled
 
@@ -56,6 +56,10 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
         return Repaid(result=finish(None))
     navigation = Navigation(arguments.prompt, arguments.previous, started + arguments.seconds, under, finish)
     return Repaid(loan=service.lending.lend(navigation.ask(hits, nodes)))
+
+
+def _ask_team(call: Call, request: RecallRequest) -> Shared:
+    return call.service.team.recall(call, request) if call.service.team else tuple
 
 
 def _note(call: Call, mode: str, seconds: float, trace: Trace) -> None:

@@ -1,0 +1,1 @@
+"""Team mode: the queue on Redis, the table in object storage, and what is shared."""

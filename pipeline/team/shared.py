@@ -1,0 +1,74 @@
+"""Which memories, and which of their fields, go to a team's server, and how the server takes them in."""
+
+from datetime import datetime
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, Struct
+
+from pipeline.capture.lift import MAX_STATEMENTS
+from pipeline.queue.jobs import Archive, Revise, Share
+from pipeline.reconcile import edits
+from pipeline.reconcile.admit import admit
+from pipeline.store.draft import Draft
+from pipeline.store.records import Memory, Record, Repeat, Speaker, derived_id, turn_id
+
+WORDING = ("content", "title", "summary", "key", "confidence", "expires_at")
+
+
+class Copy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """All that leaves the machine of a memory: no conversation, branch, source, evidence, pin or standing."""
+
+    kind: Literal["fact", "episode"]
+    content: str
+    title: str = ""
+    summary: str = ""
+    key: str | None = None
+    confidence: Annotated[float, Meta(ge=0, le=1)]
+    expires_at: Annotated[datetime, Meta(tz=True)] | None = None
+    speaker: Speaker
+    said_at: Annotated[datetime, Meta(tz=True)]
+    holds: bool = True
+    """False once it is archived, superseded or rejected."""
+
+    @classmethod
+    def of(cls, memory: Memory) -> Self:
+        fields = {name: getattr(memory, name) for name in ("kind", *WORDING, "speaker", "said_at")}
+        return cls(**fields, holds=memory.state == "active" and not memory.rejected)
+
+    def changes_from(self, old: "Copy | None") -> tuple[str, ...]:
+        return tuple(name for name in (*WORDING, "holds") if not old or getattr(old, name) != getattr(self, name))
+
+
+def copy_of(record: Record | None, *, turns: bool) -> Copy | None:
+    """Lessons and saved facts are shared. Turns, and the sentences lifted from them, only if `turns`."""
+    if not isinstance(record, Memory) or record.kind == "pattern":
+        return None
+    is_saved = record.kind == "fact" and any(s.speaker != "import" and not _is_lifted(s) for s in record.sayings())
+    is_told = record.speaker != "import"
+    return Copy.of(record) if is_saved or (turns and is_told) else None
+
+
+def _is_lifted(said: Memory | Repeat) -> bool:
+    if said.session is None or said.turn is None:
+        return False
+    episode = turn_id(said.session, said.turn)
+    return any(said.id == derived_id(episode, number) for number in range(MAX_STATEMENTS))
+
+
+def shared_id(project: str, person: str, own_id: str) -> str:
+    """The id on the server. Nobody can choose one that is another person's, another project's or another record's."""
+    return derived_id("shared", project, person, own_id)
+
+
+def take_shared(draft: Draft, job: Share) -> None:
+    """A duplicate isn't folded: its owner's delete would then have to erase a teammate's memory."""
+    new = job.memory
+    draft.library.shelf(new.project)
+    if not draft.taken([new.id]):
+        if new.state == "active":
+            admit(draft, new, "shared", fold=False)
+    elif isinstance(old := draft.get(new.id), Memory):
+        if fields := {name: getattr(new, name) for name in WORDING if name in job.changed}:
+            edits.revise(draft, Revise(id=new.id, fields=fields, actor=new.speaker, said_at=new.said_at))
+        if "holds" in job.changed and (old.state == "active") != (new.state == "active"):
+            edits.archive(draft, Archive(id=new.id, restore=new.state == "active", actor="user"))

@@ -1,0 +1,116 @@
+"""The table in object storage, where other machines write and read it too.
+
+Its commits are numbered. Each one raises the number in the row `head`, and fails unless it raises it by exactly one,
+so a writer that has missed a commit can make no more. Each also lists its rows in a ring, for API servers to follow.
+"""
+
+import copy
+import time
+from collections.abc import Collection, Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.errors import Unavailable
+from pipeline.store.chunks import ChunkColumns
+from pipeline.store.records import Alias, AnyRecord, Conflict, Format, Memory, Record, Tombstone
+from pipeline.store.table import CHUNK, FORMAT, LANCE_ERRORS, NAME, SCHEMA, Table, connect, matching, row_of, tag
+from pipeline.team.backends import Backends
+from pipeline.team.lease import Lease
+
+RING = 256
+KEEP_VERSIONS_SECONDS = 300
+"""Short of an erasure, old versions are removed no more often than this, so that a slow read ends on its second try."""
+HEAD = "head"
+FOLLOWED = (CHUNK, tag(Memory), tag(Conflict), tag(Tombstone), tag(Alias))
+# A merge has no way to refuse but to fail. Lance runs it afresh when it meets another writer's commit.
+_IS_NEXT = f"1 / CAST((target.id != '{HEAD}' OR target.number + 1 = source.number) AS INT) = 1"
+
+
+def _slot(number: int) -> str:
+    return f"commit@{number % RING}"
+
+
+class TeamTable(Table):
+    """Only the holder of the lease may create it or commit."""
+
+    def __init__(self, backends: Backends, folder: Path, indexer: str, lease: Lease | None = None) -> None:
+        self.indexer, self.folder, self._lease = indexer, folder, lease
+        self.number = 0
+        """Of this writer's last commit."""
+        self._commits, self._pruned_at = 0, time.monotonic()
+        try:
+            self._db = connect(backends.store, refresh=None, storage_options=backends.storage_options)
+            if NAME not in self._db.list_tables().tables:
+                self._create()
+            self.lance = connect(backends.store, storage_options=backends.storage_options).open_table(NAME)
+        except LANCE_ERRORS as error:
+            raise Unavailable("`teamStore` cannot be opened. Check its bucket, endpoint and credentials.") from error
+        self._check_format()
+
+    def _create(self) -> None:
+        if not self._lease:
+            raise Unavailable("`teamStore` has no table yet. Start `evolving-memory team writer` first.")
+        rows = [row_of(Format(id="format", number=FORMAT)), {"id": HEAD, "record": "commit", "number": 0}]
+        self._db.create_table(NAME, pa.Table.from_pylist(rows, schema=SCHEMA), on_bad_vectors="null")
+
+    def snapshot(self) -> Self:
+        """The table as it is now, for reads that must agree with each other."""
+        pinned = copy.copy(self)
+        pinned.lance = self._db.open_table(NAME)
+        return pinned
+
+    def head(self) -> int:
+        return int(self.values("number", matching(id=HEAD)).pop())
+
+    def claim(self) -> None:
+        """An empty commit. After it, no commit that was under way elsewhere can land."""
+        self.number = self.head()
+        self.commit([], {})
+
+    def _write(self, data: Any, deleted: Collection[str], all_new: bool) -> None:
+        self._check_lease()
+        number = self.number + 1
+        ids = msgspec.json.encode(data.filter(pc.field("record").isin(FOLLOWED))["id"].to_pylist()).decode()
+        own = [
+            {"id": HEAD, "record": "commit", "number": number},
+            {"id": _slot(number), "record": "commit", "body": ids},
+        ]
+        self._merge(pa.concat_tables([data, pa.Table.from_pylist(own, schema=SCHEMA)]), deleted, _IS_NEXT)
+        self.number, self._commits = number, self._commits + 1
+
+    def changes(self, after: int, until: int) -> tuple[list[Record], dict[str, ChunkColumns]]:
+        """The rows that these commits wrote, as they are now. The ring must still reach back that far."""
+        lists = self.values("body", matching(id=[_slot(number) for number in range(after + 1, until + 1)]))
+        if not (ids := {row for listed in lists for row in msgspec.json.decode(listed)}):
+            return [], {}
+        rows = self.lance.search().where(matching(id=ids)).limit(None).to_arrow()
+        records: list[Record] = [
+            msgspec.json.decode(body, type=AnyRecord) for body in rows["body"].drop_null().to_pylist()
+        ]
+        return records, self._chunks_by_project(rows)
+
+    def commits_since_upkeep(self) -> int:
+        return self._commits
+
+    def clean_up(self, compaction: Mapping[str, int], *, erasing: bool) -> None:
+        self._check_lease()
+        self.lance.optimize(compaction_options=compaction)
+        self._commits = 0
+        if erasing or time.monotonic() - self._pruned_at > KEEP_VERSIONS_SECONDS:
+            self._check_lease()
+            self.lance.optimize(
+                cleanup_older_than=timedelta(0), delete_unverified=erasing, compaction_options=compaction
+            )
+            self._pruned_at = time.monotonic()
+
+    def keep_spare_manifest(self) -> None:
+        """Object storage writes a manifest whole or not at all."""
+
+    def _check_lease(self) -> None:
+        assert self._lease
+        self._lease.renew()

@@ -1,0 +1,248 @@
+"""Commands of team mode: linking a project to a server, and running one."""
+
+import os
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from pipeline.errors import Fault, Unavailable
+from pipeline.home import Home, open_home
+from pipeline.settings import load_settings
+from workers import launch
+from workers.cli.common import NOWHERE, ask, json_option, project_option, report, say, table, yes_option
+from workers.cli.queue import show_status
+from workers.client import Client, Json
+from workers.user import locate
+
+if TYPE_CHECKING:
+    from pipeline.team.backends import Backends
+    from pipeline.team.tokens import Tokens
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+POLL_SECONDS = 0.1
+
+
+@click.command()
+@click.argument("url")
+@project_option
+@click.option("--as", "name", help="The project's id on the server. Default: the same as here.")
+@click.option("--turns", is_flag=True, help="Share captured turns too, and the facts lifted from them.")
+@click.option("--existing", is_flag=True, help="Share what the project holds already, not only what is new.")
+@click.option("--authority", type=FILE, help="Trust this certificate authority (PEM) instead of the system's.")
+@json_option
+def connect(
+    url: str, project: str | None, name: str | None, turns: bool, existing: bool, authority: Path | None, as_json: bool
+) -> None:
+    """Link one project to a team's server. The token is asked for, or read from standard input."""
+    from workers.team.link import Link, Remote, read_links, write_links
+
+    home, here = open_home(), ask("status", project=project)["project"]
+    links = read_links(home)
+    token = click.prompt("Token", hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
+    trusted = authority.read_text(encoding="utf-8-sig") if authority else None
+    link = Link(url=url.rstrip("/"), token=token.strip(), name=name or here, turns=turns, authority=trusted)
+    if here in links and (links[here].url, links[here].name) != (link.url, link.name):
+        raise Fault("This project is linked elsewhere. Run `evolving-memory disconnect` first.")
+    access = Remote(link).call("access", {})
+    link = msgspec.structs.replace(link, writes=access["writes"])
+    with launch.kept_away(home):
+        write_links(home, links | {here: link})
+        queued = _queue_existing(home, here, turns) if existing and link.writes else 0
+    Client(home).start()
+    shared = "Lessons, saved facts and turns are" if turns else "Lessons and saved facts are"
+    told = f"{shared} shared from now on." if link.writes else "The token only reads, so nothing is shared."
+    linked = {"project": here, "url": link.url, "queued": queued} | access
+    report(linked, as_json, lambda _: f"Linked {here} to {link.url}, as {access['person']}. {told}")
+
+
+def _queue_existing(home: Home, project: str, turns: bool) -> int:
+    from pipeline.queue.broker import OUTBOX, Queue
+    from pipeline.queue.jobs import Send
+    from pipeline.store.records import Memory
+    from pipeline.store.table import Table
+    from pipeline.team.shared import copy_of
+
+    outbox = Queue(home, OUTBOX)
+    memories = sorted(Table(home.table, "").records(Memory, project=project), key=Memory.last_said)
+    ids = [memory.id for memory in memories if (copy := copy_of(memory, turns=turns)) and copy.holds]
+    for memory_id in ids:
+        outbox.enqueue(Send(project=project, id=memory_id))
+    return len(ids)
+
+
+@click.command()
+@project_option
+def disconnect(project: str | None) -> None:
+    """Unlink a project. What was shared stays on the server, and what was not yet sent never is."""
+    from pipeline.queue.broker import OUTBOX, Queue
+    from workers.team.link import read_links, write_links
+
+    home = open_home()
+    links = read_links(home)
+    if (here := locate(project).project) not in links and (
+        here := ask("status", project=project)["project"]
+    ) not in links:
+        raise Fault("This project is not linked. `evolving-memory team status` lists those that are.")
+    with launch.kept_away(home):
+        outbox = Queue(home, OUTBOX)
+        outbox.storage.release_all()
+        unsent = [
+            r.id
+            for r in outbox.all_rows()
+            if r.queue == OUTBOX and outbox.describe(r)["payload"].get("project") == here
+        ]
+        for row in unsent:
+            outbox.storage.drop(row)
+        write_links(home, {linked: link for linked, link in links.items() if linked != here})
+    say(f"Unlinked {here}." + (f" {len(unsent)} changes, deletes included, were never sent." if unsent else ""))
+
+
+@click.group()
+def team() -> None:
+    """Share memory with a team, or run its server."""
+
+
+@team.command("status")
+@click.option("--wait", type=click.FloatRange(0), default=0, help="Wait this many seconds for the outbox to empty.")
+@json_option
+def team_status(wait: float, as_json: bool) -> None:
+    """List the linked projects, whether their server answers, and how many changes are still to be sent."""
+    from pipeline.queue.broker import MOST_JOBS, OUTBOX, Queue
+    from workers.team.link import Remote, read_links
+
+    home = open_home()
+    outbox, give_up = Queue(home, OUTBOX).storage, time.monotonic() + wait
+    while outbox.count_unfinished(0) and time.monotonic() < give_up:
+        Client(home).call("warm", {}, NOWHERE)
+        time.sleep(POLL_SECONDS)
+    links = []
+    for project, link in read_links(home).items():
+        try:
+            state = "writes" if Remote(link).call("access", {})["writes"] and link.writes else "reads"
+        except Fault as error:
+            state = str(error)
+        unsent = len(outbox.matching({"project": project}, MOST_JOBS))
+        links.append({"project": project, "url": link.url, "unsent": unsent, "state": state})
+    headings = ("PROJECT", "SERVER", "UNSENT", "STATE")
+    report(
+        {"links": links},
+        as_json,
+        lambda _: table(headings, ([*link.values()] for link in links), "No project is linked."),
+    )
+    if wait and any(link["unsent"] for link in links):
+        raise Unavailable("Some changes have not reached the server yet.")
+
+
+@team.command()
+@click.argument("id")
+@project_option
+@yes_option
+def adopt(id: str, project: str | None, yes: bool) -> None:
+    """Approve a teammate's memory: save it as your own statement, which may then be a standing rule."""
+    memory = ask("memory_get", id=id, project=project)
+    say(f"{memory['author'] or 'You'}: {memory['content']}")
+    if yes or click.confirm("Save this as your own?", abort=True):
+        saved = ask("memory_save", content=memory["content"], key=memory["key"], project=project)
+        say(f"{saved['outcome']}: {saved['id']}")
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", help="The address to listen on. Default: loopback, for a proxy.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8750, help="Default: 8750.")
+@click.option("--certificate", type=FILE, help="The TLS certificate chain (PEM). Needed beyond loopback.")
+@click.option("--key", type=FILE, help="Its private key, unless that is in the same file.")
+def serve(host: str, port: int, certificate: Path | None, key: Path | None) -> None:
+    """Run a team's API server. There may be any number."""
+    from workers.team.server import run_api
+
+    run_api(_server_home(), say, host, port, certificate, key)
+
+
+@team.command()
+@click.option("--standby", is_flag=True, help="If there is a writer already, wait to take over from it.")
+def writer(standby: bool) -> None:
+    """Run a team's one writer, which decides, commits and erases."""
+    from workers.team.server import run_writer
+
+    run_writer(_server_home(), say, standby=standby)
+
+
+@team.command("worker")
+def preparer() -> None:
+    """Run a worker that embeds a team's jobs for the writer. There may be any number."""
+    from workers.team.server import run_preparer
+
+    run_preparer(_server_home(), say)
+
+
+def _server_home() -> Home:
+    os.environ.setdefault("LANCEDB_LOG", "error")
+    return open_home()
+
+
+def _backends() -> "Backends":
+    from pipeline.team.backends import open_backends
+
+    return open_backends(load_settings(open_home()))
+
+
+def _tokens() -> "Tokens":
+    from pipeline.team.tokens import Tokens
+
+    return Tokens(_backends())
+
+
+@team.command("queue")
+@click.option("--retry", is_flag=True, help="Queue the failed jobs again first.")
+@json_option
+def team_queue(retry: bool, as_json: bool) -> None:
+    """Count the jobs on a team's server."""
+    from pipeline.team.queue import TeamQueue
+
+    jobs = TeamQueue(_backends())
+    if retry:
+        jobs.retry(None)
+    report(jobs.status(), as_json, show_status)
+
+
+@team.group()
+def token() -> None:
+    """Manage the tokens of a team's server."""
+
+
+@token.command("add")
+@click.argument("person")
+@click.option("--read", multiple=True, help="A project that the person may read. Repeatable.")
+@click.option("--write", multiple=True, help="A project that the person may read, change and delete in. Repeatable.")
+@json_option
+def add_token(person: str, read: tuple[str, ...], write: tuple[str, ...], as_json: bool) -> None:
+    """Make a token, and print it. It cannot be shown again."""
+    secret, grant = _tokens().add(person, read, write)
+    report(msgspec.to_builtins(grant) | {"token": secret}, as_json, lambda _: secret)
+
+
+@token.command("list")
+@json_option
+def list_tokens(as_json: bool) -> None:
+    """List the tokens, by id."""
+
+    def show(found: Json) -> str:
+        rows = ((t["id"], t["person"], " ".join(t["write"]), " ".join(t["read"])) for t in found["tokens"])
+        return table(("ID", "PERSON", "WRITES", "READS"), rows, "There are no tokens.")
+
+    report({"tokens": sorted(_tokens().grants().values(), key=lambda grant: grant.person)}, as_json, show)
+
+
+@token.command()
+@click.argument("id_or_person")
+@json_option
+def revoke(id_or_person: str, as_json: bool) -> None:
+    """Revoke a token, or all of a person's. It holds from the next request on."""
+    report({"revoked": _tokens().revoke(id_or_person)}, as_json, lambda done: f"Revoked {done['revoked']}.")
+
+
+COMMANDS = (connect, disconnect, serve, team)

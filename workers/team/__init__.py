@@ -1,0 +1,1 @@
+"""Team mode: the server's programs, and the local worker's link to them."""

@@ -1,0 +1,14 @@
+"""The local operations that a team's server offers too, each with the arguments that it takes there."""
+
+FORWARDED: dict[str, tuple[str, ...]] = {
+    "memory_search": ("query", "limit", "includeExpired", "includeArchived"),
+    "memory_conflicts": (),
+    "memory_get": ("id",),
+    "memory_revise": ("id", "content", "key", "title", "summary", "confidence", "expiresAt"),
+    "memory_archive": ("id", "restore"),
+    "memory_delete": ("id", "confirm"),
+    "memory_conflict_resolve": ("conflictId", "keep", "content"),
+    "reject": ("id",),
+}
+MODEL = "(model)"
+"""Stands for the conversation in a call that is not the user's, since the conversation's id stays on its machine."""

@@ -1,0 +1,119 @@
+"""What a team's server offers. An operation, or an argument, that isn't listed here cannot be reached."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from pipeline.caller import Caller
+from pipeline.errors import Denied, Refused
+from pipeline.queue import jobs
+from pipeline.recall.recall import RecallRequest, relevant_hits
+from pipeline.recall.search import Hit
+from pipeline.store.checks import safe_name, safe_text
+from pipeline.store.records import Memory, derived_id, now
+from pipeline.team.shared import Copy, shared_id
+from pipeline.team.tokens import Grant
+from workers.api import Envelope
+from workers.operations import OPERATIONS
+from workers.operations.call import Call, Service
+from workers.operations.declare import Arguments, Operation, Result
+from workers.operations.reads import ById
+from workers.team.offered import FORWARDED, MODEL
+
+Text = Annotated[str, Meta(max_length=20_000)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TeamCall(Call):
+    grant: Grant
+
+    @cached_property
+    def scope(self) -> list[str]:
+        return [self.caller.project]
+
+    def projects(self, everywhere: bool) -> list[str]:
+        return self.scope
+
+    def submit(self, job: jobs.Job) -> Any:
+        return super().submit(replace(job, by=self.grant.person))
+
+
+class Access(Result, frozen=True):
+    person: str
+    writes: bool
+
+
+def access(call: TeamCall, arguments: Arguments) -> Access:
+    return Access(person=call.grant.person, writes=call.project in call.grant.write)
+
+
+class Relevant(Arguments, frozen=True):
+    prompt: Text = ""
+    failure: Text = ""
+    limit: Annotated[int, Meta(ge=1, le=20)] = 6
+
+
+def relevant(call: TeamCall, arguments: Relevant) -> dict[str, list[Hit]]:
+    request = RecallRequest(prompt=arguments.prompt, failure=arguments.failure, limit=arguments.limit)
+    return {"hits": relevant_hits(request, call.service.models, call.reading)}
+
+
+class Share(ById, frozen=True):
+    copy: Copy
+    changed: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
+
+
+def share(call: TeamCall, arguments: Share) -> Result:
+    copy = arguments.copy
+    memory = Memory(
+        id=shared_id(call.project, call.grant.person, arguments.id),
+        project=call.project,
+        kind=copy.kind,
+        content=safe_text("content", copy.content),
+        title=safe_text("title", copy.title),
+        summary=safe_text("summary", copy.summary),
+        key=safe_name("key", copy.key),
+        confidence=copy.confidence,
+        expires_at=copy.expires_at,
+        speaker=copy.speaker,
+        # A fast clock must not make a memory newer than all that follows it.
+        said_at=min(copy.said_at, now()),
+        state="active" if copy.holds else "archived",
+    )
+    call.submit(jobs.Share(memory=memory, changed=arguments.changed))
+    return Result()
+
+
+def unshare(call: TeamCall, arguments: ById) -> Result:
+    """It is queued even if there is no such memory yet, since that may be queued too."""
+    with suppress(Refused):
+        call.submit(jobs.Erase(id=shared_id(call.project, call.grant.person, arguments.id)))
+    return Result()
+
+
+_OWN = {
+    Operation("access", "", Arguments, access, writes=False, destructive=False): (),
+    Operation("relevant", "", Relevant, relevant, writes=False, destructive=False): ("prompt", "failure", "limit"),
+    Operation("share", "", Share, share, writes=True, destructive=False): ("id", "copy", "changed"),
+    Operation("unshare", "", ById, unshare, writes=True, destructive=True): ("id",),
+}
+OFFERED = {name: OPERATIONS[name] for name in FORWARDED} | {operation.name: operation for operation in _OWN}
+_ARGUMENTS = FORWARDED | {operation.name: names for operation, names in _OWN.items()}
+
+
+def authorize(service: Service, grant: Grant, operation: Operation, envelope: Envelope, _: object) -> TeamCall:
+    """A request picks one of its token's projects, and may say that a model speaks. Nothing else of it is believed."""
+    project = envelope.caller.project
+    if project not in (grant.write if operation.writes else grant.read):
+        raise Denied(f"This token may not {'write' if operation.writes else 'read'} that project.")
+    if others := envelope.arguments.keys() - {*_ARGUMENTS[operation.name]}:
+        raise Denied(f"A team's server does not take `{min(others)[:64]}` for {operation.name}.")
+    caller = Caller(project=project, session=None if envelope.caller.session is None else MODEL)
+    # Job ids follow from this one, so nobody can reach the receipt of another person's call, or of other arguments.
+    sent = msgspec.json.encode(envelope.arguments, order="sorted")
+    return TeamCall(service, caller, derived_id(grant.person, project, operation.name, envelope.id, sent), grant=grant)

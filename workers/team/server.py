@@ -1,0 +1,155 @@
+"""The three programs of a team's server: the writer, a worker that embeds, and the API."""
+
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from http import HTTPStatus
+from pathlib import Path
+from typing import cast
+
+import anyio
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from pipeline.activity import Activity
+from pipeline.errors import Fault, Unavailable
+from pipeline.home import Home
+from pipeline.log import start_log
+from pipeline.models.serve import Models
+from pipeline.recall.chunking import CHUNKING
+from pipeline.recall.query import understand
+from pipeline.settings import load_settings
+from pipeline.team.backends import Backends, open_backends
+from pipeline.team.follower import Follower
+from pipeline.team.lease import Lease
+from pipeline.team.network import is_loopback
+from pipeline.team.queue import TeamQueue
+from pipeline.team.table import TeamTable
+from pipeline.team.tokens import Tokens
+from workers.api import Api, reply
+from workers.foreground import Foreground
+from workers.operations.call import Service
+from workers.serve import http_server
+from workers.team.operations import OFFERED, authorize
+from workers.team.writing import RemoteWriter, TeamWriter, prepare_jobs
+from workers.worker import SWITCH_SECONDS
+from workers.writer import Writer
+
+FOLLOW_SECONDS = 0.5
+MOST_CONNECTIONS = 4000
+Tell = Callable[[str], None]
+
+
+class TeamApi(Api):
+    most_bytes = 512 << 10
+
+    def __init__(self, service: Service, tokens: Tokens) -> None:
+        super().__init__(service, "")
+        self.app = Starlette(routes=[Route("/api/{name}", self._serve, methods=["POST"])])
+        self._tokens = tokens
+
+    async def _serve(self, request: Request) -> Response:
+        token = request.headers.get("authorization", "").removeprefix("Bearer ")
+        try:
+            grant = await anyio.to_thread.run_sync(self._tokens.check, token)
+        except Unavailable:
+            return reply({"error": "Tokens cannot be checked just now."}, HTTPStatus.SERVICE_UNAVAILABLE)
+        if not grant:
+            return reply({"error": "The token is wrong, or has been revoked."}, HTTPStatus.UNAUTHORIZED)
+        return await self._answer(request, OFFERED, partial(authorize, self._service, grant))
+
+
+def open_table(home: Home, backends: Backends, models: Models, lease: Lease | None = None) -> TeamTable:
+    # A folder that never exists, so that upkeep finds no local files to tend.
+    return TeamTable(backends, home.root / "no-local-store", f"{models.embedder_id}/{CHUNKING}", lease)
+
+
+def following_service(home: Home, backends: Backends, models: Models) -> Service:
+    library = Follower(open_table(home, backends, models))
+    writer = cast(Writer, RemoteWriter(TeamQueue(backends), library))
+    return Service(home, library, models, writer, Activity(home), Foreground())
+
+
+def run_writer(home: Home, tell: Tell, *, standby: bool) -> None:
+    settings = load_settings(home)
+    backends, models = open_backends(settings), Models(settings)
+    lease = Lease(backends, settings.team_lease_seconds)
+    while not lease.take():
+        if not standby:
+            raise Fault("This store has a writer already. With --standby, this one waits to take over.")
+        time.sleep(settings.team_lease_seconds / 4)
+    try:
+        threading.Thread(target=lease.keep, daemon=True).start()
+        start_log(home)
+        models.embed_document("warm")
+        writer = TeamWriter(home, open_table(home, backends, models, lease), models, TeamQueue(backends, lease))
+        _on_stop(writer.stop)
+        threading.Thread(target=_stop_with, args=(lease, writer), daemon=True).start()
+        tell("Writing.")
+        with suppress(Unavailable):
+            writer.run()
+        if lease.ended.is_set():
+            raise Fault("This writer has lost its lease, and has stopped.")
+    finally:
+        lease.give_up()
+
+
+def _stop_with(lease: Lease, writer: Writer) -> None:
+    lease.ended.wait()
+    writer.stop()
+
+
+def run_preparer(home: Home, tell: Tell) -> None:
+    settings = load_settings(home)
+    queue, models, stopping = TeamQueue(open_backends(settings)), Models(settings), threading.Event()
+    models.embed_document("warm")
+    _on_stop(stopping.set)
+    tell("Preparing jobs.")
+    prepare_jobs(queue, models, stopping)
+
+
+def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | None, key: Path | None) -> None:
+    if not (certificate or is_loopback(host)):
+        raise Fault("Beyond loopback, tokens need TLS. Give --certificate, or listen on loopback behind a proxy.")
+    settings = load_settings(home)
+    backends, models = open_backends(settings), Models(settings)
+    tokens = Tokens(backends)
+    if not tokens.grants():
+        raise Fault("Nobody could sign in. Make a token first, with `evolving-memory team token add`.")
+    start_log(home)
+    service = following_service(home, backends, models)
+    understand("warm", models)
+    server = http_server(
+        TeamApi(service, tokens),
+        ssl_certfile=certificate,
+        ssl_keyfile=key,
+        timeout_keep_alive=300,
+        limit_concurrency=MOST_CONNECTIONS,
+    )
+    server.config.load()
+    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    threading.Thread(target=_follow, args=(service.library,), daemon=True).start()
+    sys.setswitchinterval(SWITCH_SECONDS)
+    _on_stop(lambda: setattr(server, "should_exit", True))
+    tell(f"Serving on {'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}")
+    server.run([listener])
+
+
+def _follow(library: Follower) -> None:
+    while True:
+        time.sleep(FOLLOW_SECONDS)
+        with suppress(Unavailable):  # Recall goes on with what the shelves hold.
+            library.catch_up()
+
+
+def _on_stop(stop: Callable[[], object]) -> None:
+    for stop_signal in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop_signal, lambda *_: stop())

@@ -1,0 +1,121 @@
+"""The local worker's side of a link: recall and the tools reach the team's memories as well as this machine's."""
+
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import zip_longest
+from typing import Any
+
+import msgspec
+
+from pipeline.activity import Activity
+from pipeline.capture.redact import redact
+from pipeline.errors import Fault, NotFound, Refused
+from pipeline.home import Home
+from pipeline.log import log
+from pipeline.models.serve import Models
+from pipeline.recall.gist import gist
+from pipeline.recall.recall import RecallRequest, Shared
+from pipeline.recall.search import Hit
+from pipeline.store.library import Library
+from pipeline.text import well_formed
+from workers.client import Json
+from workers.foreground import Foreground
+from workers.operations.call import Call, Service
+from workers.operations.declare import Operation
+from workers.team.link import CALL_SECONDS, Remote, read_links
+from workers.team.offered import FORWARDED
+from workers.team.outbox import SharingWriter
+
+RECALL_SECONDS = 0.3
+"""Of the half second that the hook gives a recall."""
+SEARCH_SECONDS = 3
+_TEXTS = ("query", "content", "title", "summary", "key")
+
+
+class Hits(msgspec.Struct, frozen=True):
+    hits: list[Hit]
+
+
+class Sharing:
+    def __init__(self, remotes: Mapping[str, Remote]) -> None:
+        self._remotes = remotes
+        self._threads = ThreadPoolExecutor(8)
+
+    def recall(self, call: Call, request: RecallRequest) -> Shared:
+        """Asks at once, so that the server searches while this machine does."""
+        remote = self._remotes.get(call.project)
+        field, text = ("failure", request.failure) if request.failure.strip() else ("prompt", request.prompt)
+        if not (remote and text.strip()):
+            return tuple
+        give_up = time.monotonic() + RECALL_SECONDS
+
+        def ask() -> list[Hit]:
+            arguments = {field: gist(redact(well_formed(text))), "limit": request.limit}
+            return msgspec.convert(remote.call("relevant", arguments, seconds=SEARCH_SECONDS), Hits).hits
+
+        asked = self._threads.submit(ask)
+
+        def hits() -> Sequence[Hit]:
+            try:
+                return asked.result(max(0, give_up - time.monotonic()))
+            except (TimeoutError, Fault, msgspec.ValidationError) as error:
+                asked.cancel()
+                log("shared recall", nothing=type(error).__name__)
+                return ()
+
+        return hits
+
+    def run(self, operation: Operation, call: Call, arguments: Any) -> object:
+        """An id that this machine doesn't have may be the server's."""
+        if not (remote := self._remotes.get(call.project)):
+            return operation.run(call, arguments)
+        if operation.name == "warm":
+            self._threads.submit(remote.call, "access", {}, seconds=SEARCH_SECONDS)
+        try:
+            own = operation.run(call, arguments)
+        except NotFound:
+            if operation.name not in FORWARDED:
+                raise
+            if any(getattr(arguments, name, None) is not None for name in ("pinned", "scope")):
+                raise Refused("A shared memory cannot be pinned or moved. `team adopt` makes it your own.") from None
+            return _forward(remote, operation, call, arguments, CALL_SECONDS)
+        if operation.name not in ("memory_search", "memory_conflicts"):
+            return own
+        found: Json = msgspec.to_builtins(own)
+        try:
+            theirs = _forward(remote, operation, call, arguments, SEARCH_SECONDS)
+        except Fault as error:
+            return found | {"note": f"Shared memories are left out. {error}"}
+        if operation.name == "memory_conflicts":
+            known = set(map(_sides, found["conflicts"]))
+            return {"conflicts": found["conflicts"] + [c for c in theirs["conflicts"] if _sides(c) not in known]}
+        return {"results": _merged(found["results"], theirs["results"], reranked=arguments.deep)[: arguments.limit]}
+
+
+def _forward(remote: Remote, operation: Operation, call: Call, arguments: Any, seconds: float) -> Json:
+    """The user's words stay here: whether they back the call is decided on this side."""
+    given = msgspec.to_builtins(arguments)
+    sent = {name: given[name] for name in FORWARDED[operation.name] if given[name] is not None}
+    sent |= {name: redact(sent[name]) for name in _TEXTS if name in sent}
+    by_model = call.speaker(given.get("quote")) != "user"
+    return remote.call(operation.name, sent, call_id=call.id, by_model=by_model, seconds=seconds)
+
+
+def _sides(conflict: Json) -> frozenset[str]:
+    return frozenset(conflict[side]["content"] for side in ("old", "new"))
+
+
+def _merged(own: list[Json], shared: list[Json], *, reranked: bool) -> list[Json]:
+    known = {(found["title"], found["summary"]) for found in own}
+    news = [found for found in shared if (found["title"], found["summary"]) not in known]
+    if reranked:  # Those scores are on another scale, so the two lists take turns.
+        return [found for pair in zip_longest(own, news) for found in pair if found]
+    return sorted(own + news, key=lambda found: -found["score"])
+
+
+def linked_service(home: Home, library: Library, models: Models, foreground: Foreground) -> Service:
+    remotes = {project: Remote(link) for project, link in read_links(home).items()}
+    writer = SharingWriter(home, library, models, foreground, remotes)
+    writer.start_sending()
+    return Service(home, library, models, writer, Activity(home), foreground, team=Sharing(remotes))
