@@ -77,6 +77,7 @@ def secrets(chance):
         yield "key with no prefix", KEY_PLACES, key
     yield "password with digits", PASSWORD_PLACES, chance.choice(WORDS).title() + made(4, string.digits) + "!"
     yield "password with digits", PASSWORD_PLACES, made(11) + "7"
+    yield "password with symbols", PASSWORD_PLACES, made(12, LETTERS + "!#$%^*()[]<>" * 2) + "7"
     yield "password of plain words", PASSWORD_PLACES, "".join(chance.sample(WORDS, 2))
 
 

@@ -23,6 +23,17 @@ HIDDEN = [
     ("密钥：{}", RANDOM),
     *((frame, RANDOM) for frame in ("env('API_KEY', '{}')", "- name: API_TOKEN\n  value: {}", "<apiKey>{}</apiKey>")),
     ("get(url, auth=('app', '{}'))", "swordfish"),
+    *(
+        ("DB_PASSWORD={}", secret)
+        for secret in ("Pa55(word)9x", "aB3(x9$kLm", "Xy7[kq9]Z", "k9<Lm#2x", "ak[Nve3B7", "<s3)9lz7")
+    ),
+    ("password: {}", "Summer(2024)"),
+    ('{{"apiKey": "{}"}}', "qwhdkslamcneurytplzoqkxb"),
+    ("数据库密码是 {}，别外传", "woaizhongguo"),
+    ("the admin password is {}.", "correcthorsebattery"),
+    ("tool --password {} run", "ambertiger"),
+    ("machine git.example login app password {}", "ambertiger"),
+    *((frame, "3f9a8b7c6d5e4f3a2b1c0d9e8f7a6b5c") for frame in ("key 是 {}", "the key is {}", "key: {}")),
 ]
 
 
@@ -53,6 +64,14 @@ def test_a_private_key_goes_even_when_cut_short():
         "密码是必填项",
         "proxy_pass http://app:8000;",
         "errors.password = 'Password is required'",
+        "password = Column(String(1024))",
+        "password = hash_password(raw)",
+        "password: String(2048)",
+        *(f"The password is {word}." for word in ("required", "incorrect", "missing", "optional", "invalid", "weak")),
+        "The password is stored in the vault",
+        "密码是 bcrypt 加密的",
+        "The cache key is 3f9a8b7c6d5e4f3a2b1c0d9e8f7a6b5c",
+        "Pass the --password option to it",
         "fields = ['password', 'password2']",
     ],
 )

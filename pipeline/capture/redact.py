@@ -21,6 +21,11 @@ _KEY = (
     r"|(?-i:(?<=[A-Z]_)KEY)|client-key-data"
 )
 _NAME = rf"(?:(?P<password>{_PASSWORD})|{_KEY})"
+_IS = (
+    r"(?: (?:for|of|on)(?: [\w.@-]{1,40}){1,4}?)? (?:is now|is|was|to):? "
+    r"| ?(?:现在|已经?|就|还)?(?:[改换设重][置]?[为成]了?|是|为|為)[:：]? ?"
+)
+_HARMLESS_KEYS = ("cache", "primary", "foreign", "public", "idempotency", "partition", "object", "host")
 _NAME_HINTS = ("pass", "pwd", "secret", "token", "credential", "_auth", "key", "密", "令", "钥", "鑰", "授权码")
 
 _SHAPES = {
@@ -41,11 +46,23 @@ _SHAPES = {
 }
 
 _PLACEHOLDER = re.compile(
-    r"\[REDACTED|<[^>]*>?$|\{\{|\{[\w.\[\]'\"]*\}$|\$[{(]|\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d|env:\w+)$|%\(?\w+\)?[%s]?$"
+    r"\[REDACTED|<[^>]*>$|<[A-Za-z_ -]*$|\{\{|\{[\w.\[\]'\"]*\}$"
+    r"|\$[{(]|\$(?:[A-Z_][A-Z0-9_]*|[a-z_]+|\d|env:\w+)$|%\(?\w+\)?[%s]?$"
     r"|(?i:(?:[a-z]+[_-])*(?:[x*•._-]+|x{4}.*)$|your[_ -]|.*[_-]here$|(?:none|null|nil|true|false|undefined)$"
     r"|(?:(?:my|the|some|new|old|test|fake|dummy|example)[_ -]?)?(?:pass(?:word|wd)?|pwd|secret|token|(?:api.?)?key)$)"
 )
 _CODE = re.compile(r"[A-Za-z_][\w.:]*(?:[(\[<]|->)|[A-Za-z_]+\??(?:\.[A-Za-z_]\w*\??)+[)\]}!]*$|[(\[{]|[~.]*/[\w.]+/")
+# Passwords have brackets too. Unlike calls, they go on after one, hold stray symbols, or hold only a year.
+_NOT_CODE = re.compile(
+    r"[)\]}][A-Za-z0-9@#$^]|[A-Za-z0-9][@#$%^~!]+[A-Za-z0-9)\]]|[@#$%^]$"
+    r"|^(?!String|Text|Char|Binary)[A-Z][a-z]+[(\[]\d{4,}[)\]]"
+)
+_DESCRIPTION = re.compile(
+    r"(?i)\w*(?:ed|ing|[ai]ble|ly|ive|al|[ae]nt|ous|less|[ao]ry|crypt|text|where)|(?:in|un)?(?:valid|correct"
+    r"|secure|safe|known|set)|wrong|right|empty|blank|strong|simple|random|hidden|stolen|broken|forgotten|unique"
+    r"|public|private|static|default|string|enough|different|login|reset|access|continue|proceed|connect|unlock"
+    r"|(?:long|short|strong|weak)er"
+)
 _IDENTIFIER = re.compile(r"[A-Za-z_/-]+[)\]}.:!?]*")
 _VARIABLE = re.compile(r"[A-Z]+(?:_[A-Z0-9]+)+")
 _MESSAGE = re.compile(r"(?i)(?:^| )passwords? [a-z]+ | password\.?$")
@@ -61,19 +78,30 @@ class _Rule(NamedTuple):
     is_secret: Callable[[str, re.Match[str]], bool] = lambda value, match: True
 
 
+def _ends(match: re.Match[str], stops: str = "") -> bool:
+    return match.string[match.end() : match.end() + 1] in "\r\n;" + stops
+
+
+def _is_code(value: str, match: re.Match[str]) -> bool:
+    is_unclosed = sum(map(value.count, "([<")) > sum(map(value.count, ")]>")) and value[-1].isalnum()
+    return bool(_CODE.match(value)) and not (_NOT_CODE.search(value) or (is_unclosed and _ends(match, "，。")))
+
+
 def _is_random(value: str) -> bool:
     if len(value) < 8 or " " in value or not value.isascii() or _VARIABLE.fullmatch(value):
         return False
     if any(map(str.isdigit, value)):
         return len(value) >= 16 or not value.isdigit()
-    return len(value) >= 20 and sum(map(str.isupper, value)) > len(value) / 4 and not value.isupper()
+    if value.islower() or value.isupper():
+        return len(value) >= 20 and value.isalpha()
+    return len(value) >= 20 and sum(map(str.isupper, value)) > len(value) / 4
 
 
 def _is_assigned_secret(value: str, match: re.Match[str]) -> bool:
     if match["quoted"]:
         is_label = value.endswith((" ", ":")) or value.startswith((" ", ",", ")")) or _MESSAGE.search(value)
         return not is_label and (bool(match["password"]) or _is_random(value) or _is_constant(match))
-    if _CODE.match(value) or _VARIABLE.fullmatch(value):
+    if _is_code(value, match) or _VARIABLE.fullmatch(value):
         return False
     if _is_constant(match):
         return bool(match["password"]) or not value.isdigit()
@@ -90,9 +118,8 @@ def _is_constant(match: re.Match[str]) -> bool:
 
 def _is_setting(value: str, match: re.Match[str]) -> bool:
     """A plain word that ends a YAML or INI line, or a part of a connection string, and names no type or variable."""
-    ends = match.string[match.end() : match.end() + 1] in ("", "\n", "\r", ";")
     is_name = re.search(r"(?i)pass|pwd|_|^(?:str|string|bytes|text|any|required|optional)$|str$", value)
-    return ends and value[-1].isalpha() and not is_name
+    return _ends(match) and value[-1].isalpha() and not is_name
 
 
 def _is_told_secret(value: str, match: re.Match[str]) -> bool:
@@ -102,7 +129,16 @@ def _is_told_secret(value: str, match: re.Match[str]) -> bool:
         return _is_random(value) and not _CODE.match(value)
     if match["quoted"]:
         return True
-    return len(value) >= 4 and not _IDENTIFIER.fullmatch(value) and not _CODE.match(value)
+    if _IDENTIFIER.fullmatch(value):
+        return bool(match["is"]) and _is_told_word(value, match)
+    return len(value) >= 4 and not _is_code(value, match)
+
+
+def _is_told_word(value: str, match: re.Match[str]) -> bool:
+    """A plain word that ends its clause, and is not one of those that describe a password."""
+    ends = match["secret"] != value or _ends(match, ",，。；！")
+    is_pinyin = not match["is"].isascii() and len(value) >= 10
+    return ends and len(value) >= 6 and value.isalpha() and (is_pinyin or not _DESCRIPTION.fullmatch(value))
 
 
 def _rule(hints: tuple[str, ...], pattern: str, *check: Callable[[str, re.Match[str]], bool]) -> _Rule:
@@ -157,9 +193,20 @@ _RULES = (
     ),
     _rule(
         _NAME_HINTS,
-        rf"(?i){_NAME}(?:(?: (?:for|of|on)(?: [\w.@-]{{1,40}}){{1,4}}?)? (?:is now|is|was|to):? "
-        rf"| ?(?:现在|已经?|就|还)?(?:[改换设重][置]?[为成]了?|是|为|為)[:：]? ?| (?!-)|(?<![a-z])){_VALUE}",
+        rf"(?i){_NAME}(?:(?P<is>{_IS})| (?!-)|(?<![a-z])){_VALUE}",
         _is_told_secret,
+    ),
+    _rule(
+        ("--password ", "login "),
+        rf"(?:--password|machine \S{{1,100}}\s{{1,9}}login \S{{1,100}}\s{{1,9}}password) (?!-){_VALUE}",
+        lambda value, match: len(value) >= 6 and not re.fullmatch(r"[A-Z_]+|option|argument|parameter|switch", value),
+    ),
+    # "Key" alone has many meanings, so it takes a long random value.
+    _rule(
+        ("key",),
+        rf"""(?i)(?<![a-z_-]){"".join(f"(?<!{kind} )" for kind in _HARMLESS_KEYS)}key(?:{_IS}|["']? ?[:=：] ?)["'`]?"""
+        r"(?P<secret>[A-Za-z0-9+=]{24,}+)",
+        lambda value, match: _is_random(value),
     ),
 )
 
