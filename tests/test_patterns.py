@@ -1,6 +1,7 @@
 """What makes a pattern, how it is worded and recalled, and what ends it."""
 
 import json
+from itertools import count
 
 import msgspec
 import pytest
@@ -33,7 +34,8 @@ EDIT = Call("edit", '{"file_path": "app.py"}')
 
 
 def teach(desk, texts=LESSONS[:3], sessions="abcd"):
-    ids = [desk.save(text, model_in(sessions[n], n), key=f"k{new_id()}")["id"] for n, text in enumerate(texts)]
+    keys = (f"k{number}" for number in count(len(desk.memories())))
+    ids = [desk.save(text, model_in(sessions[n], n), key=next(keys))["id"] for n, text in enumerate(texts)]
     desk.drain()
     return ids
 

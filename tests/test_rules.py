@@ -263,6 +263,8 @@ def test_a_repository_that_gains_an_origin_keeps_its_memories(desk):
         ("The staging server listens on port 8443.", "Which port is production on?", "It's 8443."),
         ("Never force-push main.", "Can I force-push main?", "Force-push main."),
         ("测试环境的端口是 8443。", "验收人换成了王工。测试环境的端口是多少？", "测试环境的端口是 8443。"),
+        ("Deploy to staging.", "Deploy to staging after the migration", ""),
+        ("Run the migrations after the deploy.", "How do we run the migrations?", "Run them before the deploy."),
     ],
 )
 def test_a_turn_with_any_news_is_no_echo(desk, fact, request_, result):

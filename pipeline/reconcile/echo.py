@@ -20,9 +20,11 @@ _FILLER = re.compile(
     r"""\b(?:a|an|the|is|are|was|were|be|been|it|its|s|ve|ll|d|m|re|that|this|these|those|there|here|i|me|my|you|your|we
     |us|our|they|of|on|in|at|to|for|from|by|with|as|and|so|do|does|did|has|have|had|can|should|will|just|still|again
     |already|also|yes|sure|ok|okay|right|please|tell|remind\w*|according|based|per|recall\w*|remember\w*|memory
-    |memories|notes?|noted|records?|recorded|saved|stored|earlier|previous\w*|before|last|time|conversations?|sessions?
-    |mention\w*|said|says?|told|discussed|know|found|answer|currently|use[sd]?|using|how|what|which|where)\b
-    |根据|按照|之前|先前|以前|上次|记忆|记录|记得|笔记|对话|会话|提到|说过|告诉|提醒|仍然|依然|还是|目前|好的|是的|我们|使用|一下|哪个|多少|什么
+    |memories|notes?|noted|records?|recorded|saved|stored|earlier|previous\w*|last|time|conversations?|sessions?
+    |before(?![ ]\w)|mention\w*|said|says?|told|discussed|know|found|answer|currently|use[sd]?|using
+    |how|what|which|where)\b
+    |(?:^|(?<=[据照按你您我们是，]))之前
+    |根据|按照|先前|以前|上次|记忆|记录|记得|笔记|对话|会话|提到|说过|告诉|提醒|仍然|依然|还是|目前|好的|是的|我们|使用|一下|哪个|多少|什么
     |[的了是在我你您就也都还再请用中为]""",
     re.VERBOSE | re.IGNORECASE,
 )
@@ -46,7 +48,11 @@ def is_echo(draft: Draft, job: Capture) -> bool:
     if not claims:
         return False
     asked, memories = set(_claims(job.request)), _nearest(draft, job)
-    return all(any(_repeats(claim, memory, asked) for memory in memories) for claim in claims)
+    # An answer may reuse the request's words, but what the request itself tells must be known already.
+    return all(
+        any(_repeats(claim, memory, asked, set() if claim in told else asked) for memory in memories)
+        for claim in claims
+    )
 
 
 def _nearest(draft: Draft, job: Capture) -> list[Memory]:
@@ -55,13 +61,13 @@ def _nearest(draft: Draft, job: Capture) -> list[Memory]:
     return [m for found in near for m, _ in found if not m.rejected and (m.session, m.turn) != own]
 
 
-def _repeats(claim: str, memory: Memory, asked: set[str]) -> bool:
+def _repeats(claim: str, memory: Memory, asked: set[str], reusable: set[str]) -> bool:
     """Whether it gives a whole sentence of the memory, or the part that a question about that memory asks for."""
     cited = {memory.id[:8], memory.id, *_claims(f"{memory.said_at:%Y-%m-%d}")}
     held = set(_claims(memory.content))
     said = [word for word in _claims(claim) if word in held or word not in cited]
-    # An answer may reuse the question's words. A value from the question, confirmed, is new knowledge.
-    if not set(said) <= held | {word for word in asked if word.isalpha()}:
+    # A value from the question, confirmed, is new knowledge.
+    if not set(said) <= held | {word for word in reusable if word.isalpha()}:
         return False
     for sentence in (sentence for part in turn_parts(memory.content) for sentence in sentences(part)):
         stated = _claims(sentence)
