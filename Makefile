@@ -13,7 +13,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 demo: $(VENV)/demo.done
 	$(BIN)/python -m workers.dsh.demo
 
-test: $(VENV)/test.done
+test: $(VENV)/test.done $(VENV)/servers.done
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
 lint: $(VENV)/test.done
@@ -33,6 +33,10 @@ bench: .venv-bench/peers.done
 $(VENV)/demo.done $(VENV)/test.done: $(VENV)/%.done: pyproject.toml | $(VENV)/torch.done
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
+
+# Team mode's tests use these, or those on the PATH. With neither, they are skipped.
+$(VENV)/servers.done: | $(VENV)/torch.done
+	$(if $(shell command -v micromamba),micromamba create -q -y -p $(abspath $(VENV))/servers -c conda-forge valkey-server seaweedfs && touch $@)
 
 .venv-bench/peers.done: pyproject.toml benchmarks/requirements.txt | .venv-bench/torch.done
 	$(BENCH)/python -m pip install --quiet --editable ".[test]" --requirement benchmarks/requirements.txt

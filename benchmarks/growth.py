@@ -18,7 +18,7 @@ import psutil
 
 from benchmarks.notes import make_notes, make_prompts
 from benchmarks.service import recaller, timed
-from benchmarks.timing import race
+from benchmarks.timing import cpu_seconds, race
 from pipeline.log import start_log
 from pipeline.queue.jobs import Import
 from pipeline.reconcile.turns import candidates
@@ -64,10 +64,6 @@ def live_a_year(desk):
             continue
         turns.clear()
         desk.drain()
-
-
-def cpu_seconds(process):
-    return sum(process.cpu_times()[:2])
 
 
 def on_disk(desk):

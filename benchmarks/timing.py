@@ -22,6 +22,10 @@ def milliseconds(action, *arguments, **named):
     return (time.perf_counter() - started) * 1000
 
 
+def cpu_seconds(process):
+    return sum(process.cpu_times()[:2])
+
+
 def summarise(samples):
     return Times(statistics.median(samples), statistics.quantiles(samples, n=20, method="inclusive")[-1])
 

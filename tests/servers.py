@@ -8,14 +8,17 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import redis
 
+from pipeline.errors import Unavailable
 from pipeline.home import Home
 from pipeline.settings import load_settings
+from pipeline.store.records import new_id
 from pipeline.team.backends import open_backends
 from pipeline.team.queue import TeamQueue
 from pipeline.team.tokens import Tokens
@@ -47,9 +50,19 @@ def post(url, path, body=b"{}", token=None, method="POST"):
         connection.close()
 
 
+def insist(remote, name, arguments, **options):
+    """As the outbox does: the same call again, until the server takes it."""
+    call_id = new_id()
+    while True:
+        try:
+            return remote.call(name, arguments, call_id=call_id, **options)
+        except Unavailable:
+            time.sleep(0.1)
+
+
 def end(process):
-    process.kill()
-    process.communicate()
+    with process:
+        process.kill()
 
 
 class Servers:

@@ -198,6 +198,18 @@ def test_a_link_shares_saved_facts_of_one_project_and_nothing_else(team, project
     assert "8080" not in str(bob.tool("memory_search", query="port", includeArchived=True))
 
 
+def test_a_teammates_correction_is_recalled_in_place_of_my_own_copy(team, project, machine):
+    alice, bob = machine("alice"), team.remote(team.url, "bob", project)
+    deploy, _ = (alice.tool("memory_save", content=content)["id"] for content in (DEPLOY, "We use npm"))
+    send(alice)
+    bob.call("memory_revise", {"id": shared(team, project)[DEPLOY].id, "content": "The deploy script is tools/sail.sh"})
+    bob.call("share", {"id": "1", "copy": copy("We moved from npm to pnpm")})
+    assert "ship.sh" not in recalled(alice, "Where is the deploy script?", "sail.sh")["text"]
+    assert "We use npm" not in recalled(alice, "Do we use npm?", "pnpm")["text"]
+    alice.tool("memory_revise", id=deploy, content="The deploy script is tools/fly.sh")
+    assert "sail.sh" not in recalled(alice, "Where is the deploy script?", "fly.sh")["text"]
+
+
 def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machine, tmp_path):
     authority, chain, trusted = trustme.CA(), tmp_path / "chain.pem", tmp_path / "authority.pem"
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(chain)
@@ -244,7 +256,7 @@ def test_no_secret_travels_in_clear_and_no_server_starts_without_tokens(servers,
         Remote(Link(url="http://memory.invalid", token="emt_x", name="shop"))
     fresh = Team(tmp_path, servers)
     assert "need TLS" in fresh.machine.run("serve", "--host", "0.0.0.0").stderr
-    assert "Make a token first" in fresh.machine.run("serve", "--port", 0).stderr
+    assert "Make a token first" in fresh.machine.run("serve", "--port", 0, "--behind-proxy").stderr
     settings = load_settings(fresh.home)
     for plain in ({"team_redis": "redis://redis.invalid"}, {"team_store_endpoint": "http://s3.invalid"}):
         with pytest.raises(Fault, match="in clear"):

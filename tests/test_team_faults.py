@@ -1,14 +1,12 @@
 """Nothing is lost or doubled when a worker, the writer or Redis is killed."""
 
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pipeline.errors import Unavailable
 from pipeline.store.records import Memory
 from tests.product import eventually
-from tests.servers import end
+from tests.servers import end, insist
 from tests.team_desk import copy
 from workers.team.server import open_table
 
@@ -25,11 +23,7 @@ def test_each_memory_arrives_once_whatever_is_killed(team, models):
 
     def share(number):
         arguments = {"id": str(number), "copy": copy(f"Patched branch b{number} for ticket T{number}", kind="episode")}
-        while True:
-            try:
-                return alice.call("share", arguments, call_id=str(number), seconds=2)
-            except Unavailable:
-                time.sleep(0.1)
+        return insist(alice, "share", arguments, seconds=2)
 
     def burst():
         """Returns while the jobs are under way."""

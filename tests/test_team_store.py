@@ -14,6 +14,7 @@ from pipeline.queue import jobs
 from pipeline.queue.storage import MAX_ATTEMPTS
 from pipeline.store import table, upkeep
 from pipeline.store.records import Memory, new_id
+from pipeline.team import follower
 from pipeline.team import queue as team_queue
 from pipeline.team import table as team_table
 from pipeline.team.lease import Lease
@@ -123,7 +124,8 @@ def test_the_writer_takes_a_workers_vectors_and_does_without_a_dead_worker(team,
 
 
 def test_a_second_server_follows_through_upkeep_and_when_far_behind(team, models, monkeypatch):
-    monkeypatch.setattr(team_table, "RING", 4)
+    for module in (team_table, follower):
+        monkeypatch.setattr(module, "RING", 4)
     monkeypatch.setattr(team_table, "KEEP_VERSIONS_SECONDS", 0)
     monkeypatch.setattr(upkeep, "COMMITS_BETWEEN_UPKEEP", 3)
     monkeypatch.setattr(upkeep, "INDEX_FROM_ROWS", 1)

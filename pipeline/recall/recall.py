@@ -27,11 +27,10 @@ from pipeline.recall.standing import already_known, standing_rules
 from pipeline.store.depths import title_of, turn_parts
 from pipeline.store.records import Memory
 from pipeline.store.shelf import Shelf
-from pipeline.text import plain
 
 Reading = Callable[[], AbstractContextManager[Sequence[Shelf]]]
-Shared = Callable[[], Sequence[Hit]]
-"""Gives what a team's server found relevant."""
+Shared = Callable[[Sequence[Hit]], tuple[list[Hit], dict[str, str]]]
+"""Given this machine's hits: what a team's server adds, and why some of those must give way to it."""
 
 RULES_TOKENS = 240
 _MOST_FIXES = 2
@@ -114,7 +113,7 @@ def traced_recall(
     models: Models,
     reading: Reading,
     picked: Sequence[Hit] | None = None,
-    shared: Shared = tuple,
+    shared: Shared | None = None,
 ) -> tuple[Recalled, Trace]:
     """What is already in the context is taken out last, so that weaker memories never move up into its place."""
     asked = request.failure.strip() or request.prompt.strip()
@@ -129,8 +128,11 @@ def traced_recall(
         hits = with_patterns(shelves, hits, query)
         bars = bars_for(shelves) if picked is None else None
     given_rules = _rules(request, rules)
-    theirs = _news(shared(), [*rules, *hits])
-    relevant = _relevant(request, query, hits, bars, given_rules, theirs) if query else _Section([], {}, {})
+    theirs, overtaken = shared([*rules, *hits]) if shared else ([], {})
+    passed, left_out = _passed(request, query, hits, bars) if query else ([], {})
+    if theirs:
+        passed = sorted((hit for hit in passed + theirs if hit.memory.id not in overtaken), key=lambda hit: -hit.score)
+    relevant = _relevant(request, query, passed, given_rules) if query else _Section([], {}, {})
     seen: dict[str, list[int]] = {}
     for item in request.seen:
         seen.setdefault(item.id, []).append(item.version)
@@ -138,7 +140,7 @@ def traced_recall(
     heading = FAILURE_HEADING if request.failure.strip() else PROMPT_HEADING
     entries: dict[str, list[str]] = {RULES_HEADING: [], heading: []}
     given = []
-    reasons = given_rules.reasons | relevant.reasons
+    reasons = given_rules.reasons | left_out | overtaken | relevant.reasons
     for name, section in ((RULES_HEADING, given_rules), (heading, relevant)):
         for hit in (note.hit for group in section.groups for note in group):
             memory = hit.memory
@@ -159,19 +161,10 @@ def traced_recall(
     return recalled, Trace(len(hits), scores, depths, None if given else _why_nothing(hits, reasons) or lacking, parts)
 
 
-def relevant_hits(request: RecallRequest, models: Models, reading: Reading) -> list[Hit]:
+def relevant_hits(request: RecallRequest, query: Query, shelves: Sequence[Shelf]) -> list[Hit]:
     """What a team's server gives, for the caller to rank among its own."""
-    query = understand(request.failure.strip() or request.prompt, models)
-    with reading() as shelves:
-        hits = with_patterns(shelves, search(shelves, query, limit=request.limit + _SPARE), query)
-        bars = bars_for(shelves)
-    return _passed(request, query, hits, bars)[0]
-
-
-def _news(shared: Sequence[Hit], own: Sequence[Hit]) -> list[Hit]:
-    """The server has copies of this machine's memories, which add nothing unless a teammate disputes them."""
-    known = {plain(each.memory.content) for hit in own for each in (hit, *hit.facts)} if shared else set()
-    return [hit for hit in shared if hit.disputed_by or plain(hit.memory.content) not in known]
+    hits = search(shelves, query, limit=request.limit + _SPARE)
+    return _passed(request, query, hits, bars_for(shelves))[0]
 
 
 def is_usable(hit: Hit, request: RecallRequest) -> bool:
@@ -213,19 +206,10 @@ def _passed(
     return [hit for hit in usable if hit.memory.id not in reasons], reasons
 
 
-def _relevant(
-    request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars | None, rules: _Section, shared: Sequence[Hit]
-) -> _Section:
-    passed, reasons = _passed(request, query, hits, bars)
-    if shared:
-        disputed = {plain(hit.memory.content) for hit in shared if hit.disputed_by}
-        passed = [hit for hit in passed if plain(hit.memory.content) not in disputed]
-        passed = sorted([*passed, *shared], key=lambda hit: -hit.score)
+def _relevant(request: RecallRequest, query: Query, passed: Sequence[Hit], rules: _Section) -> _Section:
     limit = min(request.limit, _MOST_FIXES) if request.failure.strip() else request.limit
     groups, passed_over = choose(passed, limit, {*rules.entries, *rules.reasons})
-    return _Section(
-        groups, fit(groups, set(query.terms.tolist()), request.tokens - FRAME_TOKENS), reasons | passed_over
-    )
+    return _Section(groups, fit(groups, set(query.terms.tolist()), request.tokens - FRAME_TOKENS), passed_over)
 
 
 def _unusable(hit: Hit, request: RecallRequest) -> str:

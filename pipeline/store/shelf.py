@@ -47,7 +47,7 @@ def links(record: Versioned) -> Iterator[Hashable]:
         if record.standing or record.pinned:
             yield "standing"
         if record.state == "superseded" and record.kind == "fact":
-            yield "superseded"
+            yield from ("superseded", ("superseded by", record.superseded_by))
         for evidence in record.evidence:
             yield "from", evidence.episode
         # One whose filing was undone is filed nowhere, and doesn't wait to be.

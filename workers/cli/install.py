@@ -29,8 +29,7 @@ def setup(as_json: bool) -> None:
     done = (
         f"The models are ready, and the plugin is installed ({plugin}).\n"
         f"Work in DSH as usual. Memories are kept in {home.root}; `evolving-memory doctor` checks each part.\n"
-        "To remember your earlier DSH conversations too, run `evolving-memory backfill`.\n"
-        + _distilling(settings)
+        "To remember your earlier DSH conversations too, run `evolving-memory backfill`.\n" + _distilling(settings)
     )
     report(
         {"plugin": str(plugin), "home": str(home.root), "distilling": _distilling(settings)}, as_json, lambda _: done

@@ -48,7 +48,7 @@ def connect(
     if here in links and (links[here].url, links[here].name) != (link.url, link.name):
         raise Fault("This project is linked elsewhere. Run `evolving-memory disconnect` first.")
     access = Remote(link).call("access", {})
-    link = msgspec.structs.replace(link, writes=access["writes"])
+    link = msgspec.structs.replace(link, person=access["person"], writes=access["writes"])
     with launch.kept_away(home):
         write_links(home, links | {here: link})
         queued = _queue_existing(home, here, turns) if existing and link.writes else 0
@@ -83,20 +83,18 @@ def disconnect(project: str | None) -> None:
 
     home = open_home()
     links = read_links(home)
-    if (here := locate(project).project) not in links and (
-        here := ask("status", project=project)["project"]
-    ) not in links:
+    here = locate(project).project
+    if here not in links:  # It may have been merged into another id, which only the worker knows.
+        here = ask("status", project=project)["project"]
+    if here not in links:
         raise Fault("This project is not linked. `evolving-memory team status` lists those that are.")
     with launch.kept_away(home):
         outbox = Queue(home, OUTBOX)
         outbox.storage.release_all()
-        unsent = [
-            r.id
-            for r in outbox.all_rows()
-            if r.queue == OUTBOX and outbox.describe(r)["payload"].get("project") == here
-        ]
+        rows = (row for row in outbox.all_rows() if row.queue == OUTBOX)
+        unsent = [row for row in rows if outbox.describe(row)["payload"].get("project") == here]
         for row in unsent:
-            outbox.storage.drop(row)
+            outbox.storage.drop(row.id)
         write_links(home, {linked: link for linked, link in links.items() if linked != here})
     say(f"Unlinked {here}." + (f" {len(unsent)} changes, deletes included, were never sent." if unsent else ""))
 
@@ -155,10 +153,14 @@ def adopt(id: str, project: str | None, yes: bool) -> None:
 @click.option("--port", type=click.IntRange(0, 65535), default=8750, help="Default: 8750.")
 @click.option("--certificate", type=FILE, help="The TLS certificate chain (PEM). Needed beyond loopback.")
 @click.option("--key", type=FILE, help="Its private key, unless that is in the same file.")
-def serve(host: str, port: int, certificate: Path | None, key: Path | None) -> None:
-    """Run a team's API server. There may be any number."""
+@click.option("--behind-proxy", is_flag=True, help="A proxy ends TLS, and only it can reach this address.")
+def serve(host: str, port: int, certificate: Path | None, key: Path | None, behind_proxy: bool) -> None:
+    """Run a team's API server. There may be any number, and each asks for a token on every request."""
+    from pipeline.team.network import is_loopback
     from workers.team.server import run_api
 
+    if not (certificate or behind_proxy or is_loopback(host)):
+        raise Fault("Beyond loopback, tokens need TLS. Give --certificate, or --behind-proxy.")
     run_api(_server_home(), say, host, port, certificate, key)
 
 

@@ -58,8 +58,8 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
     return Repaid(loan=service.lending.lend(navigation.ask(hits, nodes)))
 
 
-def _ask_team(call: Call, request: RecallRequest) -> Shared:
-    return call.service.team.recall(call, request) if call.service.team else tuple
+def _ask_team(call: Call, request: RecallRequest) -> Shared | None:
+    return call.service.team.recall(call, request) if call.service.team else None
 
 
 def _note(call: Call, mode: str, seconds: float, trace: Trace) -> None:

@@ -27,6 +27,7 @@ class Link(msgspec.Struct, frozen=True, kw_only=True):
     token: str
     name: str
     """The project's id on the server."""
+    person: str = ""
     writes: bool = False
     turns: bool = False
     authority: str | None = None

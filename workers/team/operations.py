@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from pipeline.caller import Caller
 from pipeline.errors import Denied, Refused
 from pipeline.queue import jobs
+from pipeline.recall.query import understand
 from pipeline.recall.recall import RecallRequest, relevant_hits
-from pipeline.recall.search import Hit
 from pipeline.store.checks import safe_name, safe_text
 from pipeline.store.records import Memory, derived_id, now
+from pipeline.team.merge import TeamHits, team_hits
 from pipeline.team.shared import Copy, shared_id
 from pipeline.team.tokens import Grant
 from workers.api import Envelope
@@ -58,9 +59,11 @@ class Relevant(Arguments, frozen=True):
     limit: Annotated[int, Meta(ge=1, le=20)] = 6
 
 
-def relevant(call: TeamCall, arguments: Relevant) -> dict[str, list[Hit]]:
+def relevant(call: TeamCall, arguments: Relevant) -> TeamHits:
     request = RecallRequest(prompt=arguments.prompt, failure=arguments.failure, limit=arguments.limit)
-    return {"hits": relevant_hits(request, call.service.models, call.reading)}
+    query = understand(request.failure.strip() or request.prompt, call.service.models)
+    with call.reading() as shelves:
+        return team_hits(shelves[0], relevant_hits(request, query, shelves))
 
 
 class Share(ById, frozen=True):

@@ -29,7 +29,6 @@ from pipeline.settings import load_settings
 from pipeline.team.backends import Backends, open_backends
 from pipeline.team.follower import Follower
 from pipeline.team.lease import Lease
-from pipeline.team.network import is_loopback
 from pipeline.team.queue import TeamQueue
 from pipeline.team.table import TeamTable
 from pipeline.team.tokens import Tokens
@@ -116,8 +115,6 @@ def run_preparer(home: Home, tell: Tell) -> None:
 
 
 def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | None, key: Path | None) -> None:
-    if not (certificate or is_loopback(host)):
-        raise Fault("Beyond loopback, tokens need TLS. Give --certificate, or listen on loopback behind a proxy.")
     settings = load_settings(home)
     backends, models = open_backends(settings), Models(settings)
     tokens = Tokens(backends)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import zip_longest
 from typing import Any
 
@@ -18,6 +19,8 @@ from pipeline.recall.gist import gist
 from pipeline.recall.recall import RecallRequest, Shared
 from pipeline.recall.search import Hit
 from pipeline.store.library import Library
+from pipeline.team.merge import TeamHits, merge
+from pipeline.team.shared import shared_id
 from pipeline.text import well_formed
 from workers.client import Json
 from workers.foreground import Foreground
@@ -33,38 +36,35 @@ SEARCH_SECONDS = 3
 _TEXTS = ("query", "content", "title", "summary", "key")
 
 
-class Hits(msgspec.Struct, frozen=True):
-    hits: list[Hit]
-
-
 class Sharing:
     def __init__(self, remotes: Mapping[str, Remote]) -> None:
         self._remotes = remotes
         self._threads = ThreadPoolExecutor(8)
 
-    def recall(self, call: Call, request: RecallRequest) -> Shared:
+    def recall(self, call: Call, request: RecallRequest) -> Shared | None:
         """Asks at once, so that the server searches while this machine does."""
         remote = self._remotes.get(call.project)
         field, text = ("failure", request.failure) if request.failure.strip() else ("prompt", request.prompt)
         if not (remote and text.strip()):
-            return tuple
+            return None
         give_up = time.monotonic() + RECALL_SECONDS
 
-        def ask() -> list[Hit]:
+        def ask() -> TeamHits:
             arguments = {field: gist(redact(well_formed(text))), "limit": request.limit}
-            return msgspec.convert(remote.call("relevant", arguments, seconds=SEARCH_SECONDS), Hits).hits
+            return msgspec.convert(remote.call("relevant", arguments, seconds=SEARCH_SECONDS), TeamHits)
 
         asked = self._threads.submit(ask)
 
-        def hits() -> Sequence[Hit]:
+        def merged(own: Sequence[Hit]) -> tuple[list[Hit], dict[str, str]]:
             try:
-                return asked.result(max(0, give_up - time.monotonic()))
+                theirs = asked.result(max(0, give_up - time.monotonic()))
             except (TimeoutError, Fault, msgspec.ValidationError) as error:
                 asked.cancel()
                 log("shared recall", nothing=type(error).__name__)
-                return ()
+                theirs = TeamHits()
+            return merge(own, theirs, partial(shared_id, remote.link.name, remote.link.person))
 
-        return hits
+        return merged
 
     def run(self, operation: Operation, call: Call, arguments: Any) -> object:
         """An id that this machine doesn't have may be the server's."""

@@ -1,0 +1,132 @@
+"""A team's server on one machine: jobs a second with 0, 1 and 2 workers, and recall for 50 clients at once.
+
+python -m benchmarks.team
+
+It needs the servers that `make test` installs. The stored memories' vectors are made up; all else is real.
+"""
+
+import random
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+
+from benchmarks.notes import make_notes, make_prompts
+from benchmarks.timing import cpu_seconds, markdown_table, milliseconds, summarise
+from pipeline.models.serve import Models
+from pipeline.queue.jobs import Share
+from pipeline.settings import Settings
+from pipeline.store import upkeep
+from pipeline.store.records import Memory, new_id
+from tests.filling import fill
+from tests.product import eventually
+from tests.servers import Team, end, insist, running_servers
+from tests.team_desk import copy, new_writer
+
+JOBS, PROJECTS, CLIENTS, PROMPTS_EACH = 600, 20, 50, 20
+SIZES = (10_000, 100_000)
+MEAN_PAUSE_SECONDS = 1
+
+
+def lessons(count, seed):
+    """About 300 characters each."""
+    notes = (note["content"] for note in make_notes(3 * count, seed))
+    return map(" ".join, zip(notes, notes, notes, strict=True))
+
+
+def throughput(team, workers):
+    writer = psutil.Process(team.start("team", "writer").pid)
+    helpers = [psutil.Process(team.start("team", "worker").pid) for _ in range(workers)]
+
+    def share(count, seed):
+        for number, text in enumerate(lessons(count, seed)):
+            team.queue.enqueue(Share(memory=Memory(id=new_id(), project=str(number % PROJECTS), **copy(text)), by="a"))
+        eventually(lambda: not team.queue.storage.queue_size(), 600)
+
+    def spent():
+        return cpu_seconds(writer), sum(map(cpu_seconds, helpers))
+
+    share(2 * PROJECTS, 0)
+    before = spent()
+    seconds = milliseconds(share, JOBS, 1) / 1000
+    each = (f"{(late - early) / JOBS * 1000:.0f}" for early, late in zip(before, spent(), strict=True))
+    return workers, f"{JOBS / seconds:.0f}", *each
+
+
+def ask_together(remotes, pause):
+    """The times, and the recalls a second."""
+
+    def client(number):
+        chance, times = random.Random(number), []
+        for prompt in make_prompts(PROMPTS_EACH, number):
+            time.sleep(chance.uniform(0, 2 * pause))
+            times.append(milliseconds(remotes[number].call, "relevant", {"prompt": prompt}))
+        return times
+
+    started = time.perf_counter()
+    with ThreadPoolExecutor(len(remotes)) as pool:
+        times = [each for some in pool.map(client, range(len(remotes))) for each in some]
+    return summarise(times), len(times) / (time.perf_counter() - started)
+
+
+def serving(team, models, size):
+    filler = new_writer(team, models)
+    fill(SimpleNamespace(models=models, library=filler._library), "shop", lessons(size, 0))
+    upkeep.tidy(filler._table)
+    upkeep.drop_old_versions(filler._table)
+    filler.lease.give_up()
+    stored = sum(map(len, team.servers.objects(team.prefix).values()))
+    team.tokens.add("root", ["shop"], [])
+    server = team.serve()
+    process = psutil.Process(server.pid)
+    remotes = [team.remote(server.url, f"person{number}", "shop") for number in range(CLIENTS)]
+    empty = process.memory_info().rss
+    loading = milliseconds(insist, remotes[0], "access", {})
+    grown = process.memory_info().rss - empty
+    paced, _ = ask_together(remotes, MEAN_PAUSE_SECONDS)
+    before = cpu_seconds(process)
+    flat_out, rate = ask_together(remotes, 0)
+    cpu = (cpu_seconds(process) - before) / (CLIENTS * PROMPTS_EACH)
+    writer = team.start("team", "writer")
+    for number in ("warm", "timed"):
+        arguments = {"id": number, "copy": copy(f"The {number} locker is in hall 7")}
+        sharing = milliseconds(insist, remotes[0], "share", arguments)
+    erasing = milliseconds(insist, remotes[0], "unshare", {"id": "timed"})
+    end(writer)
+    return {
+        "Recall, each client once a second: median / p95 ms": paced,
+        "Recall, all clients without a pause: median / p95 ms": flat_out,
+        "Recalls a second then": f"{rate:.0f}",
+        "The server's CPU for a recall, ms": f"{cpu * 1000:.1f}",
+        "Loading the project, s": f"{loading / 1000:.1f}",
+        "The server's RAM before that, MB": f"{empty / 1e6:.0f}",
+        "RAM for each memory, KB": f"{grown / size / 1e3:.1f}",
+        "Storage for each memory, KB": f"{stored / size / 1e3:.1f}",
+        "One share until it is committed, s": f"{sharing / 1000:.2f}",
+        "One delete, s": f"{erasing / 1000:.1f}",
+    }
+
+
+def main():
+    models = Models(Settings())
+    with tempfile.TemporaryDirectory() as folder, running_servers(Path(folder)) as servers:
+
+        def on_a_new_store(measure, *arguments):
+            with closing(Team(Path(folder, new_id()), servers, lease_seconds=60)) as team:
+                return measure(team, *arguments)
+
+        rows = [on_a_new_store(throughput, workers) for workers in range(3)]
+        print(markdown_table(["Workers", "Jobs a second", "Writer's CPU ms a job", "Workers' CPU ms a job"], rows))
+        columns = [on_a_new_store(serving, models, size) for size in SIZES]
+        rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
+        print(
+            "\n" + markdown_table([f"{CLIENTS} clients, one project", *(f"{size:,} memories" for size in SIZES)], rows)
+        )
+
+
+if __name__ == "__main__":
+    main()

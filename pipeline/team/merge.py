@@ -1,0 +1,53 @@
+"""What a team's server finds for a prompt, and how that joins what this machine finds."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from pipeline.recall.search import Hit
+from pipeline.store.records import Memory
+from pipeline.store.shelf import Shelf
+from pipeline.text import plain
+
+
+class TeamHits(Struct, frozen=True):
+    hits: tuple[Hit, ...] = ()
+    replaced: tuple[str, ...] = ()
+    """The contents that those hits superseded."""
+
+
+def team_hits(shelf: Shelf, hits: Sequence[Hit]) -> TeamHits:
+    return TeamHits(tuple(hits), tuple(old.content for hit in hits for old in _predecessors(shelf, hit.memory)))
+
+
+def _predecessors(shelf: Shelf, memory: Memory, most: int = 16) -> Iterator[Memory]:
+    ids = [memory.id]
+    for newer in ids:
+        for older in shelf.links.latest(("superseded by", newer), max(most + 1 - len(ids), 0)):
+            ids.append(older)
+            yield shelf.memories[older]
+
+
+def merge(own: Sequence[Hit], theirs: TeamHits, id_there: Callable[[str], str]) -> tuple[list[Hit], dict[str, str]]:
+    """The team's hits that add something, and the reason for each of this machine's that they stand in for.
+
+    The server has copies of this machine's memories. One adds nothing until a teammate has had a say on it.
+    """
+    if not theirs.hits:
+        return [], {}
+    copies = {hit.memory.id: hit.memory for hit in theirs.hits}
+    disputed = {plain(hit.memory.content) for hit in theirs.hits if hit.disputed_by}
+    replaced = set(map(plain, theirs.replaced)) - {plain(hit.memory.content) for hit in theirs.hits}
+    known, reasons = set(), {}
+    for memory in (each.memory for hit in own for each in (hit, *hit.facts)):
+        said, copy = plain(memory.content), copies.get(id_there(memory.id))
+        is_reworded = copy and plain(copy.content) != said
+        if said in disputed:
+            reasons[memory.id] = "given as the team's copy, which is disputed"
+        elif said in replaced or (copy and is_reworded and copy.said_at > memory.said_at):
+            reasons[memory.id] = "the team has a correction"
+        else:
+            # If the rewording is this machine's, the outbox has yet to deliver it.
+            known |= {said, plain(copy.content)} if copy else {said}
+    reasons |= {hit.memory.id: why for hit in own for fact in hit.facts if (why := reasons.get(fact.memory.id))}
+    return [hit for hit in theirs.hits if plain(hit.memory.content) not in known], reasons
