@@ -110,6 +110,15 @@ def test_a_restore_that_stops_after_any_job_is_sound_and_can_be_repeated(desk, t
         assert stored(other) == stored(desk)
 
 
+def test_a_backup_of_one_project_has_the_history_that_a_memory_had_elsewhere(desk, other, tmp_path):
+    moved = desk.save("The blog is built with Hugo.", BLOG)["id"]
+    for change in ({"title": "Hugo"}, {"content": "The blog is built with Zola."}, {"scope": "global"}):
+        desk.call("memory_revise", BLOG, id=moved, **change)
+    bring(other, export(desk, tmp_path / "shop.json", every=False))
+    assert other.get(moved) == desk.get(moved)
+    assert len(other.get(moved)["history"]) == 4
+
+
 def test_a_backup_of_one_project_holds_nothing_of_another(desk, tmp_path):
     desk.save("The shop takes cards.")
     desk.save("Answer briefly.", scope="global")

@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, TypeVar, get_args
@@ -10,27 +11,44 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.store.records import PROBE, AnyRecord, Entry, Format, Memory, Receipt, Tombstone, Version, Versioned
+from pipeline.store.records import (
+    PROBE,
+    AnyRecord,
+    Entry,
+    Format,
+    Memory,
+    Receipt,
+    Tombstone,
+    Version,
+    Versioned,
+    version_id,
+)
 
 if TYPE_CHECKING:
     from pipeline.store.table import Table
 
 T = TypeVar("T")
 
-RECORDS_BETWEEN_PAUSES = 32
+RECORDS_BETWEEN_PAUSES, IDS_AT_ONCE = 32, 2048
 KINDS: tuple[Any, ...] = tuple(kind for kind in get_args(AnyRecord) if kind not in (Receipt, Format))
 """What a backup holds. The other two belong to one data folder."""
 
 _SCHEMA = """
 pragma journal_mode = off;
 pragma synchronous = off;
-create table record (id text, kind text, subject text, project text, time real, place integer, body blob);
+create table record (
+    id text, kind text, subject text, version integer, entry text, project text, time real, place integer, body blob
+);
 """
 _INDEXES = """
 create index by_subject on record (subject);
 create index in_order on record (kind, project, time, place);
 """
 _ORDERED = "select body from record where kind = ? order by project, time, place"
+# Sorted, so that SQLite has read all that it needs before the first row is added.
+_WITH_GAPS = """select subject, max(version), json_group_array(version) from record where version is not null
+    group by subject having count(*) < max(version) and max(id = subject) order by 2"""
+_MISSING_ENTRIES = "select entry from record where entry != '' except select id from record where kind = 'entry'"
 _decode = msgspec.json.Decoder(AnyRecord).decode
 
 
@@ -80,11 +98,18 @@ def snapshot(
 ) -> Iterator[Snapshot]:
     from pipeline.store.table import again_if_cleaned
 
+    def keep(records: Iterable[Any]) -> None:
+        rows = (_row(record) for record in paced(records, pause) if record.project != PROBE)
+        database.executemany("insert into record values (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
     def fill() -> None:
         database.execute("delete from record")
         # One scan sees one version of the table, whatever is committed meanwhile.
-        rows = (_row(record) for record in paced(table.stream(kinds), pause) if _is_wanted(record, projects))
-        database.executemany("insert into record values (?, ?, ?, ?, ?, ?, ?)", rows)
+        keep(table.stream(kinds) if projects is None else table.stream(kinds, project=projects))
+
+    def fetch(kind: type[Version | Entry], ids: Iterator[str]) -> None:
+        while some := set(islice(ids, IDS_AT_ONCE)):
+            keep(table.records(kind, id=some))
 
     with (
         TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch,
@@ -93,6 +118,10 @@ def snapshot(
         database.executescript(_SCHEMA)
         again_if_cleaned(fill)
         database.executescript(_INDEXES)
+        if projects is not None and Version in kinds:
+            # Part of the history of a record that has moved lies in other projects. Those rows never change.
+            fetch(Version, _missing_versions(database))
+            fetch(Entry, (entry for (entry,) in database.execute(_MISSING_ENTRIES)))
         yield Snapshot(database, projects)
 
 
@@ -104,15 +133,16 @@ def paced(records: Iterable[T], pause: Callable[[], None]) -> Iterator[T]:
         yield record
 
 
-def _is_wanted(record: Any, projects: Collection[str] | None) -> bool:
-    if record.project == PROBE:
-        return False
-    return projects is None or record.project in projects or isinstance(record, Version | Entry)
+def _missing_versions(database: sqlite3.Connection) -> Iterator[str]:
+    for subject, latest, held in database.execute(_WITH_GAPS):
+        yield from (version_id(subject, n) for n in set(range(1, latest)) - set(msgspec.json.decode(held)))
 
 
 def _row(record: Any) -> tuple[object, ...]:
     kind = type(record).__name__.lower() if isinstance(record, Memory | Version | Entry | Tombstone) else "other"
-    subject = record.was.id if isinstance(record, Version) else record.id
+    subject = record.was if isinstance(record, Version) else record
+    step = (subject.version, subject.entry) if isinstance(subject, Versioned) else (None, None)
     time = record.said_at if isinstance(record, Memory) else record.at if isinstance(record, Entry) else None
     place = record.order if isinstance(record, Memory) else 0
-    return record.id, kind, subject, record.project, time and time.timestamp(), place, msgspec.json.encode(record)
+    order = record.project, time and time.timestamp(), place
+    return record.id, kind, subject.id, *step, *order, msgspec.json.encode(record)
