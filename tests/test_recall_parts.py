@@ -186,3 +186,13 @@ def test_phrases_of_time(phrases, first, last):
 )
 def test_other_text_is_no_phrase_of_time(text):
     assert find_periods(text, WEDNESDAY) == ([], text)
+
+
+def test_a_scan_that_two_threads_share_gives_the_same_products(monkeypatch):
+    shelf, memories = Shelf("shop"), [fact(f"Note {number}") for number in range(101)]
+    shelf.put(memories)
+    shelf.index.add_chunks(columns(memories, vector_of))
+    alone = shelf.index.products(vector_of("Note 7"))
+    monkeypatch.setattr("pipeline.recall.index.SHARED_SCAN_ROWS", 2)
+    assert shelf.index.products(vector_of("Note 7")).tolist() == alone.tolist()
+    assert alone.argmax() == 7

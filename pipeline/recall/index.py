@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import NamedTuple, get_args
 
@@ -17,7 +18,10 @@ from pipeline.store.records import Kind, Memory, State
 
 NOBODY = 0
 """A slot that is always empty. It is the neighbour of a turn that has none."""
+SHARED_SCAN_ROWS = 20_000
+"""From here on, a second thread saves more time than it takes to wake."""
 
+_helper = ThreadPoolExecutor(1)
 # The chunks of one long paste are much alike, so they are not each a new chance of a match.
 _MOST_RIVALS = 12
 _KINDS = {kind: number for number, kind in enumerate(get_args(Kind))}
@@ -157,8 +161,7 @@ class Index:
         if not len(self.rows) or self.rows["vector"].shape[1] != len(vector):
             return np.zeros(len(self.rows), np.float32)
         rounded, scale = _quantise(vector[None])
-        dots = numkong.cdist(rounded, self.rows["vector"], metric="dot", out_dtype="float32")
-        products: NDArray[np.float32] = np.asarray(dots)[0]
+        products = _dots(rounded, self.rows["vector"])
         products *= self.rows["scale"]
         products *= scale
         return products
@@ -237,6 +240,19 @@ def _describe(memories: Collection[Memory]) -> dict[str, object]:
         "path": [hash(memory.path) for memory in memories],
         "conversation": [hash(memory.session) if memory.session else 0 for memory in memories],
     }
+
+
+def _dots(vector: NDArray[np.int8], rows: NDArray[np.int8]) -> NDArray[np.float32]:
+    def scan(part: NDArray[np.int8]) -> NDArray[np.float32]:
+        dots: NDArray[np.float32] = np.asarray(numkong.cdist(vector, part, metric="dot", out_dtype="float32"))[0]
+        return dots
+
+    if len(rows) < SHARED_SCAN_ROWS:
+        return scan(rows)
+    first, second = np.array_split(rows, 2)
+    helped = _helper.submit(scan, second)
+    # If the helper is busy or slow to wake, this thread does its half too.
+    return np.concatenate([scan(first), scan(second) if helped.cancel() else helped.result()])
 
 
 def _quantise(vectors: NDArray[np.float32]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
