@@ -1,274 +1,24 @@
 // Relays DSH's events to `evolving-memory hook`, which decides everything.
 // An error that escapes a listener fails the user's turn, and an unhandled rejection ends DSH: none may.
-import { spawn } from 'node:child_process'
 import { randomUUID } from 'node:crypto'
 import { readFileSync } from 'node:fs'
-import { homedir } from 'node:os'
-import { join, resolve } from 'node:path'
-import { DENIAL } from './abilities.mjs'
+import { join } from 'node:path'
 import { Approved } from './approved.mjs'
+import { Conversation } from './conversation.mjs'
+import { dataFolder, Hook, MEND } from './hook.mjs'
+import { expiring, Lender, pause } from './lender.mjs'
+import { isUsers, KIND, NAME, textOf } from './messages.mjs'
 
-export const name = 'evolving-memory'
+export const name = NAME
 
-// Plain `plugin` fails the turn on DSH 0.2.1.
-const KIND = `plugin:${name}`
-// The hook keeps recall's own deadlines. These are for a hook that has stopped answering.
-const DEADLINE_MS = {
-  recall: 6000, repay: 6000, capture: 60_000, spent: 60_000, warm: 120_000, borrow: 120_000, tool: 300_000, command: 300_000,
-  abilities: 120_000,
-}
-const CALL_MS = 120_000
 // A one-shot run has gone by then, and starts no call that it would only abort.
 const LEND_AFTER_MS = 3000
-const EXIT_MS = 3000
-const FIXES_A_TURN = 2
 const CONTEXT_CHARS = 4000
 const PROMPT_CHARS = 200_000
-// Under the hook's limit on a line even at three bytes a character.
-const EVENT_CHARS = 4_000_000
-const TURN_EVENTS = new Set(['user/message', 'assistant/message', 'tool/call', 'tool/result', 'turn/end'])
-const MEND = 'Run `evolving-memory setup`, or take the plugin out of cordis.patch.yml.'
 
-const textOf = (message) => (message?.content ?? []).flatMap((block) => (block.type === 'text' ? block.text : [])).join('\n')
-const isUsers = (message) => message.source?.kind === 'user'
 const isSubagent = (session) => session.header.origin === 'subagent'
 const ends = (text, most) => (text.length > most ? `${text.slice(0, most / 2)}\n${text.slice(-most / 2)}` : text)
-const pause = (ms) => new Promise((done) => setTimeout(done, ms).unref())
-// Node may collect an `AbortSignal.timeout` that only `AbortSignal.any` refers to, and then it never fires.
-const expiring = (ms) => {
-  const controller = new AbortController()
-  setTimeout(() => controller.abort(), ms).unref()
-  return controller.signal
-}
 const modelOf = (from) => (from?.provider && from.model ? { provider: from.provider, model: from.model } : null)
-const tokensOf = (usage) => ({
-  uncached: (usage?.inputTokens ?? 0) + (usage?.cacheWriteTokens ?? 0),
-  cached: usage?.cacheReadTokens ?? 0,
-  output: usage?.outputTokens ?? 0,
-})
-
-/** The child process. `ask` never rejects: a failure is a reply with `error`. */
-class Hook {
-  #command
-  #child = null
-  #sent = 0
-  #writes = new Set()
-  #closed = false
-
-  constructor(command) {
-    this.#command = command
-  }
-
-  async ask(request, signal) {
-    const deadline = Date.now() + DEADLINE_MS[request.op] - Math.min(request.waited ?? 0, 5) * 1000
-    const reply = await this.#send(request, deadline, signal)
-    // A capture takes effect once however often it is sent. A tool call might not.
-    const again = reply.lost && !['tool', 'command', 'spent'].includes(request.op)
-    return again ? this.#send(request, deadline, signal) : reply
-  }
-
-  /** Once a request is in the pipe, the hook finishes it without DSH. */
-  async close() {
-    this.#closed = true
-    const child = this.#child
-    let timer
-    await Promise.race([Promise.all(this.#writes), new Promise((done) => (timer = setTimeout(done, EXIT_MS)))])
-    clearTimeout(timer)
-    child?.stdin?.end()
-  }
-
-  #send(request, deadline, signal) {
-    return new Promise((done) => {
-      if (this.#closed || signal?.aborted) return done({ error: 'Cancelled.', cancelled: true })
-      const child = (this.#child ??= this.#start())
-      const id = ++this.#sent
-      const line = `${JSON.stringify({ ...request, id })}\n`
-      const settle = (reply) => {
-        clearTimeout(timer)
-        signal?.removeEventListener('abort', cancel)
-        child.waiting.delete(id)
-        done(reply)
-      }
-      const cancel = () => settle({ error: 'Cancelled.', cancelled: true })
-      const timer = setTimeout(() => {
-        settle({ error: 'The hook did not answer in time.' })
-        this.#retire(child)
-      }, deadline - Date.now())
-      // Only a request that a turn waits for may keep DSH running.
-      if (!signal && !['recall', 'tool', 'command'].includes(request.op)) timer.unref()
-      signal?.addEventListener('abort', cancel)
-      child.waiting.set(id, settle)
-      const written = new Promise((flushed) => child.stdin.write(line, flushed)).catch(() => {})
-      this.#writes.add(written)
-      written.then(() => this.#writes.delete(written))
-    }).catch((error) => ({ error: `The hook cannot start (${error.code ?? error.name}). ${MEND}` }))
-  }
-
-  #start() {
-    // Detached, so that Ctrl-C in DSH's terminal doesn't cut a capture short.
-    const child = spawn(this.#command, ['hook'], {
-      cwd: homedir(),
-      env: { ...process.env, EVOLVING_MEMORY_HOME: dataFolder() },
-      stdio: ['pipe', 'pipe', 'ignore'],
-      detached: true,
-      windowsHide: true,
-    })
-    child.waiting = new Map()
-    const gone = (error) => {
-      this.#retire(child)
-      for (const settle of child.waiting.values()) settle({ error, lost: true })
-    }
-    child.on('error', (error) => gone(`The hook cannot start (${error.code}). ${MEND}`))
-    child.on('close', () => gone('The hook ended early. Run `evolving-memory doctor`.'))
-    child.stdin.on('error', () => {})
-    let partial = ''
-    child.stdout.setEncoding('utf8').on('error', () => {}).on('data', (data) => {
-      const lines = data.split('\n')
-      lines[0] = partial + lines[0]
-      partial = lines.pop()
-      for (const line of lines) {
-        try {
-          const reply = JSON.parse(line)
-          child.waiting.get(reply.id)?.(reply)
-        } catch {} // Not a reply: some library wrote to standard output.
-      }
-    })
-    for (const handle of [child, child.stdin, child.stdout]) handle.unref?.()
-    return child
-  }
-
-  #retire(child) {
-    if (this.#child === child) this.#child = null
-    child.stdin?.end()
-  }
-}
-
-/** Runs the worker's prompts on DSH's model, beside the user's turns. */
-class Lender {
-  #ctx
-  #exit = new AbortController()
-  #lending = new Map()
-
-  constructor(ctx) {
-    this.#ctx = ctx
-  }
-
-  /** An unfinished call would hold DSH open. The hook gives the loan back once its input ends. */
-  close() {
-    this.#exit.abort()
-  }
-
-  /** Takes loans for this model, one at a time, until none is left. */
-  async lend(model, ask) {
-    const route = JSON.stringify(model)
-    const busy = this.#lending.has(route)
-    this.#lending.set(route, busy)
-    if (busy) return
-    try {
-      while (!this.#exit.signal.aborted) {
-        const reply = await ask({ op: 'borrow', ...model })
-        if (reply.loan) {
-          const { end } = await this.serve(reply, model, ask, () => expiring(CALL_MS))
-          if (end !== 'done' && end !== 'cut' && end !== 'error') return
-        } else if (reply.again !== undefined) await pause(reply.again * 1000)
-        // A turn that ended meanwhile found this loop running.
-        else if (this.#lending.get(route)) this.#lending.set(route, false)
-        else return
-      }
-    } finally {
-      this.#lending.delete(route)
-    }
-  }
-
-  /** Answers a loan and those that follow from it. Returns the last reply, and how the last call ended. */
-  async serve(reply, model, ask, deadline) {
-    let answer
-    while (reply.loan) {
-      answer = await this.#call(reply.loan, model, deadline())
-      if (this.#exit.signal.aborted) return { reply: { cancelled: true } }
-      reply = await ask({ op: 'repay', loan: reply.loan.id, answer })
-    }
-    return { reply, end: answer?.end }
-  }
-
-  async #call({ system, text, maxTokens }, model, deadline) {
-    const signal = AbortSignal.any([deadline, this.#exit.signal])
-    const answer = { text: '', end: 'error' }
-    const llm = this.#ctx.get('llm')
-    if (!llm || signal.aborted) return { end: 'unavailable' }
-    const messages = [{ id: randomUUID(), role: 'user', content: [{ type: 'text', text }], source: { kind: KIND } }]
-    let failure
-    try {
-      for await (const chunk of llm.stream({ ...model, system, messages, maxTokens, reasoningEffort: 'off', signal })) {
-        if (chunk.type === 'text-delta') answer.text += chunk.text
-        if (chunk.type === 'usage') answer.tokens = tokensOf(chunk.usage)
-        if (chunk.type !== 'finish') continue
-        answer.end = { stop: 'done', 'max-tokens': 'cut', aborted: 'aborted' }[chunk.reason.kind] ?? 'error'
-        failure = chunk.reason.failure
-      }
-    } catch (error) {
-      failure = error
-    }
-    if (signal.aborted && answer.end === 'error') answer.end = 'aborted'
-    return failure?.code === 'NO_ADAPTER' ? { end: 'unavailable' } : answer
-  }
-}
-
-/** What the plugin holds about one conversation. What must outlast a resume is read from the conversation itself. */
-class Conversation {
-  turn = null
-  events = []
-  failures = []
-  fixesLeft = FIXES_A_TURN
-  faulty = false
-  rulesDue = true
-  told = new Set()
-  notices = []
-  showing = null
-  model = null
-  calls = []
-  retrying = false
-
-  follow({ type, time, data, surfaceOp }) {
-    if (typeof surfaceOp !== 'object') this.#count(type, data)
-    if (type === 'turn/start') {
-      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, faulty: false })
-    }
-    if (type === 'compaction/end') this.rulesDue = true
-    if (!TURN_EVENTS.has(type) || typeof surfaceOp === 'object') return
-    if (type === 'user/message' && !isUsers(data)) return
-    // An assistant's event also holds its reasoning and its stream, which are long and never kept.
-    const slim = type === 'assistant/message' ? { message: { content: [{ type: 'text', text: textOf(data.message) }] } } : data
-    this.events.push({ type, time, data: slim })
-    if (type === 'tool/result') this.#noteFailure(data.message.toolCallId ? data.message : data.message.content[0])
-  }
-
-  get said() {
-    return this.events.flatMap(({ type, data }) => (type === 'user/message' ? textOf(data) : [])).join('\n')
-  }
-
-  takeEvents() {
-    const events = this.events.splice(0)
-    if (JSON.stringify(events).length <= EVENT_CHARS) return events
-    return events.filter(({ type, data }) => !type.startsWith('tool/') || data.name?.endsWith('memory_delete'))
-  }
-
-  #count(type, data) {
-    const broke = type === 'turn/end' && { error: 'failed', aborted: 'aborted' }[data.reason?.kind]
-    const outcome = broke || { 'assistant/message': 'done', 'llm/retry': 'failed' }[type]
-    if (!outcome) return
-    this.calls.push({ outcome, retry: this.retrying, tokens: tokensOf(data.usage) })
-    this.retrying = type === 'llm/retry'
-  }
-
-  #noteFailure(result) {
-    const text = textOf(result)
-    if (text.startsWith(`Error: ${DENIAL}`)) return
-    if (!result.isError && !/\[exit code: -?[1-9]\d*\]\s*$/.test(text.slice(-40))) return
-    const call = this.events.findLast(({ type, data }) => type === 'tool/call' && data.callId === result.toolCallId)
-    if (!call?.data.name.includes('memory_') && !text.startsWith('(no output)')) this.failures.push(text)
-  }
-}
 
 class Relay {
   #ctx
@@ -445,10 +195,6 @@ class Relay {
 function previousTurn(history) {
   const answer = history.findLast((message) => message.role === 'assistant' && textOf(message))
   return [history.findLast(isUsers), answer].map((message) => ends(textOf(message), CONTEXT_CHARS / 2)).join('\n').trim()
-}
-
-function dataFolder() {
-  return resolve((process.env.EVOLVING_MEMORY_HOME || '~/.evolving-memory').replace(/^~(?=$|[\\/])/, homedir))
 }
 
 /** The tool list is fixed before the first request and can wait for no process, so these switches are read here. */

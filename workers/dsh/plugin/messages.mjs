@@ -1,0 +1,12 @@
+// Reading DSH's messages, and marking our own.
+export const NAME = 'evolving-memory'
+// Plain `plugin` fails the turn on DSH 0.2.1.
+export const KIND = `plugin:${NAME}`
+
+export const textOf = (message) => (message?.content ?? []).flatMap((block) => (block.type === 'text' ? block.text : [])).join('\n')
+export const isUsers = (message) => message.source?.kind === 'user'
+export const tokensOf = (usage) => ({
+  uncached: (usage?.inputTokens ?? 0) + (usage?.cacheWriteTokens ?? 0),
+  cached: usage?.cacheReadTokens ?? 0,
+  output: usage?.outputTokens ?? 0,
+})
