@@ -148,6 +148,7 @@ def test_case_8_a_move_corrects_the_earlier_choice(models, old, new):
         ("We use pnpm", "We moved from npm to pnpm", "different"),
         ("Never use npm", "We moved from npm to pnpm", "different"),
         ("Old files are moved to S3", "Old files are moved to GCS", "conflicts"),
+        ("The sync moved rows from Redis to MySQL", "The sync moved rows there from MySQL to Redis", "conflicts"),
         ("MAX_RETRIES=3", "MAX_RETRIES=5", "conflicts"),
         ("We use pnpm", "The project uses pnpm.", "same"),
         ("Never force-push to main", "Don’t force-push to main", "same"),

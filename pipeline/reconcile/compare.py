@@ -105,7 +105,8 @@ def _may_be_routine(old: str, new: str) -> bool:
     before, after = read_terms(old), read_terms(new)
     if not read_change(old) or after[0].word in SPEAKERS:
         return False
-    return Counter(keys(before)) == Counter(keys(after)) or (is_chinese(new) and not re.search("了|已|以后", new))
+    is_reordered = Counter(keys(filter(is_content, before))) == Counter(keys(filter(is_content, after)))
+    return is_reordered or (is_chinese(new) and not re.search("了|已|以后", new))
 
 
 def _compare_wording(old: str, new: str, models: Models) -> Verdict:
