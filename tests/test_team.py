@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import subprocess
 import tomllib
 from contextlib import ExitStack, closing
 
@@ -208,6 +209,36 @@ def test_a_teammates_correction_is_recalled_in_place_of_my_own_copy(team, projec
     assert "We use npm" not in recalled(alice, "Do we use npm?", "pnpm")["text"]
     alice.tool("memory_revise", id=deploy, content="The deploy script is tools/fly.sh")
     assert "sail.sh" not in recalled(alice, "Where is the deploy script?", "fly.sh")["text"]
+
+
+def test_a_move_neither_publishes_nor_erases_and_a_link_outlasts_a_new_origin(team, project, machine):
+    alice = machine("alice")
+    deploy, _ = (alice.tool("memory_save", content=content)["id"] for content in (DEPLOY, "We use npm"))
+    send(alice)
+    here = alice.json("status")["project"]
+    assert "disconnect" in alice.run("projects", "merge", here, "blog").stderr
+    alice.tool("memory_save", content="The blog runs on Hugo", project="blog")
+    alice.cli("projects", "merge", "blog", here)
+    alice.tool("memory_revise", id=deploy, scope="global")
+    for command in (["init", "-q"], ["remote", "add", "origin", "git@git.example:acme/shop.git"]):
+        subprocess.run(["git", *command], cwd=alice.cwd, check=True)
+    alice.ask("warm")
+    eventually(lambda: len(alice.json("team", "status")["links"]) == 2)
+    alice.tool("memory_save", content="CI uses Python 3.12")
+    send(alice)
+    assert shared(team, project).keys() == {DEPLOY, "We use npm", "CI uses Python 3.12"}
+    alice.tool("memory_delete", id=deploy, confirm=True)
+    send(alice)
+    assert DEPLOY not in shared(team, project)
+    team.tokens.revoke("alice")
+    assert "has been revoked" in alice.run("doctor").stdout
+    alice.cli("disconnect")
+    assert alice.json("team", "status") == {"links": []}
+
+
+def test_a_token_takes_a_repositorys_address_for_its_project(team):
+    added = team.machine.json("team", "token", "add", "wang", "--write", "https://git.example/Acme/shop.git")
+    assert added["write"] == ["git.example/acme/shop"]
 
 
 def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machine, tmp_path):

@@ -53,6 +53,7 @@ def examine(home: Home, *, fix: bool = False) -> list[Check]:
         Part("worker", _worker),
         Part("probe", _probe),
         Part("queue", _queue, _mend_queue),
+        *([Part("team", _team)] if home.links.exists() else []),
     )
     checks: list[Check] = []
     for part in parts:
@@ -208,6 +209,19 @@ def _queue(home: Home) -> str:
             f"Failed jobs: {status.failed}. `evolving-memory queue list` shows why; `queue retry` or `drop` them."
         )
     return f"backlog: {status.backlog}; no failed jobs"
+
+
+def _team(home: Home) -> str:
+    from workers.team.link import Remote, read_links
+
+    for link in (links := read_links(home)).values():
+        try:
+            may_write = Remote(link).call("access", {})["writes"]
+        except Fault as error:
+            raise Fault(f"{error} Changes wait here meanwhile. To give a new token, `connect` again.") from error
+        if link.writes != may_write:
+            raise Fault(f"The token for {link.url} has other rights now. Run `evolving-memory connect` again.")
+    return f"linked projects whose server answers: {len(links)}"
 
 
 def _mend_queue(home: Home) -> str:

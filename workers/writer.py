@@ -183,7 +183,8 @@ class Writer:
             self._commit(draft)
             self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
         for leased in batch:
-            tasks.finish(self._home, self._library.table, self.queue, leased.job)
+            if leased.id not in refused:
+                tasks.finish(self._home, self._library.table, self.queue, leased.job)
         self._queue_filing(draft, [leased.job for leased in batch])
         self.queue.storage.ack(*(leased.row for leased in batch))
         for leased in batch:

@@ -130,7 +130,7 @@ def _show_erasure(erasure: Json) -> str:
             lines.append(f"… and {more:,} more.")
     if erasure["derived"]:
         lines += [
-            "These came from the same turns, and stay unless you delete them:",
+            "These are related to it, and stay unless you delete them:",
             memory_table(erasure["derived"], ""),
         ]
     return "\n".join(lines)

@@ -11,7 +11,7 @@ from workers.cli.common import ask, json_option, memory_table, project_option, r
 from workers.client import Json
 
 SHOWN_FIELDS = ["kind", "state", "scope", "key", "confidence", "speaker", "saidAt", "expiresAt", "supersededBy"]
-SHOWN_FIELDS += ["pinned", "standing", "rejected", "session", "turn", "branch", "source"]
+SHOWN_FIELDS += ["pinned", "standing", "rejected", "session", "turn", "branch", "source", "author"]
 
 explain_option = click.option("--explain", is_flag=True, help="Show each signal's part in the score.")
 
@@ -138,9 +138,10 @@ def conflicts(as_json: bool, **options: Any) -> None:
 
     def show(found: Json) -> str:
         rows = (
-            (short(c["id"]) * (side == "old"), side, short(m["id"]), m["saidAt"][:10], m["speaker"], m["summary"])
+            (short(c["id"]) * (side == "old"), side, short(m["id"]), m["saidAt"][:10], by, m["summary"])
             for c in found["conflicts"]
             for side, m in (("old", c["old"]), ("new", c["new"]))
+            for by in [m["author"] or m["speaker"]]
         )
         return table(("CONFLICT", "SIDE", "ID", "DATE", "BY", "MEMORY"), rows, "No open conflicts.")
 

@@ -11,6 +11,7 @@ import msgspec
 
 from pipeline.errors import Fault, Unavailable
 from pipeline.home import Home, open_home
+from pipeline.project import normalise_origin
 from pipeline.settings import load_settings
 from workers import launch
 from workers.cli.common import NOWHERE, ask, json_option, project_option, report, say, table, yes_option
@@ -43,7 +44,7 @@ def connect(
     home, here = open_home(), ask("status", project=project)["project"]
     links = read_links(home)
     token = click.prompt("Token", hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
-    trusted = authority.read_text(encoding="utf-8-sig") if authority else None
+    trusted = authority.read_text(encoding="utf-8-sig", errors="replace") if authority else None
     link = Link(url=url.rstrip("/"), token=token.strip(), name=name or here, turns=turns, authority=trusted)
     if here in links and (links[here].url, links[here].name) != (link.url, link.name):
         raise Fault("This project is linked elsewhere. Run `evolving-memory disconnect` first.")
@@ -89,14 +90,16 @@ def disconnect(project: str | None) -> None:
     if here not in links:
         raise Fault("This project is not linked. `evolving-memory team status` lists those that are.")
     with launch.kept_away(home):
+        # A repository that gained an origin is linked under its former id too.
+        names = {name for name, link in links.items() if link == links[here] and name in (here, locate(project).former)}
         outbox = Queue(home, OUTBOX)
         outbox.storage.release_all()
         rows = (row for row in outbox.all_rows() if row.queue == OUTBOX)
-        unsent = [row for row in rows if outbox.describe(row)["payload"].get("project") == here]
+        unsent = [row for row in rows if outbox.describe(row)["payload"].get("project") in names]
         for row in unsent:
             outbox.storage.drop(row.id)
-        write_links(home, {linked: link for linked, link in links.items() if linked != here})
-    say(f"Unlinked {here}." + (f" {len(unsent)} changes, deletes included, were never sent." if unsent else ""))
+        write_links(home, {linked: link for linked, link in links.items() if linked not in names})
+    say(f"Unlinked {here}." + (f" Changes never sent, deletes included: {len(unsent)}." if unsent else ""))
 
 
 @click.group()
@@ -223,8 +226,13 @@ def token() -> None:
 @json_option
 def add_token(person: str, read: tuple[str, ...], write: tuple[str, ...], as_json: bool) -> None:
     """Make a token, and print it. It cannot be shown again."""
-    secret, grant = _tokens().add(person, read, write)
+    secret, grant = _tokens().add(person, list(map(_project_id, read)), list(map(_project_id, write)))
     report(msgspec.to_builtins(grant) | {"token": secret}, as_json, lambda _: secret)
+
+
+def _project_id(named: str) -> str:
+    """A repository's address stands for the id that its clones have."""
+    return normalise_origin(named, Path.cwd()) if "://" in named or named.startswith("git@") else named
 
 
 @token.command("list")

@@ -163,7 +163,7 @@ class Erased(Result, frozen=True):
     memories: list[Brief]
     """What goes, or has gone. A bulk erasure names only the first few."""
     derived: list[Brief]
-    """Facts that came from those turns, and stay."""
+    """Facts that came from those turns, and its rivals. They stay."""
 
 
 @operation("memory_delete", writes=True, destructive=True)

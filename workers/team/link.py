@@ -102,7 +102,10 @@ class Remote:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        return ssl.create_default_context(cadata=self.link.authority)
+        try:
+            return ssl.create_default_context(cadata=self.link.authority)
+        except (ssl.SSLError, TypeError, ValueError) as error:
+            raise Fault("The file given as --authority holds no certificate in PEM form.") from error
 
     def _exchange(self, line: http.client.HTTPConnection, name: str, body: bytes, seconds: float) -> tuple[int, bytes]:
         try:

@@ -113,7 +113,8 @@ def authorize(service: Service, grant: Grant, operation: Operation, envelope: En
     """A request picks one of its token's projects, and may say that a model speaks. Nothing else of it is believed."""
     project = envelope.caller.project
     if project not in (grant.write if operation.writes else grant.read):
-        raise Denied(f"This token may not {'write' if operation.writes else 'read'} that project.")
+        deed = "write" if operation.writes else "read"
+        raise Denied(f"This token may not {deed} {project[:200]}. It is for {', '.join(grant.read)}.")
     if others := envelope.arguments.keys() - {*_ARGUMENTS[operation.name]}:
         raise Denied(f"A team's server does not take `{min(others)[:64]}` for {operation.name}.")
     caller = Caller(project=project, session=None if envelope.caller.session is None else MODEL)

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import ssl
 import sys
 import threading
 import time
@@ -130,7 +131,10 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
         timeout_keep_alive=300,
         limit_concurrency=MOST_CONNECTIONS,
     )
-    server.config.load()
+    try:
+        server.config.load()
+    except ssl.SSLError as error:
+        raise Fault("--certificate and --key must be a certificate chain and its private key, as PEM.") from error
     listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     threading.Thread(target=_follow, args=(service.library,), daemon=True).start()

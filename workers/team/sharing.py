@@ -68,6 +68,8 @@ class Sharing:
 
     def run(self, operation: Operation, call: Call, arguments: Any) -> object:
         """An id that this machine doesn't have may be the server's."""
+        if operation.name == "merge" and arguments.former in self._remotes:
+            raise Refused("That project is linked to a team's server. Run `evolving-memory disconnect` there first.")
         if not (remote := self._remotes.get(call.project)):
             return operation.run(call, arguments)
         if operation.name == "warm":
