@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from msgspec.structs import replace
 
-from pipeline.recall.deep import rerank
+from pipeline.recall.deep import rerank, texts_to_rerank
 from pipeline.recall.query import understand
 from pipeline.recall.recall import RULES_TOKENS, Seen
 from pipeline.recall.render import CLOSING, OPENING
@@ -278,9 +278,19 @@ def test_explain_says_why_a_memory_was_left_out(models):
 def test_deep_search_adds_the_reranker_s_view(models):
     echo, answer = fact("Someone asked who wrote the billing service."), fact("Billing was written by the Oslo team.")
     question = "Who wrote the billing service?"
-    hits = Store(models, echo, answer, *OTHERS).search(question)
-    reranked = rerank(understand(question, models), hits, models)
+    store = Store(models, echo, answer, *OTHERS)
+    hits = store.search(question)
+    reranked = rerank(understand(question, models), hits, texts_to_rerank(store.shelves, hits), models)
     gains = {hit.memory.id: hit.parts["reranker"] for hit in reranked}
     assert all(gains[answer.id] > gains[other.id] for other in OTHERS)
     assert [hit.score for hit in reranked] == sorted((hit.score for hit in reranked), reverse=True)
-    assert rerank(understand(question, models), [], models) == []
+    assert rerank(understand(question, models), [], [], models) == []
+
+
+def test_the_reranker_reads_a_turn_after_the_end_of_the_one_before(models):
+    first = turn("Pick a queue", "Kafka or RabbitMQ?", session="talk", turn=1)
+    store = Store(models, first, turn("Take the second one", "Done.", session="talk", turn=2))
+    assert set(texts_to_rerank(store.shelves, store.search("queue"))) == {
+        "Pick a queue\nKafka or RabbitMQ?",
+        "Kafka or RabbitMQ?\nTake the second one\nDone.",
+    }

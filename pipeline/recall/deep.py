@@ -10,19 +10,32 @@ from pipeline.models.serve import CORES, Models
 from pipeline.recall.query import Query
 from pipeline.recall.rank import ANSWER, NEARBY
 from pipeline.recall.search import Hit
+from pipeline.store.depths import turn_parts
+from pipeline.store.shelf import Shelf
 
 DEEP_CANDIDATES = 40
 RERANKER = 0.5
 """What one logit adds to a score. The first score stays: it knows of time, confidence and neighbours."""
 
 _MOST_TOKENS = 256
+_LEAD_IN = 120
 _NEIGHBOURS = {-1: ANSWER, -2: NEARBY, 1: NEARBY, 2: NEARBY}
 
 
-def rerank(query: Query, hits: Sequence[Hit], models: Models) -> list[Hit]:
-    """Hits beyond `DEEP_CANDIDATES` are not read, and stay behind the others."""
-    read, rest = hits[:DEEP_CANDIDATES], hits[DEEP_CANDIDATES:]
-    texts = [f"{hit.memory.title}\n{hit.passage()}".strip() for hit in read]
+def texts_to_rerank(shelves: Sequence[Shelf], hits: Sequence[Hit]) -> list[str]:
+    """A turn often makes sense only after the one before it, so the end of that leads into it."""
+    texts = []
+    for hit in hits[:DEEP_CANDIDATES]:
+        index = next(shelf.index for shelf in shelves if hit.memory.id in shelf.memories)
+        before = None if hit.chunk else index.turn_before(hit.memory.id)
+        asked, result, _ = turn_parts(before.content) if before else ("", "", "")
+        texts.append("\n".join(filter(None, ((result or asked)[-_LEAD_IN:], hit.memory.title, hit.passage()))))
+    return texts
+
+
+def rerank(query: Query, hits: Sequence[Hit], texts: Sequence[str], models: Models) -> list[Hit]:
+    """Hits beyond the texts are not read, and stay behind the others."""
+    read, rest = hits[: len(texts)], hits[len(texts) :]
     logit_of = partial(models.rerank, query.text, max_tokens=_MOST_TOKENS)
     # The first call loads the model, which two threads should not both do.
     logits = [logit_of(text) for text in texts[:1]]
@@ -37,7 +50,7 @@ def rerank(query: Query, hits: Sequence[Hit], models: Models) -> list[Hit]:
 
 
 def _with_neighbours(hits: Sequence[Hit], logits: Sequence[float]) -> list[float]:
-    """The reranker reads each turn alone, so it would undo the lift that an answer has from its question."""
+    """The reranker sees little beyond each turn, so it would undo the lift that an answer has from its question."""
     places = [
         (memory.session if memory.kind == "episode" else None, memory.order if memory.turn is None else memory.turn)
         for memory in (hit.memory for hit in hits)

@@ -84,6 +84,9 @@ class Index:
         assert memory
         return memory
 
+    def turn_before(self, memory_id: str) -> Memory | None:
+        return self._memories[int(self.slots["before"][self._slot_of[memory_id]])]
+
     def put(self, memories: Iterable[Memory]) -> None:
         """Add memories, or change them and keep their chunks."""
         self._views.clear()

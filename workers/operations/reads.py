@@ -6,7 +6,7 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from pipeline.errors import Fault
-from pipeline.recall.deep import DEEP_CANDIDATES, rerank
+from pipeline.recall.deep import DEEP_CANDIDATES, rerank, texts_to_rerank
 from pipeline.recall.filters import Filter, Shown
 from pipeline.recall.query import understand
 from pipeline.recall.search import Hit, other_sides, search
@@ -81,7 +81,8 @@ def _search(call: Call, arguments: Search, only: Filter | None = None) -> list[H
                 include_archived=arguments.include_archived,
                 only=only,
             )
-        return rerank(query, hits, call.service.models)[: arguments.limit] if arguments.deep else hits
+            texts = texts_to_rerank(shelves, hits) if arguments.deep else []
+        return rerank(query, hits, texts, call.service.models)[: arguments.limit] if arguments.deep else hits
 
 
 def _found(hit: Hit, parts: dict[str, float] | None) -> Found:
