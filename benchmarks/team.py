@@ -86,8 +86,8 @@ def serving(team, models, size):
     remotes = [team.remote(server.url, f"person{number}", "shop") for number in range(CLIENTS)]
     empty = process.memory_info().rss
     loading = milliseconds(insist, remotes[0], "access", {})
-    grown = process.memory_info().rss - empty
     paced, _ = ask_together(remotes, MEAN_PAUSE_SECONDS)
+    grown = process.memory_info().rss - empty
     before = cpu_seconds(process)
     flat_out, rate = ask_together(remotes, 0)
     cpu = (cpu_seconds(process) - before) / (CLIENTS * PROMPTS_EACH)

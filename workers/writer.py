@@ -177,9 +177,7 @@ class Writer:
                 self._fail(culprit, error)
         draft, results, _ = decided
         if results:
-            self._queue_noticed(draft)
-            for examination in examinations(draft, [leased.job for leased in batch]):
-                self.queue.enqueue(examination)
+            self._queue_noticed(draft, [leased.job for leased in batch])
             self._commit(draft)
             self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
         for leased in batch:
@@ -199,13 +197,15 @@ class Writer:
     def _commit(self, draft: Draft) -> None:
         draft.commit()
 
-    def _queue_noticed(self, draft: Draft) -> None:
+    def _queue_noticed(self, draft: Draft, done: list[Job]) -> None:
         """Before the commit, so that a crash loses none."""
         for project, noticed in draft.noticed.items():
             if self._library.shelf(project).links.count("proposed") >= MOST_OPEN:
                 noticed = [ids for ids in noticed if len(ids) == 1]
             for start in range(0, len(noticed), NOTICED_AT_ONCE):
                 self.queue.enqueue(Govern(project=project, noticed=tuple(noticed[start : start + NOTICED_AT_ONCE])))
+        for examination in examinations(draft, done):
+            self.queue.enqueue(examination)
 
     def _queue_filing(self, draft: Draft, done: list[Job]) -> None:
         """What is unfiled shows in the store itself, so after a crash the next commit asks again."""

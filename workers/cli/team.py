@@ -185,7 +185,10 @@ def preparer() -> None:
 
 
 def _server_home() -> Home:
+    from workers.allocator import be_frugal
+
     os.environ.setdefault("LANCEDB_LOG", "error")
+    be_frugal()
     return open_home()
 
 

@@ -33,6 +33,7 @@ from pipeline.team.lease import Lease
 from pipeline.team.queue import TeamQueue
 from pipeline.team.table import TeamTable
 from pipeline.team.tokens import Tokens
+from workers.allocator import release_unused
 from workers.api import Api, reply
 from workers.foreground import Foreground
 from workers.operations.call import Service
@@ -145,8 +146,11 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
 
 
 def _follow(library: Follower) -> None:
+    loaded = 0
     while True:
         time.sleep(FOLLOW_SECONDS)
+        if loaded != (loaded := len(library.in_use())):
+            release_unused()
         with suppress(Unavailable):  # Recall goes on with what the shelves hold.
             library.catch_up()
 

@@ -13,6 +13,7 @@ from pipeline.home import Home
 from pipeline.models.serve import Models, Vector
 from pipeline.queue import tasks
 from pipeline.queue.jobs import Job
+from pipeline.store.draft import Draft
 from pipeline.store.library import Library
 from pipeline.store.records import Receipt
 from pipeline.team.follower import Follower
@@ -43,6 +44,12 @@ class TeamWriter(Writer):
         self._table.claim()
         self._library = Library(self._table)
         super()._recover()
+
+    def _queue_noticed(self, draft: Draft, done: list[Job]) -> None:
+        """Proposals and patterns wait for one person's approval, so each machine makes its own."""
+
+    def _queue_filing(self, draft: Draft, done: list[Job]) -> None:
+        """Nobody browses the server's catalog."""
 
     def _embed(self, texts: list[str], vectors: dict[str, Vector]) -> None:
         vectors |= self.queue.redis.leased_vectors(self._models.embedder_id)
