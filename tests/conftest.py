@@ -15,9 +15,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish(session):
+    """Here, so that a slow download counts against no test's timeout."""
+    if any("models" in item.fixturenames for item in session.items) and not session.config.option.collectonly:
+        prepare_models(Settings(), print)
+
+
 @pytest.fixture(scope="session")
 def models():
-    prepare_models(Settings(), print)
     return Models(Settings())
 
 

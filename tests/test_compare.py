@@ -15,11 +15,6 @@ from pipeline.settings import Settings
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
 
-@pytest.fixture(scope="module")
-def models():
-    return Models(Settings())
-
-
 def verdict(old, new, models):
     near = models.embed_document(old) @ models.embed_document(new) >= NEIGHBOUR_COSINE
     return compare(old, new, models) if near else "different"
