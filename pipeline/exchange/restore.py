@@ -175,14 +175,9 @@ class _Restore:
 
     def _cleaned(self, record: Any) -> Any:
         """Without the deleted duplicates that were folded into it."""
-        if not isinstance(record, Memory) or not (gone := list(filter(self._was_forgotten, record.repeats))):
+        if not isinstance(record, Memory):
             return record
-        wordings = {repeat.content for repeat in gone} - {record.content}
-        return replace(
-            record,
-            repeats=tuple(repeat for repeat in record.repeats if repeat not in gone),
-            evidence=tuple(evidence for evidence in record.evidence if evidence.sentence not in wordings),
-        )
+        return record.without_repeats(list(filter(self._was_forgotten, record.repeats)))
 
     def _catch_up(self, here: Any, history: list[Any]) -> str:
         record = history[-1]

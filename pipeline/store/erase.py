@@ -194,11 +194,4 @@ def _with_copies(library: Library, projects: set[str] | None) -> Iterator[Versio
 def _without_copies(memory: Memory, job: Erase, plan: Erasure) -> Memory:
     """Another memory may hold the erased words as a duplicate that was folded into it."""
     erased = [r for r in memory.repeats if r.id in plan.ids or (job.session and r.session == job.session)]
-    if not erased:
-        return memory
-    wordings = {repeat.content for repeat in erased} - {memory.content}
-    return replace(
-        memory,
-        repeats=tuple(repeat for repeat in memory.repeats if repeat not in erased),
-        evidence=tuple(evidence for evidence in memory.evidence if evidence.sentence not in wordings),
-    )
+    return memory.without_repeats(erased)

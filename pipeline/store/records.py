@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
@@ -139,6 +140,17 @@ class Memory(Versioned, frozen=True, kw_only=True):
     def sayings(self) -> tuple[Self | Repeat, ...]:
         """Each time that it was said: itself, then its repeats."""
         return self, *self.repeats
+
+    def without_repeats(self, erased: Collection[Repeat]) -> Self:
+        """The evidence that quotes their words goes with them."""
+        if not erased:
+            return self
+        wordings = {repeat.content for repeat in erased} - {self.content}
+        return replace(
+            self,
+            repeats=tuple(repeat for repeat in self.repeats if repeat not in erased),
+            evidence=tuple(evidence for evidence in self.evidence if evidence.sentence not in wordings),
+        )
 
     def is_lesson(self) -> bool:
         return any(self.id == lesson_id(evidence.episode) for evidence in self.evidence)
