@@ -1,6 +1,7 @@
 """Memories as users and models are shown them."""
 
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -50,11 +51,14 @@ def _fields(value: Struct, skip: tuple[str, ...] = ()) -> dict[str, Any]:
 
 
 def _shown(value: object) -> object:
+    if value is None or isinstance(value, str | int | float):  # Most are, and an export shows millions.
+        return value
     if isinstance(value, tuple):
         return [_shown(item) for item in value]
     return _fields(value) if isinstance(value, Struct) else msgspec.to_builtins(value)
 
 
+@cache
 def _camel(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(part.title() for part in rest)
