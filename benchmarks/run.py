@@ -15,7 +15,7 @@ from pipeline.store.table import Table, matching
 from tests.product import Product
 
 OURS, PLAIN, TUNED, MEM0 = "evolving-memory, through the hook", "plain stack", "tuned LanceDB, in process", "mem0"
-USUAL_SIZE = 10_000
+USUAL_SIZE, TIMED_IMPORT = 10_000, 4_999  # A project is named by its size, so this one is no round number.
 PROMPTS, SLOW_PROMPTS = 200, 40
 
 
@@ -66,7 +66,7 @@ def plot(times, sizes, file):
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
-    axes.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=2)
     figure.savefig(file, dpi=110)
 
 
@@ -99,21 +99,18 @@ def product_tables(product, sizes, prompts):
     "--data", type=click.Path(exists=True, path_type=Path), help="A folder with docs.jsonl and queries.jsonl."
 )
 @click.option("--out", type=click.Path(path_type=Path), default=Path("docs"), show_default=True)
-@click.option("--keep", type=click.Path(path_type=Path), help="Keep the filled store here, for the next run.")
-def main(sizes, data, out, keep):
+def main(sizes, data, out):
     """Writes speed-figures.md and speed.png."""
     os.environ["LANCEDB_LOG"] = "error"
     texts = data and read_texts(data / "docs.jsonl")
     prompts = read_texts(data / "queries.jsonl")[:PROMPTS] if data else make_prompts(PROMPTS, 1)
     with tempfile.TemporaryDirectory() as scratch:
-        product = Product(keep or Path(scratch))
+        product = Product(Path(scratch))
         try:
             product.cli("setup")
-            filled = {project["id"] for project in product.json("projects")["projects"]}
             for size in sizes:
-                if str(size) not in filled:
-                    fill(product, size, texts)
-            rate = fill(product, 5_000 + len(filled), None)
+                fill(product, size, texts)
+            rate = fill(product, TIMED_IMPORT, None)
             times, mem0_rate = compare(product, sizes, prompts, Path(scratch))
             parts = [
                 "# Speed figures",
