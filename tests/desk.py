@@ -7,7 +7,8 @@ import msgspec
 
 from pipeline.activity import Activity
 from pipeline.caller import Caller
-from pipeline.capture.lift import lasting_statements, rejects
+from pipeline.capture.lift import lasting_statements
+from pipeline.capture.rejections import rejects
 from pipeline.home import Home
 from pipeline.queue.jobs import Capture
 from pipeline.recall.chunking import CHUNKING

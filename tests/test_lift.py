@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.capture.lift import MAX_STATEMENTS, is_standing, lasting_statements, rejects
+from pipeline.capture.lift import MAX_STATEMENTS, lasting_statements
+from pipeline.capture.rejections import rejects
+from pipeline.capture.standing import is_standing
 
 
 def read_messages():

@@ -53,10 +53,15 @@ def http_server(api: Api, **options: Any) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-async def _serve(service: Service, idle_seconds: float) -> None:
-    listener = socket.create_server(("127.0.0.1", 0))
+def listen(host: str, port: int) -> socket.socket:
+    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     # Asyncio leaves Nagle's algorithm on for a socket that it is handed, which adds 40 ms to each reply.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+async def _serve(service: Service, idle_seconds: float) -> None:
+    listener = listen("127.0.0.1", 0)
     address = Address(os.getpid(), VERSION, listener.getsockname()[1], secrets.token_urlsafe(32))
     api = Api(service, address.token)
     server = http_server(api, timeout_keep_alive=3600)

@@ -9,8 +9,9 @@ from pipeline.caller import Caller
 from pipeline.capture.cut import cut, share
 from pipeline.capture.events import Turn
 from pipeline.capture.fixes import describe_fixes
-from pipeline.capture.lift import lasting_statements, rejects
+from pipeline.capture.lift import lasting_statements
 from pipeline.capture.redact import redact
+from pipeline.capture.rejections import rejects
 from pipeline.capture.small_talk import is_small_talk
 from pipeline.queue.jobs import Capture
 from pipeline.settings import Settings

@@ -7,12 +7,9 @@ A missed fact costs little, since the turn is kept as an episode anyway.
 import re
 from collections.abc import Iterator
 
-from pipeline.capture.rejections import rejects
-from pipeline.capture.standing import is_standing, states_rule
+from pipeline.capture.standing import states_rule
 from pipeline.capture.wording import INLINE, MAX_SENTENCE_WEIGHT, PASSING, QUESTION, REMEMBER, any_of, core_of
 from pipeline.text import HAN, sentences, weight
-
-__all__ = ["MAX_STATEMENTS", "is_standing", "lasting_statements", "own_sentences", "rejects"]
 
 MAX_STATEMENTS = 8
 # Of a long message only the ends are the user's own words; the middle is pasted.

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from pipeline.capture.lift import is_standing, own_sentences
+from pipeline.capture.lift import own_sentences
+from pipeline.capture.standing import is_standing
 from pipeline.consolidate.catalog import MAX_LEVELS, Path
 from pipeline.consolidate.lending import Prompt
 from pipeline.consolidate.replies import as_data, objects_with

@@ -34,6 +34,7 @@ class Row(NamedTuple):
 
 
 COLUMNS = ", ".join(Row._fields)
+_TAKE = "update task set state = 'running', attempts = attempts + 1 where id = ?"
 
 
 def first_batch(due: Iterable[tuple[Row, float]], most_bytes: int) -> list[Row]:
@@ -104,17 +105,13 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         with self.db(commit=True) as cursor:
             found = cursor.execute(due, (self.name, most))
             rows = first_batch(((Row(*fields), priority) for *fields, priority in found), most_bytes)
-            cursor.executemany(
-                "update task set state = 'running', attempts = attempts + 1 where id = ?", [(row.id,) for row in rows]
-            )
+            cursor.executemany(_TAKE, [(row.id,) for row in rows])
         return rows
 
     def take(self, *receipts: int) -> None:
         """Lease these jobs, which the caller has picked."""
         with self.db(commit=True) as cursor:
-            cursor.executemany(
-                "update task set state = 'running', attempts = attempts + 1 where id = ?", [(r,) for r in receipts]
-            )
+            cursor.executemany(_TAKE, [(receipt,) for receipt in receipts])
 
     def matching(self, fields: dict[str, str], most: int) -> list[tuple[Row, float]]:
         """The oldest pending jobs whose fields have these values, each with the seconds until it is due."""

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.capture.lift import is_standing
+from pipeline.capture.standing import is_standing
 from pipeline.consolidate.catalog import missing_nodes, moved_nodes
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Archive, Merge, Resolve, Revise

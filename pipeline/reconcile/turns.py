@@ -4,7 +4,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pipeline.capture.lift import is_standing
+from pipeline.capture.standing import is_standing
 from pipeline.queue.jobs import Capture
 from pipeline.reconcile.admit import admit
 from pipeline.reconcile.echo import is_echo

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from pipeline.capture.lift import is_standing
+from pipeline.capture.standing import is_standing
 from pipeline.errors import Fault, Refused
 from pipeline.queue import jobs
 from pipeline.store.checks import safe_name, safe_project, safe_text

@@ -1,7 +1,6 @@
 """The three programs of a team's server: the writer, a worker that embeds, and the API."""
 
 import signal
-import socket
 import ssl
 import sys
 import threading
@@ -37,7 +36,7 @@ from workers.allocator import release_unused
 from workers.api import Api, reply
 from workers.foreground import Foreground
 from workers.operations.call import Service
-from workers.serve import http_server
+from workers.serve import http_server, listen
 from workers.team.operations import OFFERED, authorize
 from workers.team.writing import RemoteWriter, TeamWriter, prepare_jobs
 from workers.worker import SWITCH_SECONDS
@@ -136,8 +135,7 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
         server.config.load()
     except ssl.SSLError as error:
         raise Fault("--certificate and --key must be a certificate chain and its private key, as PEM.") from error
-    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = listen(host, port)
     threading.Thread(target=_follow, args=(service.library,), daemon=True).start()
     sys.setswitchinterval(SWITCH_SECONDS)
     _on_stop(lambda: setattr(server, "should_exit", True))
