@@ -13,5 +13,7 @@ class Caller(Struct, frozen=True, kw_only=True, omit_defaults=True):
     turn: int | None = None
     said: str = ""
     """The user's messages in this turn, against which a model's `quote` is checked."""
+    incognito: bool = False
+    """Nothing of this conversation is kept, or leaves the machine."""
     read_only: str | None = None
     """Why this caller may not write, if it may not."""

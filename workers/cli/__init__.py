@@ -8,9 +8,35 @@ import click
 
 from pipeline.errors import Fault
 from workers.address import VERSION
-from workers.cli import changing, consolidation, evolution, exchange, finding, install, programs, queue, team, web
+from workers.cli import (
+    changing,
+    consolidation,
+    erasing,
+    evolution,
+    exchange,
+    finding,
+    install,
+    programs,
+    projects,
+    queue,
+    team,
+    web,
+)
 
-MODULES = (install, finding, changing, consolidation, evolution, exchange, queue, programs, web, team)
+MODULES = (
+    install,
+    finding,
+    changing,
+    erasing,
+    projects,
+    consolidation,
+    evolution,
+    exchange,
+    queue,
+    programs,
+    web,
+    team,
+)
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

@@ -5,10 +5,8 @@ from typing import Any
 
 import click
 
-from pipeline.errors import Fault
-from workers.cli.common import ask, json_option, memory_table, project_option, report, say, short, table, yes_option
+from workers.cli.common import ask, json_option, memory_table, project_option, report, short
 from workers.cli.finding import show_memory
-from workers.client import Json
 
 OUTCOMES = {
     "created": "Saved as {id}.",
@@ -87,84 +85,4 @@ def undo(as_json: bool, **options: Any) -> None:
     report(ask("undo", **options), as_json, lambda r: f"Undone. `evolving-memory undo {short(r['entry'])}` redoes it.")
 
 
-@click.command()
-@click.argument("id")
-@yes_option
-@project_option
-@json_option
-def delete(yes: bool, as_json: bool, **options: Any) -> None:
-    """Erase a memory for good, with its versions and the turns that hold it."""
-    _erase("memory_delete", yes, as_json, options)
-
-
-@click.command()
-@click.option("--project", is_flag=False, flag_value="", help="Erase this project, or the one with this id.")
-@click.option("--session", help="Erase the DSH conversation with this id.")
-@yes_option
-@json_option
-def forget(yes: bool, as_json: bool, **options: Any) -> None:
-    """Erase all of a project, or of a conversation, for good."""
-    _erase("forget", yes, as_json, options | {"whole_project": options["project"] is not None})
-
-
-def _erase(operation: str, yes: bool, as_json: bool, options: Json) -> None:
-    if not yes:
-        preview = ask(operation, **options)
-        report(preview, as_json, _show_erasure)
-        if as_json or not preview["count"]:
-            return
-        try:
-            click.confirm("Erase for good?", abort=True)
-        except click.Abort:
-            say("")
-            raise Fault("Nothing was erased. Answer y, or pass --yes.") from None
-    report(ask(operation, confirm=True, **options), as_json, _show_erasure)
-
-
-def _show_erasure(erasure: Json) -> str:
-    if erasure["erased"]:
-        lines = [f"Erased: {erasure['count']:,}. DSH's own session logs keep their copy."]
-    else:
-        lines = [f"To be erased: {erasure['count']:,}.", memory_table(erasure["memories"], "")]
-        if more := erasure["count"] - len(erasure["memories"]):
-            lines.append(f"… and {more:,} more.")
-    if erasure["derived"]:
-        lines += [
-            "These are related to it, and stay unless you delete them:",
-            memory_table(erasure["derived"], ""),
-        ]
-    return "\n".join(lines)
-
-
-@click.group(invoke_without_command=True)
-@json_option
-@click.pass_context
-def projects(context: click.Context, as_json: bool) -> None:
-    """List the projects that have memories, or merge two."""
-    if context.invoked_subcommand is None:
-        context.invoke(list_projects, as_json=as_json)
-
-
-@projects.command("list")
-@json_option
-def list_projects(as_json: bool) -> None:
-    """List the projects that have memories."""
-
-    def show(found: Json) -> str:
-        rows = [(project["memories"], project["id"]) for project in found["projects"]]
-        rows += [(found["globalMemories"], "(global)")] * bool(found["globalMemories"])
-        return table(("MEMORIES", "PROJECT"), rows, "No memories yet.")
-
-    report(ask("projects"), as_json, show)
-
-
-@projects.command()
-@click.argument("former", metavar="FROM")
-@click.argument("project", metavar="INTO")
-@json_option
-def merge(as_json: bool, **options: Any) -> None:
-    """Move one project's memories into another. From then on both ids mean the second."""
-    report(ask("merge", **options), as_json, lambda r: f"Moved into {r['project']}: {r['moved']:,}.")
-
-
-COMMANDS = (save, revise, archive, resolve, undo, delete, forget, projects)
+COMMANDS = (save, revise, archive, resolve, undo)

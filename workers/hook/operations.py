@@ -13,6 +13,7 @@ from pipeline.capture.candidate import capture_turn
 from pipeline.capture.events import Turn, parse_turn
 from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
+from pipeline.exclusion import is_excluded
 from pipeline.home import Home, open_home
 from pipeline.log import log_beside
 from pipeline.project import identify, stamp
@@ -23,16 +24,13 @@ from pipeline.settings import Settings, load_settings
 from pipeline.usage import Usage
 from workers.client import Client
 from workers.dsh.home import loaded_instructions
-from workers.hook.command import Conversation, describe_erasure, recall_notice, run_command
+from workers.hook.command import Conversation, recall_notice, run_command
 from workers.hook.loans import Loans
 from workers.hook.protocol import Abilities, Borrow, Capture, Command, Json, Recall, Repay, Request, Spent, Tool
+from workers.hook.tools import Tools, read_only_mode, require_on
 
 RECALL_SECONDS = 0.5
 STARTING_SECONDS = 5
-TOOLS = (
-    *("memory_save", "memory_search", "memory_get", "memory_revise", "memory_archive", "memory_delete"),
-    *("memory_conflicts", "memory_conflict_resolve", "memory_export"),
-)
 _NOTHING: Json = {"text": "", "memories": []}
 
 
@@ -47,7 +45,6 @@ class Hook:
     """The files are opened on first use, so that a fault in one is told in a reply."""
 
     def __init__(self) -> None:
-        self._deleting_turns: set[tuple[str | None, int | None]] = set()
         self._captured = False
 
     @cached_property
@@ -61,6 +58,10 @@ class Hook:
     @cached_property
     def _activity(self) -> Usage:
         return Usage(self._client.home)
+
+    @cached_property
+    def _tools(self) -> Tools:
+        return Tools(self._client)
 
     @cached_property
     def _loans(self) -> Loans:
@@ -94,7 +95,8 @@ class Hook:
                     self._activity.note_call("main", call.outcome, call.tokens, retry=call.retry)
                 return {}
             case Tool():
-                return self._tool(request)
+                settings, caller = self._place(request)
+                return self._tools.call(request, settings, caller)
             case Command():
                 return {"text": self._command(request)}
         return self._warm(request)
@@ -120,9 +122,9 @@ class Hook:
         if not (folder := request.cwd or settings.project_root):
             raise Fault("This conversation has no folder. Set `projectRoot` to say which project it belongs to.")
         caller = identify(_path(folder), request.project)
-        if caller.project in settings.exclude_projects or caller.former in settings.exclude_projects:
+        if is_excluded(settings.exclude_projects, caller.project, caller.former):
             settings = replace(settings, enabled=False)
-        return settings, replace(caller, session=request.session)
+        return settings, replace(caller, session=request.session, incognito=self._is_incognito(request))
 
     def _is_incognito(self, request: Request) -> bool:
         return request.session is not None and self._activity.inherit_incognito(request.session, request.parent)
@@ -179,7 +181,7 @@ class Hook:
         if not (settings.writes and settings.auto_capture) or self._is_incognito(request):
             return False
         # A tool that the model calls from a script leaves no `tool/call` event.
-        if (request.session, request.turn) in self._deleting_turns:
+        if (request.session, request.turn) in self._tools.deleting_turns:
             return False
         if job := capture_turn(turn, replace(caller, turn=request.turn), settings):
             if job.keep and settings.distill:
@@ -192,32 +194,10 @@ class Hook:
             self._captured = True
         return job is not None
 
-    def _tool(self, request: Tool) -> Json:
-        if request.name not in TOOLS:
-            raise Fault(f"There is no tool `{request.name[:80]}`. The tools are {', '.join(TOOLS)}.")
-        settings, caller = self._place(request)
-        _require_on(settings)
-        if not settings.tools:
-            raise Fault("The memory tools are turned off in the settings (`tools`).")
-        read_only = _read_only_mode(settings)
-        if request.read_only:
-            read_only = "DSH is in read-only mode."
-        elif self._is_incognito(request):
-            read_only = "This conversation is incognito (`/memory off`)."
-        caller = replace(caller, turn=request.turn, said=request.said, read_only=read_only)
-        if request.name == "memory_delete":
-            self._deleting_turns.add((request.session, request.turn))
-            if request.approved:
-                caller = replace(caller, session=None)
-            elif request.can_ask and request.arguments.get("confirm") and not read_only:
-                preview = self._client.call(request.name, request.arguments | {"confirm": False}, caller)
-                return {"question": describe_erasure(preview)}
-        return {"result": self._client.call(request.name, request.arguments, caller)}
-
     def _command(self, request: Command) -> str:
         settings, caller = self._place(request)
-        _require_on(settings)
-        user = replace(caller, session=None, read_only=_read_only_mode(settings))
+        require_on(settings)
+        user = replace(caller, session=None, read_only=read_only_mode(settings))
         conversation = Conversation(request.session, self._is_incognito(request), user, self._client, self._activity)
         return run_command(request.input, conversation)
 
@@ -236,14 +216,7 @@ def _path(folder: str) -> Path:
 
 
 def _with_notice(recalled: Json, settings: Settings) -> Json:
+    """The worker's own notice, if it has one, is shown whatever `recallNotice` says."""
     noticed = recalled["memories"] and settings.recall_notice
-    return recalled | {"notice": recall_notice(recalled["memories"])} if noticed else recalled
-
-
-def _require_on(settings: Settings) -> None:
-    if not settings.reads:
-        raise Fault("Memory is turned off here, by `enabled`, `mode` or `excludeProjects` in the settings.")
-
-
-def _read_only_mode(settings: Settings) -> str | None:
-    return None if settings.writes else "Memory is in recall-only mode."
+    notices = [recalled.get("notice"), recall_notice(recalled["memories"]) if noticed else None]
+    return recalled | {"notice": "\n".join(filter(None, notices))} if any(notices) else recalled

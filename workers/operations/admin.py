@@ -5,7 +5,7 @@ import os
 from pipeline.errors import Fault
 from pipeline.queue import jobs
 from pipeline.recall.recall import RecallRequest, recall
-from pipeline.store.records import GLOBAL, PROBE, new_id
+from pipeline.store.records import PROBE, new_id
 from workers.address import VERSION
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
@@ -49,25 +49,6 @@ def warm(call: Call, arguments: InFolder) -> Result:
 
     call.afterwards.extend([call.adopt_former, flag_stale] if arguments.folder else [call.adopt_former])
     return Result()
-
-
-class Project(Result, frozen=True):
-    id: str
-    memories: int
-
-
-class Projects(Result, frozen=True):
-    projects: list[Project]
-    global_memories: int
-
-
-@operation("projects")
-def list_projects(call: Call, arguments: Arguments) -> Projects:
-    counts = call.service.library.count_by_project()
-    return Projects(
-        global_memories=counts.pop(GLOBAL, 0),
-        projects=[Project(id=project, memories=count) for project, count in sorted(counts.items())],
-    )
 
 
 class Jobs(Arguments, frozen=True):

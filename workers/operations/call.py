@@ -12,6 +12,7 @@ from pipeline.activity import Activity
 from pipeline.caller import Caller
 from pipeline.consolidate.lending import Lending
 from pipeline.errors import Fault, NotFound, Refused
+from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.queue.jobs import Job, Merge
@@ -118,7 +119,7 @@ class Call:
         if self.caller.read_only:
             raise Refused(f"Memory is read-only here: {self.caller.read_only}")
         excluded = load_settings(self.service.home).exclude_projects
-        if not erasing and {self.caller.project, self.caller.former, self.project}.intersection(excluded):
+        if not erasing and is_excluded(excluded, self.caller.project, self.caller.former, self.project):
             raise Refused("This project is excluded from memory by `excludeProjects` in config.toml.")
 
     def adopt_former(self) -> None:

@@ -10,10 +10,9 @@ from pipeline.capture.standing import is_standing
 from pipeline.errors import Fault, Refused
 from pipeline.queue import jobs
 from pipeline.store.checks import safe_name, safe_project, safe_text
-from pipeline.store.erase import plan_erasure
 from pipeline.store.records import GLOBAL, Conflict, Evidence, Memory, Speaker, derived_id, now, turn_id
 from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE
-from pipeline.store.views import Brief, brief, whole
+from pipeline.store.views import whole
 from pipeline.times import parse_time
 from workers.operations.call import Call, only, starting_with
 from workers.operations.declare import Arguments, Result, operation
@@ -23,7 +22,6 @@ Confidence = Annotated[float, Meta(ge=0, le=1)]
 Scope = Literal["project", "global"]
 
 NEVER = "never"
-PREVIEWED = 200
 
 
 class Write(Arguments, frozen=True, kw_only=True):
@@ -152,56 +150,6 @@ def resolve(call: Call, arguments: Resolve) -> Resolved:
     return Resolved(active=active, entry=call.find(Conflict, job.conflict).entry)
 
 
-class Delete(Write, frozen=True):
-    id: str
-    confirm: bool = False
-
-
-class Erased(Result, frozen=True):
-    erased: bool
-    count: int
-    memories: list[Brief]
-    """What goes, or has gone. A bulk erasure names only the first few."""
-    derived: list[Brief]
-    """Facts that came from those turns, and its rivals. They stay."""
-
-
-@operation("memory_delete", writes=True, destructive=True)
-def delete(call: Call, arguments: Delete) -> Erased:
-    """Erase a memory, and the turns that hold it, for good. Only when the user asks. Without `confirm`, a preview."""
-    if arguments.confirm:
-        _check_is_user(call.speaker(arguments.quote), "delete a memory")
-    if call.was_committed():
-        # The worker died before it could answer. The memory is gone, but the disk may not be clear yet.
-        return Erased(erased=True, count=len(call.submit(jobs.Erase(id=arguments.id))), memories=[], derived=[])
-    return _erase(call, jobs.Erase(id=call.find(Memory, arguments.id).id, asked_in=call.turn), arguments.confirm)
-
-
-class Forget(Arguments, frozen=True):
-    session: str | None = None
-    whole_project: bool = False
-    confirm: bool = False
-
-
-@operation("forget", writes=True, destructive=True)
-def forget(call: Call, arguments: Forget) -> Erased:
-    if bool(arguments.session) == arguments.whole_project:
-        raise Fault("Name either the session or the project to forget.")
-    job = jobs.Erase(session=arguments.session) if arguments.session else jobs.Erase(project=safe_project(call.project))
-    return _erase(call, job, arguments.confirm)
-
-
-def _erase(call: Call, job: jobs.Erase, confirm: bool) -> Erased:
-    plan = plan_erasure(call.service.library, job)
-    # A global memory may be repeated in any project. Those turns go too, but are not shown here.
-    named, derived = (
-        [memory for memory in memories if not job.id or memory.project in call.scope][: None if job.id else PREVIEWED]
-        for memories in (plan.memories, plan.derived)
-    )
-    count = len(call.submit(job)) if confirm else len(plan.memories)
-    return Erased(erased=confirm, count=count, memories=list(map(brief, named)), derived=list(map(brief, derived)))
-
-
 class Undone(Result, frozen=True):
     entry: str
     """Undoing this redoes the change."""
@@ -215,21 +163,10 @@ def undo(call: Call, arguments: ById) -> Undone:
     return Undone(entry=call.submit(jobs.Undo(id=target)))
 
 
-class Merge(Arguments, frozen=True):
-    former: str
-
-
-class Merged(Result, frozen=True):
-    project: str
-    moved: int
-
-
-@operation("merge", writes=True)
-def merge(call: Call, arguments: Merge) -> Merged:
-    if arguments.former not in call.service.library.table.projects():
-        raise Fault(f"No project has the id {arguments.former!r}. `evolving-memory projects` lists them.")
-    job = jobs.Merge(former=arguments.former, project=safe_project(call.project))
-    return Merged(project=call.project, moved=call.submit(job))
+def hold_for_user(call: Call, arguments: Write) -> Result | None:
+    """None if the caller may erase."""
+    _check_is_user(call.speaker(arguments.quote), "delete a memory")
+    return None
 
 
 def _expiry(given: str | None) -> datetime | None:

@@ -7,7 +7,8 @@ import { Approved } from './approved.mjs'
 import { Conversation } from './conversation.mjs'
 import { dataFolder, Hook, MEND } from './hook.mjs'
 import { expiring, Lender, pause } from './lender.mjs'
-import { isUsers, KIND, NAME, textOf } from './messages.mjs'
+import { isSubagent, isUsers, KIND, NAME, textOf } from './messages.mjs'
+import { callTool } from './tools.mjs'
 
 export const name = NAME
 
@@ -16,7 +17,6 @@ const LEND_AFTER_MS = 3000
 const CONTEXT_CHARS = 4000
 const PROMPT_CHARS = 200_000
 
-const isSubagent = (session) => session.header.origin === 'subagent'
 const ends = (text, most) => (text.length > most ? `${text.slice(0, most / 2)}\n${text.slice(-most / 2)}` : text)
 const modelOf = (from) => (from?.provider && from.model ? { provider: from.provider, model: from.model } : null)
 
@@ -116,30 +116,10 @@ class Relay {
     return { id: randomUUID(), role: 'user', content: [{ type: 'text', text: reply.text }], source }
   }
 
-  async tool(tool, args, { agent, callId, signal }) {
-    const session = agent?.session
+  async tool(tool, args, call) {
+    const session = call.agent?.session
     if (!session) throw new Error('The memory tools work only inside a conversation.')
-    const here = this.#of(session)
-    const approval = this.#ctx.get('approval')
-    const request = {
-      op: 'tool',
-      name: tool,
-      arguments: args ?? {},
-      turn: here.turn,
-      // A subagent's prompt is the model's word, not the user's.
-      said: isSubagent(session) ? '' : here.said,
-      readOnly: this.#ctx.get('sandboxPolicy')?.resolve({ session }).mode === 'read-only',
-    }
-    // Under the policy `never`, DSH answers "rejected" without having asked anyone.
-    const canAsk = Boolean(approval) && approval.effectivePolicy?.(session) !== 'never'
-    let reply = await this.#ask(session, { ...request, canAsk }, signal)
-    if (reply.question) {
-      const answer = await approval.request({ agent, toolName: tool, callId, reason: reply.question, signal })
-      if (answer !== 'allowed-once' && answer !== 'unavailable') throw new Error('The user declined, so nothing was erased.')
-      reply = await this.#ask(session, { ...request, approved: answer === 'allowed-once' }, signal)
-    }
-    if (reply.error) throw new Error(reply.error)
-    return JSON.stringify(reply.result)
+    return callTool(this.#ctx, this.#of(session), (request) => this.#ask(session, request, call.signal), tool, args, call)
   }
 
   async command({ agent: { session }, rawInput, signal }) {

@@ -5,6 +5,7 @@ export const KIND = `plugin:${NAME}`
 
 export const textOf = (message) => (message?.content ?? []).flatMap((block) => (block.type === 'text' ? block.text : [])).join('\n')
 export const isUsers = (message) => message.source?.kind === 'user'
+export const isSubagent = (session) => session.header.origin === 'subagent'
 export const tokensOf = (usage) => ({
   uncached: (usage?.inputTokens ?? 0) + (usage?.cacheWriteTokens ?? 0),
   cached: usage?.cacheReadTokens ?? 0,
