@@ -1,6 +1,10 @@
 """Who is asking, and from where."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+Role = Literal["user", "model", "mcp"]
 
 
 class Caller(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -8,8 +12,10 @@ class Caller(Struct, frozen=True, kw_only=True, omit_defaults=True):
     former: str | None = None
     """The id that this repository had before it gained an origin."""
     branch: str | None = None
+    role: Role = "user"
+    """Who calls: the user, a model in a conversation, or an MCP client, which confirms its model's calls itself."""
     session: str | None = None
-    """The DSH conversation. A caller without one is the user."""
+    """The DSH conversation."""
     turn: int | None = None
     said: str = ""
     """The user's messages in this turn, against which a model's `quote` is checked."""

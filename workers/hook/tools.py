@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pipeline.caller import Caller
+from pipeline.caller import Caller, Role
 from pipeline.errors import Fault
 from pipeline.settings import Settings
 from workers.client import Client
@@ -31,11 +31,12 @@ class Tools:
             read_only = "DSH is in read-only mode."
         elif caller.incognito:
             read_only = "This conversation is incognito (`/memory off`)."
-        caller = replace(caller, turn=request.turn, said=request.said, read_only=read_only)
+        role: Role = "user" if request.session is None else "model"
+        caller = replace(caller, role=role, turn=request.turn, said=request.said, read_only=read_only)
         if request.name == "memory_delete":
             self.deleting_turns.add((request.session, request.turn))
             if request.approved:
-                caller = replace(caller, session=None)
+                caller = replace(caller, role="user")
             elif request.can_ask and request.arguments.get("confirm") and not read_only:
                 preview = self._client.call(request.name, request.arguments | {"confirm": False}, caller)
                 return {"question": describe_erasure(preview)}

@@ -104,7 +104,7 @@ class Call:
         # Any message holds "the", or "e f".
         is_telling = weight(quoted) >= SHORTEST_QUOTE and words(quoted) <= words(said)
         is_quoted = bool(quoted) and (quoted == said or (is_telling and quoted in said))
-        return "user" if self.caller.session is None or is_quoted else "assistant"
+        return "user" if self.caller.role != "model" or is_quoted else "assistant"
 
     def find(self, kind: type[V], given: str) -> V:
         """A record in scope, by its id or the start of it."""

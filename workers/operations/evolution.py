@@ -161,6 +161,6 @@ class Decide(Arguments, frozen=True):
 
 @operation("ability_decide", writes=True)
 def decide_ability(call: Call, arguments: Decide) -> Changed:
-    if call.caller.session is not None:
+    if call.caller.role != "user":
         raise Refused("Only the user decides on a skill or a guard.")
     return Changed(entry=call.submit(jobs.Advance(id=call.find(Ability, arguments.id).id, step=arguments.step)))
