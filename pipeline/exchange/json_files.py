@@ -1,9 +1,9 @@
-"""Reads JSON Lines and JSON documents: ours, mem0's and the MCP memory server's."""
+"""Reads JSON Lines and JSON documents: ours, mem0's, OpenMemory's and the MCP memory server's."""
 
 import json
 import re
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from io import TextIOWrapper
 from typing import Annotated, Any, BinaryIO, Literal
 
@@ -27,6 +27,7 @@ from pipeline.exchange.reading import (
 from pipeline.store.checks import safe_project
 from pipeline.store.records import Memory, derived_id, new_id, now
 from pipeline.store.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
+from pipeline.times import parse_time
 
 DEFAULT_CONFIDENCE = {"fact": DOCUMENT_CONFIDENCE, "episode": TURN_CONFIDENCE}
 MEM0_PAGE = 20
@@ -144,7 +145,7 @@ def _memories(value: Any, project: str, started: datetime, order: int) -> list[M
 
 def _from_mem0(fields: dict[str, Any], project: str, started: datetime, order: int) -> Memory:
     item = msgspec.convert(fields, Mem0)
-    last_day = optional_time(item.expiration_date, "expiration_date")
+    last_day = None if item.expiration_date is None else parse_time(item.expiration_date, "expiration_date", UTC)
     return imported(
         project,
         item.memory,

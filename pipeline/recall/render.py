@@ -9,6 +9,7 @@ from pipeline.recall.terms import keywords
 from pipeline.store.depths import SUMMARY_WEIGHT, summary_of, title_of, turn_parts
 from pipeline.store.records import Memory
 from pipeline.text import estimate_tokens, sentences, shorten, weight
+from pipeline.times import local_day
 
 OPENING, CLOSING = "<recalled-memories>", "</recalled-memories>"
 PREFACE = (
@@ -87,7 +88,7 @@ def _squeeze(
 def _entry(note: Note, depth: int, asked: set[int]) -> Entry:
     """Further lines are indented, so that no content can pass for another entry or a heading."""
     memory = note.hit.memory
-    label = f"{memory.id[:_SHORT_ID]}, {memory.said_at.astimezone().date()}"
+    label = f"{memory.id[:_SHORT_ID]}, {local_day(memory.said_at)}"
     if memory.key and not memory.title:
         label += f", {_OWN_TAG.sub('&lt;', shorten(memory.key, 60))}"
     if memory.author:

@@ -11,6 +11,7 @@ from pipeline.caller import Caller
 from pipeline.home import open_home
 from pipeline.store.records import GLOBAL
 from pipeline.text import wide_characters
+from pipeline.times import local_day
 from workers.client import Client, Json
 from workers.user import call_as_user
 
@@ -64,7 +65,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
 
 
 def memory_table(memories: Iterable[Json], empty: str) -> str:
-    rows = ((short(m["id"]), m["kind"], m["state"], m["saidAt"][:10], m["title"]) for m in memories)
+    rows = ((short(m["id"]), m["kind"], m["state"], local_day(m["saidAt"]), m["title"]) for m in memories)
     return table(("ID", "KIND", "STATE", "DATE", "TITLE"), rows, empty)
 
 

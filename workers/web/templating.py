@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Sequence
-from datetime import datetime
 from pathlib import PurePosixPath
 
 from jinja2 import Environment, PackageLoader
@@ -13,6 +12,7 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from pipeline.store.depths import turn_parts
+from pipeline.times import local_time
 from workers.web.differences import differences
 from workers.web.plots import bars, shares
 
@@ -49,15 +49,6 @@ def unmarked(line: str) -> str:
     return _SIGNS.sub(lambda found: found[1] or found[2] or "", line)
 
 
-def local(moment: str, layout: str = "%Y-%m-%d %H:%M") -> str:
-    """The worker and the browser share a machine, and so a time zone."""
-    time = datetime.fromisoformat(moment)
-    try:
-        return time.astimezone().strftime(layout)
-    except (OverflowError, OSError, ValueError):  # The system knows no zone for the calendar's far ends.
-        return time.strftime(layout)
-
-
 def project_name(project: str) -> str:
     return PurePosixPath(project.replace("\\", "/")).name or project
 
@@ -69,7 +60,8 @@ TEMPLATES.filters |= {
     "markdown": markdown,
     "unmarked": unmarked,
     "as_json": json.dumps,
-    "local": local,
+    # The worker and the browser share a machine, and so a time zone.
+    "local": local_time,
     "project_name": project_name,
     "turn_parts": turn_parts,
     "count": "{:,}".format,
