@@ -24,7 +24,7 @@ USER = Caller(project="shop")
 
 
 def model_in(session="talk", turn=1, said=""):
-    return Caller(project="shop", session=session, turn=turn, said=said)
+    return Caller(project="shop", role="model", session=session, turn=turn, said=said)
 
 
 class PromptWriter(Writer):
