@@ -170,6 +170,17 @@ class Share(Job, frozen=True, kw_only=True):
     changed: tuple[str, ...] = ()
 
 
+class Unshare(Job, frozen=True, kw_only=True):
+    """On a team's server: erases the sender's words from one memory, with its earlier versions, and no other memory."""
+
+    priority: ClassVar[int] = NORMAL
+    alone: ClassVar[bool] = True
+
+    id: str
+    left: dict[str, str] | None = None
+    """The content, title and summary that remain, if only a part was erased."""
+
+
 class Import(Job, frozen=True, kw_only=True):
     priority: ClassVar[int] = BULK
 
@@ -281,6 +292,7 @@ AnyJob = (
     | Save
     | Send
     | Share
+    | Unshare
     | Import
     | Restore
     | Backfill
