@@ -65,8 +65,12 @@ class Home:
         return self.root / "debug" / "runtime.jsonl"
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("EVOLVING_MEMORY_HOME") or "~/.evolving-memory").expanduser().absolute()
+
+
 def open_home() -> Home:
-    root = Path(os.environ.get("EVOLVING_MEMORY_HOME") or "~/.evolving-memory").expanduser().absolute()
+    root = data_folder()
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     if root.stat().st_mode & 0o077:
         root.chmod(0o700)
