@@ -117,7 +117,8 @@ def authorize(service: Service, grant: Grant, operation: Operation, envelope: En
         raise Denied(f"This token may not {deed} {project[:200]}. It is for {', '.join(grant.read)}.")
     if others := envelope.arguments.keys() - {*_ARGUMENTS[operation.name]}:
         raise Denied(f"A team's server does not take `{min(others)[:64]}` for {operation.name}.")
-    caller = Caller(project=project, session=None if envelope.caller.session is None else MODEL)
+    by_user = envelope.caller.session is None
+    caller = Caller(project=project) if by_user else Caller(project=project, role="model", session=MODEL)
     # Job ids follow from this one, so nobody can reach the receipt of another person's call, or of other arguments.
     sent = msgspec.json.encode(envelope.arguments, order="sorted")
     return TeamCall(service, caller, derived_id(grant.person, project, operation.name, envelope.id, sent), grant=grant)
