@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.recall.search import Hit
 from pipeline.store.records import Memory
@@ -50,4 +51,16 @@ def merge(own: Sequence[Hit], theirs: TeamHits, id_there: Callable[[str], str]) 
             # If the rewording is this machine's, the outbox has yet to deliver it.
             known |= {said, plain(copy.content)} if copy else {said}
     reasons |= {hit.memory.id: why for hit in own for fact in hit.facts if (why := reasons.get(fact.memory.id))}
-    return [hit for hit in theirs.hits if plain(hit.memory.content) not in known], reasons
+    return _said_once([hit for hit in theirs.hits if plain(hit.memory.content) not in known]), reasons
+
+
+def _said_once(hits: Sequence[Hit]) -> list[Hit]:
+    """Several people may have shared one text. The first stands for the rest, as a side of a dispute too."""
+    first: dict[str, Memory] = {}
+    for memory in (*(hit.memory for hit in hits), *(side for hit in hits for side in hit.disputed_by)):
+        first.setdefault(plain(memory.content), memory)
+    return [
+        replace(hit, disputed_by=tuple(dict.fromkeys(first[plain(side.content)] for side in hit.disputed_by)))
+        for hit in hits
+        if first[plain(hit.memory.content)] is hit.memory
+    ]

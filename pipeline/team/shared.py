@@ -8,11 +8,12 @@ from msgspec import Meta, Struct
 from pipeline.capture.lift import MAX_STATEMENTS
 from pipeline.queue.jobs import Archive, Revise, Share
 from pipeline.reconcile import edits
-from pipeline.reconcile.admit import admit
+from pipeline.reconcile.admit import admit, conflict_between
 from pipeline.store.draft import Draft
 from pipeline.store.records import Memory, Record, Repeat, Speaker, derived_id, turn_id
 
-WORDING = ("content", "title", "summary", "key", "confidence", "expires_at")
+TEXTS = ("content", "title", "summary")
+WORDING = (*TEXTS, "key", "confidence", "expires_at")
 
 
 class Copy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -61,12 +62,15 @@ def shared_id(project: str, person: str, own_id: str) -> str:
 
 
 def take_shared(draft: Draft, job: Share) -> None:
-    """A duplicate isn't folded: its owner's delete would then have to erase a teammate's memory."""
+    """A duplicate is stored beside its twin, so that each stays whatever becomes of the other. Recall gives one."""
     new = job.memory
     draft.library.shelf(new.project)
     if not draft.taken([new.id]):
-        if new.state == "active":
-            admit(draft, new, "shared", fold=False)
+        if new.state == "active" and (admitted := admit(draft, new, "shared", fold=False)).outcome == "duplicate":
+            twin = draft.need(Memory, admitted.id)
+            rivals = [draft.need(Memory, c.new if c.old == twin.id else c.old) for c in draft.conflicts(twin)]
+            conflicts = [conflict_between(rival, new) for rival in rivals]
+            draft.change("created", "shared", new.speaker, new, *conflicts)
     elif isinstance(old := draft.get(new.id), Memory):
         if fields := {name: getattr(new, name) for name in WORDING if name in job.changed}:
             edits.revise(draft, Revise(id=new.id, fields=fields, actor=new.speaker, said_at=new.said_at))

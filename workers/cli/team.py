@@ -22,6 +22,7 @@ from workers.user import locate
 if TYPE_CHECKING:
     from pipeline.team.backends import Backends
     from pipeline.team.tokens import Tokens
+    from workers.team.link import Link
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 POLL_SECONDS = 0.1
@@ -52,12 +53,41 @@ def connect(
     link = msgspec.structs.replace(link, person=access["person"], writes=access["writes"])
     with launch.kept_away(home):
         write_links(home, links | {here: link})
+        erasing = _queue_erasures(home, here, link) if link.writes else 0
         queued = _queue_existing(home, here, turns) if existing and link.writes else 0
     Client(home).start()
     shared = "Lessons, saved facts and turns are" if turns else "Lessons and saved facts are"
     told = f"{shared} shared from now on." if link.writes else "The token only reads, so nothing is shared."
-    linked = {"project": here, "url": link.url, "queued": queued} | access
+    told += f" Copies of what you deleted meanwhile, now being erased there: {erasing:,}." if erasing else ""
+    linked = {"project": here, "url": link.url, "queued": queued, "erasing": erasing} | access
     report(linked, as_json, lambda _: f"Linked {here} to {link.url}, as {access['person']}. {told}")
+
+
+def _queue_erasures(home: Home, project: str, link: "Link") -> int:
+    from pipeline.queue.broker import OUTBOX, Queue
+    from pipeline.queue.jobs import Send
+    from workers.team.copies import ERASED, Copies, Place
+
+    copies, outbox = Copies(home), Queue(home, OUTBOX)
+    copies.add([])  # Without the file, the worker would take this for a link that release 0.1.0 made.
+    ids = copies.owed().get(Place.of(link), [])
+    for memory_id in ids:
+        outbox.enqueue(Send(project=project, id=memory_id, changed=ERASED))
+    return len(ids)
+
+
+def _left_on_servers(home: Home) -> list[str]:
+    """A sentence for each server that holds what was deleted here, and that no link can tell."""
+    from workers.team.copies import Copies, Place
+    from workers.team.link import read_links
+    from workers.team.notes import how_to_erase
+
+    reached = {Place.of(link) for link in read_links(home).values() if link.writes}
+    return [
+        f"Copies that stay at {place.url} of what you deleted: {len(ids):,}. {how_to_erase(place, ids)}"
+        for place, ids in Copies(home).owed().items()
+        if place not in reached
+    ]
 
 
 def _queue_existing(home: Home, project: str, turns: bool) -> int:
@@ -78,15 +108,21 @@ def _queue_existing(home: Home, project: str, turns: bool) -> int:
 @click.command()
 @project_option
 def disconnect(project: str | None) -> None:
-    """Unlink a project. What was shared stays on the server, and what was not yet sent never is."""
+    """Unlink a project. What was shared stays on the server, and what was not yet sent never is.
+
+    Deletes are the exception: they reach the server if you connect again.
+    """
     from pipeline.queue.broker import OUTBOX, Queue
+    from workers.team.copies import Copies
     from workers.team.link import read_links, write_links
 
     home = open_home()
     links = read_links(home)
     here = locate(project).project
-    if here not in links:  # It may have been merged into another id, which only the worker knows.
-        here = ask("status", project=project)["project"]
+    # Only the worker knows whether it was merged into another id, and what release 0.1.0 may have shared.
+    if here not in links or not Copies(home).exists():
+        merged = ask("status", project=project)["project"]
+        here = here if here in links else merged
     if here not in links:
         raise Fault("This project is not linked. `evolving-memory team status` lists those that are.")
     with launch.kept_away(home):
@@ -99,7 +135,9 @@ def disconnect(project: str | None) -> None:
         for row in unsent:
             outbox.storage.drop(row.id)
         write_links(home, {linked: link for linked, link in links.items() if linked not in names})
-    say(f"Unlinked {here}." + (f" Changes never sent, deletes included: {len(unsent)}." if unsent else ""))
+    say(f"Unlinked {here}." + (f" Changes not sent: {len(unsent)}." if unsent else ""))
+    for sentence in _left_on_servers(home):
+        say(sentence)
 
 
 @click.group()
@@ -129,11 +167,9 @@ def team_status(wait: float, as_json: bool) -> None:
         unsent = len(outbox.matching({"project": project}, MOST_JOBS))
         links.append({"project": project, "url": link.url, "unsent": unsent, "state": state})
     headings = ("PROJECT", "SERVER", "UNSENT", "STATE")
-    report(
-        {"links": links},
-        as_json,
-        lambda _: table(headings, ([*link.values()] for link in links), "No project is linked."),
-    )
+    notes = _left_on_servers(home)
+    listed = table(headings, ([*link.values()] for link in links), "No project is linked.")
+    report({"links": links} | ({"notes": notes} if notes else {}), as_json, lambda _: "\n".join([listed, *notes]))
     if wait and any(link["unsent"] for link in links):
         raise Unavailable("Some changes have not reached the server yet.")
 

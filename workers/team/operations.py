@@ -17,7 +17,7 @@ from pipeline.recall.recall import RecallRequest, relevant_hits
 from pipeline.store.checks import safe_name, safe_text
 from pipeline.store.records import Memory, derived_id, now
 from pipeline.team.merge import TeamHits, team_hits
-from pipeline.team.shared import Copy, shared_id
+from pipeline.team.shared import TEXTS, Copy, shared_id
 from pipeline.team.tokens import Grant
 from workers.api import Envelope
 from workers.operations import OPERATIONS
@@ -92,10 +92,16 @@ def share(call: TeamCall, arguments: Share) -> Result:
     return Result()
 
 
-def unshare(call: TeamCall, arguments: ById) -> Result:
+class Unshare(ById, frozen=True):
+    left: Copy | None = None
+    """What remains of the memory, if only a part was erased."""
+
+
+def unshare(call: TeamCall, arguments: Unshare) -> Result:
     """It is queued even if there is no such memory yet, since that may be queued too."""
+    left = {name: safe_text(name, getattr(arguments.left, name)) for name in TEXTS} if arguments.left else None
     with suppress(Refused):
-        call.submit(jobs.Erase(id=shared_id(call.project, call.grant.person, arguments.id)))
+        call.submit(jobs.Unshare(id=shared_id(call.project, call.grant.person, arguments.id), left=left))
     return Result()
 
 
@@ -103,7 +109,7 @@ _OWN = {
     Operation("access", "", Arguments, access, writes=False, destructive=False): (),
     Operation("relevant", "", Relevant, relevant, writes=False, destructive=False): ("prompt", "failure", "limit"),
     Operation("share", "", Share, share, writes=True, destructive=False): ("id", "copy", "changed"),
-    Operation("unshare", "", ById, unshare, writes=True, destructive=True): ("id",),
+    Operation("unshare", "", Unshare, unshare, writes=True, destructive=True): ("id", "left"),
 }
 OFFERED = {name: OPERATIONS[name] for name in FORWARDED} | {operation.name: operation for operation in _OWN}
 _ARGUMENTS = FORWARDED | {operation.name: names for operation, names in _OWN.items()}

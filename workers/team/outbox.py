@@ -2,21 +2,25 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 
 from pipeline.errors import Denied, Fault, Unavailable
+from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.models.serve import Models
-from pipeline.queue.broker import OUTBOX, Queue
-from pipeline.queue.jobs import Merge, Send
+from pipeline.queue.broker import MOST_JOBS, OUTBOX, Queue
+from pipeline.queue.jobs import Erase, Merge, Send
 from pipeline.queue.storage import Row
+from pipeline.settings import load_settings
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
 from pipeline.store.library import Library
-from pipeline.store.records import GLOBAL, Memory, Record, Tombstone
-from pipeline.team.shared import Copy, copy_of
+from pipeline.store.records import GLOBAL, Memory, Record, Tombstone, Version
+from pipeline.team.shared import TEXTS, Copy, copy_of
 from workers.foreground import Foreground
+from workers.team.copies import ERASED, Copies, Place
 from workers.team.link import Remote, read_links, write_links
 from workers.writer import Leased, Writer
 
@@ -32,15 +36,42 @@ class SharingWriter(Writer):
     ) -> None:
         super().__init__(home, library, models, foreground)
         self.outbox = Queue(home, OUTBOX)
-        self._remotes = remotes
+        self._remotes, self._copies = remotes, Copies(home)
+        self._is_erasing = False
         # Held from noting a change to its commit, so that the memory is never read and sent in between.
         self._committing = threading.Lock()
         self._noted: dict[str, threading.Event] = {}
 
     def start_sending(self) -> None:
         self.outbox.storage.release_all()
+        if not self._copies.exists():
+            # Release 0.1.0 kept no record of what it sent, so whatever it could have sent counts.
+            self._copies.add(
+                (memory.id, self._place(project))
+                for project, remote in self._remotes.items()
+                for memory in self._library.table.records(Memory, project=project)
+                if remote.link.writes and copy_of(memory, turns=remote.link.turns)
+            )
         for project in self._remotes:
             self._start_sending(project)
+
+    def copies_of(self, ids: Collection[str]) -> dict[Place, list[str]]:
+        """Where these memories have copies, those that are on their way included."""
+        waiting = {
+            project: [
+                self.outbox.decode(row)[1] for row, _ in self.outbox.storage.matching({"project": project}, MOST_JOBS)
+            ]
+            for project in list(self._noted)
+        }
+        found, wanted = self._copies.places(ids), set(ids)
+        for project, sends in waiting.items():
+            if unsent := [send.id for send in sends if isinstance(send, Send) and send.id in wanted]:
+                place = self._place(project)
+                found[place] = list(dict.fromkeys(found.get(place, []) + unsent))
+        return found
+
+    def _place(self, project: str) -> Place:
+        return Place.of(self._remotes[project].link)
 
     def _start_sending(self, project: str) -> None:
         """A thread for each project, so that one server's outage holds up no other."""
@@ -55,29 +86,52 @@ class SharingWriter(Writer):
             write_links(self._home, read_links(self._home) | {job.project: self._remotes[job.former].link})
             self._remotes[job.project] = self._remotes[job.former]
             self._start_sending(job.project)
+        self._is_erasing = isinstance(job, Erase)
         super()._run(batch)
 
     def _commit(self, draft: Draft) -> None:
         with self._committing:
-            for send in self._sends(draft):  # Before the commit, so that a crash loses none.
+            # Before the commit, so that a crash loses none.
+            for send in self._erasures(draft) if self._is_erasing else self._changes(draft):
                 self.outbox.enqueue(send)
                 self._noted[send.project].set()
             super()._commit(draft)
 
-    def _sends(self, draft: Draft) -> Iterator[Send]:
+    def _changes(self, draft: Draft) -> Iterator[Send]:
         """A move between projects sends nothing: it must neither publish a memory nor take it from the team."""
         for new in draft.changed():
-            old = self._library.held(new.id) if isinstance(new, Memory | Tombstone) else None
-            if isinstance(new, Tombstone) and isinstance(old, Memory):
-                lives = versions_of(self._library.table, [old])[old.id] if old.project == GLOBAL else [old]
-                # A fact may have been shared for a lesson that was folded into it, and has been erased since.
-                shared = {was.project for was in lives if was.kind == "fact" or self._copy(was, was.project)}
-                for project in shared & self._noted.keys():
-                    yield Send(project=project, id=new.id)
-            elif (old or new).project == new.project and (after := self._copy(new, new.project)):
+            old = self._library.held(new.id) if isinstance(new, Memory) else None
+            if (old or new).project == new.project and (after := self._copy(new, new.project)):
                 changed = after.changes_from(self._copy(old, new.project))
                 if changed:
                     yield Send(project=new.project, id=new.id, changed=changed)
+
+    def _erasures(self, draft: Draft) -> list[Send]:
+        """Also notes what is owed to the servers that cannot be told now. `connect` sends that."""
+        held = (self._library.held(record.id) for record in draft.changed() if isinstance(record, Tombstone))
+        gone = [memory for memory in held if isinstance(memory, Memory)]
+        erased = {memory.id for memory in gone} | self._trimmed(draft)
+        self._copies.owe(erased)
+        projects = {self._place(project): project for project in self._noted}
+        copies = self._copies.places(erased)
+        sends = {(projects[place], memory_id) for place in projects.keys() & copies for memory_id in copies[place]}
+        # A store that was restored from a backup has no record of its copies.
+        versions = versions_of(self._library.table, [memory for memory in gone if memory.project == GLOBAL])
+        for was in (was for memory in gone for was in versions.get(memory.id, [memory])):
+            if was.project in self._noted and (was.kind == "fact" or self._copy(was, was.project)):
+                sends.add((was.project, was.id))
+        return [Send(project=project, id=memory_id, changed=ERASED) for project, memory_id in sorted(sends)]
+
+    def _trimmed(self, draft: Draft) -> set[str]:
+        """The memories that stay, but lose words in this or an earlier version."""
+        after = {row.id: row.was if isinstance(row, Version) else row for row in draft.changed()}
+        stored = self._library.table.records(Memory, Version, id=[i for i in after if isinstance(after[i], Memory)])
+        before = {row.id: row.was if isinstance(row, Version) else row for row in stored}
+        return {
+            old.id
+            for row, old in before.items()
+            if any(getattr(old, name) != getattr(after[row], name) for name in TEXTS)
+        }
 
     def _copy(self, record: Record | None, project: str) -> Copy | None:
         return copy_of(record, turns=self._remotes[project].link.turns) if project in self._noted else None
@@ -102,18 +156,31 @@ class SharingWriter(Writer):
     def _is_linked_alike(self, one: str, other: str) -> bool:
         return one in self._remotes and self._remotes[one].link == self._remotes[other].link
 
+    def _may_send(self, record: Record, project: str) -> bool:
+        """Not if it has left the project, or the project has been excluded since."""
+        excluded = load_settings(self._home).exclude_projects
+        return self._is_linked_alike(record.project, project) and not is_excluded(excluded, project, record.project)
+
     def _deliver(self, row: Row, project: str) -> None:
         job_id, job = self.outbox.decode(row)
         assert isinstance(job, Send)
+        place = self._place(project)
         with self._committing:
-            record = self._library.find(job.id)
-        copy = self._copy(record, project)
-        if record and not (copy and self._is_linked_alike(record.project, project)):
-            self.outbox.storage.ack(row.id)  # It has left the project, or is no longer of a kind that is shared.
-            return
-        arguments = {"id": job.id, "copy": copy, "changed": job.changed} if copy else {"id": job.id}
+            record, owed = self._library.find(job.id), self._copies.times_owed(job.id, place)
+            copy = self._copy(record, project) if record and self._may_send(record, project) else None
+            is_erasure = not record or job.changed == ERASED
+            if copy and not is_erasure:
+                self._copies.add([(job.id, place)])  # First, since the server may take it and its reply be lost.
+        call = partial(self._remotes[project].call, call_id=job_id)
         try:
-            self._remotes[project].call("share" if copy else "unshare", arguments, call_id=job_id)
+            if is_erasure and copy:
+                call("unshare", {"id": job.id, "left": copy})
+                self._copies.trimmed(job.id, place, owed)
+            elif is_erasure:  # If what remains may not be sent, the whole copy goes.
+                call("unshare", {"id": job.id})
+                self._copies.remove(job.id, place)
+            elif copy:
+                call("share", {"id": job.id, "copy": copy, "changed": job.changed})
         except (Unavailable, Denied):
             raise
         except Fault as error:

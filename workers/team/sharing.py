@@ -1,7 +1,7 @@
 """The local worker's side of a link: recall and the tools reach the team's memories as well as this machine's."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import zip_longest
@@ -11,39 +11,66 @@ import msgspec
 
 from pipeline.activity import Activity
 from pipeline.capture.redact import redact
-from pipeline.errors import Fault, NotFound, Refused
+from pipeline.errors import Denied, Fault, NotFound, Refused
+from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import log
 from pipeline.models.serve import Models
 from pipeline.recall.gist import gist
 from pipeline.recall.recall import RecallRequest, Shared
 from pipeline.recall.search import Hit
+from pipeline.settings import load_settings
 from pipeline.store.library import Library
 from pipeline.team.merge import TeamHits, merge
 from pipeline.team.shared import shared_id
-from pipeline.text import well_formed
+from pipeline.text import plain, well_formed
 from workers.client import Json
 from workers.foreground import Foreground
 from workers.operations.call import Call, Service
 from workers.operations.declare import Operation
+from workers.team.copies import Place
 from workers.team.link import CALL_SECONDS, Remote, read_links
+from workers.team.notes import ON_THE_SERVER, Access, copies_note
 from workers.team.offered import FORWARDED
 from workers.team.outbox import SharingWriter
 
 RECALL_SECONDS = 0.3
 """Of the half second that the hook gives a recall."""
-SEARCH_SECONDS = 3
+SEARCH_SECONDS, ACCESS_SECONDS = 3, 1
 _TEXTS = ("query", "content", "title", "summary", "key")
 
 
 class Sharing:
-    def __init__(self, remotes: Mapping[str, Remote]) -> None:
-        self._remotes = remotes
+    def __init__(self, remotes: Mapping[str, Remote], writer: SharingWriter) -> None:
+        self._remotes, self._writer = remotes, writer
         self._threads = ThreadPoolExecutor(8)
+
+    def _remote(self, call: Call) -> Remote | None:
+        """The project's server, if this call may reach it."""
+        remote = self._remotes.get(call.project)
+        return remote if remote and not _stays_here(call) else None
+
+    def erasure_notes(self, call: Call, ids: Collection[str]) -> tuple[str, ...]:
+        """What becomes of the team's copies when these memories are erased or trimmed. Ask before they are."""
+        copies = self._writer.copies_of(ids)
+        return tuple(copies_note(place, copies[place], self._access(call, place)) for place in copies)
+
+    def _access(self, call: Call, place: Place) -> Access:
+        linked = [remote for remote in list(self._remotes.values()) if Place.of(remote.link) == place]
+        if not (remote := next((remote for remote in linked if remote.link.writes), None)):
+            return "refused" if linked else "unlinked"
+        if _stays_here(call):
+            return "unknown"
+        try:
+            return "writes" if remote.call("access", {}, seconds=ACCESS_SECONDS)["writes"] else "refused"
+        except Denied:
+            return "refused"
+        except Fault:
+            return "unreachable"
 
     def recall(self, call: Call, request: RecallRequest) -> Shared | None:
         """Asks at once, so that the server searches while this machine does."""
-        remote = self._remotes.get(call.project)
+        remote = self._remote(call)
         field, text = ("failure", request.failure) if request.failure.strip() else ("prompt", request.prompt)
         if not (remote and text.strip()):
             return None
@@ -70,7 +97,7 @@ class Sharing:
         """An id that this machine doesn't have may be the server's."""
         if operation.name == "merge" and arguments.former in self._remotes:
             raise Refused("That project is linked to a team's server. Run `evolving-memory disconnect` there first.")
-        if not (remote := self._remotes.get(call.project)):
+        if not (remote := self._remote(call)):
             return operation.run(call, arguments)
         if operation.name == "warm":
             self._threads.submit(remote.call, "access", {}, seconds=SEARCH_SECONDS)
@@ -81,7 +108,8 @@ class Sharing:
                 raise
             if any(getattr(arguments, name, None) is not None for name in ("pinned", "scope")):
                 raise Refused("A shared memory cannot be pinned or moved. `team adopt` makes it your own.") from None
-            return _forward(remote, operation, call, arguments, CALL_SECONDS)
+            answer = _forward(remote, operation, call, arguments, CALL_SECONDS)
+            return answer | {"notes": [ON_THE_SERVER]} if "erased" in answer else answer
         if operation.name not in ("memory_search", "memory_conflicts"):
             return own
         found: Json = msgspec.to_builtins(own)
@@ -91,8 +119,15 @@ class Sharing:
             return found | {"note": f"Shared memories are left out. {error}"}
         if operation.name == "memory_conflicts":
             known = set(map(_sides, found["conflicts"]))
-            return {"conflicts": found["conflicts"] + [c for c in theirs["conflicts"] if _sides(c) not in known]}
+            news = {_sides(conflict): conflict for conflict in theirs["conflicts"] if _sides(conflict) not in known}
+            return found | {"conflicts": [*found["conflicts"], *news.values()]}
         return {"results": _merged(found["results"], theirs["results"], reranked=arguments.deep)[: arguments.limit]}
+
+
+def _stays_here(call: Call) -> bool:
+    caller = call.caller
+    excluded = load_settings(call.service.home).exclude_projects
+    return caller.incognito or is_excluded(excluded, caller.project, caller.former, call.project)
 
 
 def _forward(remote: Remote, operation: Operation, call: Call, arguments: Any, seconds: float) -> Json:
@@ -109,8 +144,10 @@ def _sides(conflict: Json) -> frozenset[str]:
 
 
 def _merged(own: list[Json], shared: list[Json], *, reranked: bool) -> list[Json]:
-    known = {(found["title"], found["summary"]) for found in own}
-    news = [found for found in shared if (found["title"], found["summary"]) not in known]
+    first: dict[tuple[str, str], Json] = {}
+    for found in (*own, *shared):  # Several people may have shared one text.
+        first.setdefault((plain(found["title"]), plain(found["summary"])), found)
+    news = [found for found in first.values() if found not in own]
     if reranked:  # Those scores are on another scale, so the two lists take turns.
         return [found for pair in zip_longest(own, news) for found in pair if found]
     return sorted(own + news, key=lambda found: -found["score"])
@@ -120,4 +157,4 @@ def linked_service(home: Home, library: Library, models: Models, foreground: For
     remotes = {project: Remote(link) for project, link in read_links(home).items()}
     writer = SharingWriter(home, library, models, foreground, remotes)
     writer.start_sending()
-    return Service(home, library, models, writer, Activity(home), foreground, team=Sharing(remotes))
+    return Service(home, library, models, writer, Activity(home), foreground, team=Sharing(remotes, writer))
