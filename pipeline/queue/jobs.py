@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from pipeline.store.records import Ability, AnyRecord, Memory, Node, Replay, Speaker, Staleness
+from pipeline.store.records import Ability, AnyRecord, Memory, Node, Replay, Request, Speaker, Staleness
 
 Step = Literal["replayed", "approved", "rejected", "rolled back"]
 Firing = Literal["heeded", "overridden", "failed"]
@@ -94,6 +94,18 @@ class Flag(Job, frozen=True, kw_only=True):
     priority: ClassVar[int] = IDLE
 
     flags: dict[str, Staleness | None]
+
+
+class Propose(Job, frozen=True, kw_only=True):
+    """Leaves a request about a memory in `review`."""
+
+    kind: Request
+    id: str
+    archive: bool = False
+    """Whether the memory leaves recall meanwhile."""
+    content: str = ""
+    """The new wording that is asked for."""
+    said_in: tuple[str, int] | None = None
 
 
 class Decide(Job, frozen=True, kw_only=True):
@@ -220,6 +232,8 @@ class Revise(Job, frozen=True, kw_only=True):
     said_at: datetime
     said_in: tuple[str, int] | None = None
     """The session and turn."""
+    may_stand: bool = True
+    """Whether the new wording may be a standing rule without the user's review."""
 
 
 class Archive(Job, frozen=True, kw_only=True):
@@ -237,6 +251,7 @@ class Resolve(Job, frozen=True, kw_only=True):
     keep: Literal["old", "new", "both"] | None = None
     content: str | None = None
     actor: Speaker
+    may_stand: bool = True
 
 
 class Undo(Job, frozen=True, kw_only=True):
@@ -283,6 +298,7 @@ AnyJob = (
     | Learn
     | Govern
     | Flag
+    | Propose
     | Decide
     | Refile
     | Examine

@@ -19,7 +19,9 @@ Kind = Literal["episode", "fact", "pattern"]
 State = Literal["active", "superseded", "archived"]
 Speaker = Literal["user", "assistant", "import"]
 Staleness = Literal["files", "unused"]
-Suggestion = Literal["merge", "supersede", "dispute", "archive", "globalize"]
+Request = Literal["erase", "pin", "unpin", "everywhere", "reword", "retire", "standing"]
+"""What a model or an MCP client has asked for, and only the user can grant."""
+Suggestion = Literal["merge", "supersede", "dispute", "archive", "globalize"] | Request
 Person = Annotated[str, Meta(pattern=r"^[\w.@-]{1,64}\Z")]
 """A name on a team's server."""
 
@@ -201,6 +203,8 @@ class Proposal(Versioned, frozen=True, kw_only=True):
     memories: tuple[str, ...]
     """The one that would change and, for a pair, the one that would stay."""
     state: Literal["open", "accepted", "declined", "lapsed"] = "open"
+    archived: bool = False
+    """The memory was archived while the user decides, so declining restores it."""
 
     def withdrawn(self) -> Self:
         return replace(self, state="declined")
