@@ -20,6 +20,7 @@ from pipeline.store.records import PROBE, Memory, now
 from pipeline.store.table import Table
 from pipeline.store.telling import Telling
 from pipeline.team.shared import take_shared
+from pipeline.team.unshare import unshare
 
 
 def prepare(job: jobs.Job) -> list[str]:
@@ -51,6 +52,8 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
             return intake.take(draft, job)
         case jobs.Share():
             take_shared(draft, job)
+        case jobs.Unshare():
+            unshare(draft, queue, job)
         case jobs.Learn():
             return lessons.learn(draft, job)
         case jobs.Govern():
@@ -94,7 +97,7 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
 
 def finish(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
     """The work after the commit. It runs again if the job is delivered again, so a crash cannot skip it."""
-    if isinstance(job, jobs.Erase):
+    if isinstance(job, jobs.Erase | jobs.Unshare):
         upkeep.rewrite_fragments(table)
         upkeep.drop_old_versions(table)
         upkeep.drop_exports(home)
