@@ -32,7 +32,7 @@ def brought_up_to_date(memory: Memory, known: Sequence[Replacement]) -> tuple[st
         return content, instead
     lowered = content.casefold()
     for replacement in known:
-        if memory.last_said() < replacement.by.said_at and (values := [v for v in replacement.values if v in lowered]):
+        if (values := [v for v in replacement.values if v in lowered]) and memory.known_said() < replacement.by.said_at:
             # Not `\b`, which finds no edge between a Latin word and the Chinese around it.
             named = re.compile(rf"(?<![a-z0-9_])(?:{'|'.join(map(re.escape, values))})(?![a-z0-9_])", re.IGNORECASE)
             if named.search(memory.content):

@@ -15,6 +15,8 @@ GLOBAL = "*"
 PROBE = "(doctor)"
 """The project, and the id, of the memory that `doctor` writes, recalls and removes."""
 
+UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
+
 Kind = Literal["episode", "fact", "pattern"]
 State = Literal["active", "superseded", "archived"]
 Speaker = Literal["user", "assistant", "import"]
@@ -119,6 +121,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     source: str | None = None
     evidence: tuple[Evidence, ...] = ()
     repeats: tuple[Repeat, ...] = ()
+    differs: tuple[str, ...] | None = None
+    """Only in an earlier version: its evidence and repeats are the next version's, but for these turns and repeats."""
     related: tuple[str, ...] = ()
     members: tuple[str, ...] = ()
     """The memories that a pattern was made of."""
@@ -155,10 +159,15 @@ class Memory(Versioned, frozen=True, kw_only=True):
         )
 
     def is_lesson(self) -> bool:
-        return any(self.id == lesson_id(evidence.episode) for evidence in self.evidence)
+        return any(self.id == lesson_id(evidence.episode) for evidence in self.evidence[:1])
 
     def last_said(self) -> datetime:
         return max(said.said_at for said in self.sayings())
+
+    def known_said(self) -> datetime:
+        """When it was last said, for ordering. A date in the future is wrong, and counts as the earliest."""
+        at = now()
+        return max((said.said_at for said in self.sayings() if said.said_at <= at), default=UNKNOWN_TIME)
 
     def is_current(self, at: datetime) -> bool:
         return self.state == "active" and not self.is_expired(at)
