@@ -1,15 +1,18 @@
 """Which memories, and which of their fields, go to a team's server, and how the server takes them in."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
 from pipeline.capture.lift import MAX_STATEMENTS
+from pipeline.errors import Refused
 from pipeline.queue.jobs import Archive, Revise, Share
 from pipeline.reconcile import edits
 from pipeline.reconcile.admit import admit, conflict_between
 from pipeline.store.draft import Draft
+from pipeline.store.history import successor_of
 from pipeline.store.records import Memory, Record, Repeat, Speaker, derived_id, turn_id
 
 TEXTS = ("content", "title", "summary")
@@ -75,4 +78,13 @@ def take_shared(draft: Draft, job: Share) -> None:
         if fields := {name: getattr(new, name) for name in WORDING if name in job.changed}:
             edits.revise(draft, Revise(id=new.id, fields=fields, actor=new.speaker, said_at=new.said_at))
         if "holds" in job.changed and (old.state == "active") != (new.state == "active"):
-            edits.archive(draft, Archive(id=new.id, restore=new.state == "active", actor="user"))
+            _follow_state(draft, job)
+
+
+def _follow_state(draft: Draft, job: Share) -> None:
+    """The sender's archive leaves a teammate's rewording alone, and a model's memory displaces no user's."""
+    memory, restore = draft.need(Memory, job.memory.id), job.memory.state == "active"
+    if restore or memory.author == job.by:
+        actor = job.memory.speaker if successor_of(memory, draft.get) else "user"
+        with suppress(Refused):
+            edits.archive(draft, Archive(id=memory.id, restore=restore, actor=actor))

@@ -1,7 +1,7 @@
 """What a team's server offers. An operation, or an argument, that isn't listed here cannot be reached."""
 
+import dataclasses
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -24,12 +24,13 @@ from workers.operations import OPERATIONS
 from workers.operations.call import Call, Service
 from workers.operations.declare import Arguments, Operation, Result
 from workers.operations.reads import ById
-from workers.team.offered import FORWARDED, MODEL
+from workers.team.offered import FORWARDED
+from workers.team.resolving import resolve_alike
 
 Text = Annotated[str, Meta(max_length=20_000)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class TeamCall(Call):
     grant: Grant
 
@@ -112,10 +113,11 @@ _OWN = {
     Operation("unshare", "", Unshare, unshare, writes=True, destructive=True): ("id", "left"),
 }
 OFFERED = {name: OPERATIONS[name] for name in FORWARDED} | {operation.name: operation for operation in _OWN}
+OFFERED["memory_conflict_resolve"] = dataclasses.replace(OFFERED["memory_conflict_resolve"], handler=resolve_alike)
 _ARGUMENTS = FORWARDED | {operation.name: names for operation, names in _OWN.items()}
 
 
-def authorize(service: Service, grant: Grant, operation: Operation, envelope: Envelope, _: object) -> TeamCall:
+def authorize(service: Service, grant: Grant, operation: Operation, envelope: Envelope, arguments: object) -> TeamCall:
     """A request picks one of its token's projects, and may say that a model speaks. Nothing else of it is believed."""
     project = envelope.caller.project
     if project not in (grant.write if operation.writes else grant.read):
@@ -123,8 +125,11 @@ def authorize(service: Service, grant: Grant, operation: Operation, envelope: En
         raise Denied(f"This token may not {deed} {project[:200]}. It is for {', '.join(grant.read)}.")
     if others := envelope.arguments.keys() - {*_ARGUMENTS[operation.name]}:
         raise Denied(f"A team's server does not take `{min(others)[:64]}` for {operation.name}.")
-    by_user = envelope.caller.session is None
-    caller = Caller(project=project) if by_user else Caller(project=project, role="model", session=MODEL)
+    # Release 0.1.0 marks a model's call only by its session.
+    by_model = envelope.caller.role == "model" or envelope.caller.session is not None
+    if by_model and getattr(arguments, "confirm", False):
+        raise Refused("Only the user can delete a shared memory. They can do it with `evolving-memory delete`.")
+    caller = Caller(project=project, role="model" if by_model else "user")
     # Job ids follow from this one, so nobody can reach the receipt of another person's call, or of other arguments.
     sent = msgspec.json.encode(envelope.arguments, order="sorted")
     return TeamCall(service, caller, derived_id(grant.person, project, operation.name, envelope.id, sent), grant=grant)
