@@ -7,6 +7,8 @@ from pipeline.queue.purge import purge_queue
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
 from pipeline.store.erase import erase, plan_erasure
+from pipeline.store.library import Library
+from pipeline.store.records import Memory
 from pipeline.store.table import Table
 from pipeline.store.telling import Telling
 
@@ -27,3 +29,9 @@ def clear_disk(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
     upkeep.drop_exports(home)
     upkeep.drop_backups(home)
     queue.storage.scrub()
+
+
+def is_intact(library: Library, seen: Memory) -> bool:
+    """Whether a memory that a model was shown still has those words. An erasure may have taken it, or a sentence."""
+    now = library.find(seen.id)
+    return isinstance(now, Memory) and (now.content, now.title, now.summary) == (seen.content, seen.title, seen.summary)
