@@ -4,8 +4,7 @@ import gc
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -69,13 +68,13 @@ def _load(home: Home, settings: Settings) -> "Service":
     models = Models(settings)
     with ThreadPoolExecutor(1) as meanwhile:
         embedded = meanwhile.submit(understand, "warm", models)
-        _import_lancedb()
         from pipeline.activity import Activity
         from pipeline.recall.chunking import CHUNKING
         from pipeline.store.library import Library
         from pipeline.store.migrate import open_table
         from workers.foreground import Foreground
         from workers.operations.call import Service
+        from workers.team.copies import copies_file
         from workers.writer import Writer
 
         library = Library(open_table(home, f"{models.embedder_id}/{CHUNKING}"))
@@ -83,20 +82,8 @@ def _load(home: Home, settings: Settings) -> "Service":
     gc.freeze()
     gc.enable()
     foreground = Foreground()
-    if home.links.exists():
+    if home.links.exists() or copies_file(home).exists():
         from workers.team.sharing import linked_service
 
         return linked_service(home, library, models, foreground)
     return Service(home, library, models, Writer(home, library, models, foreground), Activity(home), foreground)
-
-
-def _import_lancedb() -> None:
-    """A third of its import goes on argument validators for a REST client that we never call, so they are skipped."""
-    import pydantic
-
-    validate_call: Any = pydantic.validate_call
-    pydantic.validate_call = lambda function: function  # type: ignore[assignment]
-    try:
-        import_module("lancedb")
-    finally:
-        pydantic.validate_call = validate_call
