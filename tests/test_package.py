@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tomllib
 import venv
 from pathlib import Path
 
@@ -29,7 +30,7 @@ def test_it_installs_and_runs_outside_the_checkout(product, source):
     python = shutil.which("python", path=paths["scripts"])
     wanted = f"git+{ROOT.as_uri()}" if source == "git" else ROOT
     install = ["--python", python, "install", "--quiet", "--no-deps", "--no-build-isolation", wanted]
-    Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    Path(paths["purelib"], "borrowed.pth").write_text(str(Path(click.__file__).parents[1]))
     subprocess.run([sys.executable, "-m", "pip", *install, "--ignore-installed"], check=True, cwd=product.root)
     command = shutil.which("evolving-memory", path=paths["scripts"])
     for arguments in (["setup"], ["doctor"]):
@@ -38,6 +39,9 @@ def test_it_installs_and_runs_outside_the_checkout(product, source):
         [python, "-c", "import workers; print(workers.__file__)"], cwd=product.cwd, text=True
     )
     assert where.startswith(paths["purelib"])
+    if source == "folder":
+        version = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["version"]
+        assert subprocess.check_output([command, "--version"], text=True).split()[-1] == version
 
 
 def test_the_library_imports_nothing_from_the_programs():

@@ -4,7 +4,6 @@ import json
 import shutil
 import subprocess
 import sys
-import sysconfig
 import time
 from pathlib import Path
 
@@ -25,7 +24,7 @@ from tests.desk import Desk
 from tests.released import STORES, bodies
 from tests.test_faults import PORT, QUESTION, contents, posix, remember_turn
 from workers import doctor, writer
-from workers.address import VERSION, read_address
+from workers.address import read_address
 
 
 class OtherModel(Models):
@@ -131,7 +130,7 @@ def install(product, monkeypatch):
     environment, source = product.root / "environment", Path(__file__).parents[1]
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     packages = next(environment.glob("lib/*/site-packages"))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (packages / "borrowed.pth").write_text(str(Path(msgspec.__file__).parents[1]))
     for name in ("pipeline", "workers"):
         shutil.copytree(source / name, packages / name)
     shutil.copy(source / "evolving_memory.py", packages)
@@ -141,11 +140,14 @@ def install(product, monkeypatch):
     monkeypatch.setattr(driving, "COMMAND", str(command))
 
     def install(version):
-        address = (source / "workers" / "address.py").read_text().replace(VERSION, version)
-        (packages / "workers" / "address.py").write_text(address)
+        for earlier in packages.glob("evolving_memory-*.dist-info"):
+            shutil.rmtree(earlier)
+        (info := packages / f"evolving_memory-{version}.dist-info").mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.4\nName: evolving-memory\nVersion: {version}\n")
         with (packages / "workers" / "dsh" / "plugin" / "index.mjs").open("a") as plugin:
             plugin.write(f"// {version}\n")
 
+    install("97.0")
     return install
 
 

@@ -1,11 +1,15 @@
 """How a client finds the worker of a data folder."""
 
+from importlib import metadata
+
 import msgspec
 from filelock import FileLock, Timeout
 
 from pipeline.home import Home, unwritable
 
-VERSION = "0.1.0"
+PACKAGE = "evolving-memory"
+VERSION = metadata.version(PACKAGE)
+"""The version that was installed when this process started."""
 
 
 class Address(msgspec.Struct, frozen=True):

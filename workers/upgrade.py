@@ -2,20 +2,19 @@
 
 import json
 from contextlib import suppress
-from pathlib import Path
+from importlib import metadata
 
 from pipeline.errors import Fault
 from pipeline.log import describe, log
 from workers import address
 from workers.dsh.home import dsh_home
 
-_VERSION_FILE = Path(address.__file__)
-
 
 def is_superseded() -> bool:
-    """DSH's hook may be as old as this worker, so nobody else would tell."""
-    with suppress(OSError):  # In the middle of an upgrade the file is gone.
-        return f'VERSION = "{address.VERSION}"'.encode() not in _VERSION_FILE.read_bytes()
+    """Whether another version is installed now. DSH's hook may be as old as this worker, so nobody else would tell."""
+    # In the middle of an upgrade the metadata is gone or empty, which Python's versions report in different ways.
+    with suppress(metadata.PackageNotFoundError, OSError, KeyError, TypeError):
+        return metadata.version(address.PACKAGE) not in (None, address.VERSION)
     return False
 
 
