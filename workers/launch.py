@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 import msgspec
 from filelock import FileLock, Timeout
 
+from pipeline.certificates import certificate_variables
 from pipeline.errors import Unavailable
 from pipeline.home import Home, check_writable, write_private
 from pipeline.models.cache import cache_root
@@ -67,7 +68,7 @@ def spawn(home: Home) -> subprocess.Popen[bytes]:
         name: value
         for name, value in os.environ.items()
         if name.upper().startswith(KEPT_VARIABLES) and not any(word in name.upper() for word in SECRET_WORDS)
-    }
+    } | certificate_variables()
     # These two belong to one caller, and the worker serves them all.
     for name in ("EVOLVING_MEMORY_MODE", "EVOLVING_MEMORY_PROJECT"):
         kept.pop(name, None)

@@ -1,7 +1,5 @@
-"""Asks an OpenAI-compatible endpoint. `http.client` follows no redirect and no proxy, so a turn goes only there."""
+"""Asks an OpenAI-compatible endpoint."""
 
-import http.client
-from contextlib import closing
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
@@ -66,29 +64,48 @@ def read_key(home: Home, settings: Settings) -> str:
 
 
 def ask_endpoint(settings: Settings, key: str, prompt: Prompt) -> Answer:
-    url = urlsplit(settings.endpoint_url)
+    # Most workers have no endpoint, and start sooner without the client.
+    import httpx2
+
+    from pipeline.http_client import open_client, post
+
+    url = settings.endpoint_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
     messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.text}]
     body = settings.endpoint_options | {"model": settings.endpoint_model, "messages": messages, "stream": False}
     body["max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"] = prompt.max_tokens
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-    kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
     try:
-        connection = kind(url.netloc, timeout=CALL_SECONDS)
-        connection.connect()
-    except (OSError, ValueError, http.client.HTTPException) as error:
+        with open_client(url, key) as client:
+            status, answer = post(
+                client,
+                url,
+                msgspec.json.encode(body),
+                seconds=CALL_SECONDS,
+                connect_seconds=CALL_SECONDS,
+                max_bytes=MAX_REPLY_BYTES,
+            )
+    except (
+        httpx2.ConnectError,
+        httpx2.ConnectTimeout,
+        httpx2.UnsupportedProtocol,
+        httpx2.InvalidURL,
+        ValueError,
+    ) as error:
         log("endpoint", fault=type(error).__name__)
         return Answer(end="unavailable")
+    except httpx2.HTTPError as error:
+        log("endpoint", fault=type(error).__name__)
+        return Answer(end="error")
+    if status != HTTPStatus.OK:
+        log("endpoint", status=status)
+        return Answer(end="unavailable" if status in _NOT_SERVED else "error")
+    return _read_completion(answer)
+
+
+def _read_completion(answer: bytes) -> Answer:
     try:
-        with closing(connection):
-            path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-            connection.request("POST", path, msgspec.json.encode(body), headers)
-            response = connection.getresponse()
-            if response.status != HTTPStatus.OK:
-                log("endpoint", status=response.status)
-                return Answer(end="unavailable" if response.status in _NOT_SERVED else "error")
-            reply = msgspec.json.decode(response.read(MAX_REPLY_BYTES), type=_Completion)
+        reply = msgspec.json.decode(answer, type=_Completion)
         choice = reply.choices[0]
-    except (OSError, ValueError, IndexError, RecursionError, http.client.HTTPException, msgspec.DecodeError) as error:
+    except (ValueError, IndexError, RecursionError, msgspec.DecodeError) as error:
         log("endpoint", fault=type(error).__name__)
         return Answer(end="error")
     return Answer(

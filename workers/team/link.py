@@ -1,18 +1,18 @@
 """A project's link to a team's server, and the calls over it. They follow no redirect and go through no proxy."""
 
-import http.client
 import ssl
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from http import HTTPStatus
-from urllib.parse import urlsplit
 
+import httpx2
 import msgspec
 
 from pipeline.caller import Caller
 from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.home import Home, write_private
+from pipeline.http_client import open_client, post
 from pipeline.store.records import new_id
 from pipeline.team.network import check_private
 from workers.client import Json
@@ -60,8 +60,11 @@ class Remote:
         check_private(link.url, "The server's address")
         if not (link.token.isascii() and link.token.isprintable()):
             raise Fault("That is not a token. `evolving-memory team token add` makes one on the server.")
-        self.link, self._url = link, urlsplit(link.url)
-        self._idle: list[http.client.HTTPConnection] = []
+        self.link = link
+        try:
+            self._client = open_client(link.url, link.token, link.authority)
+        except (ssl.SSLError, TypeError, ValueError) as error:
+            raise Fault("The file given as --authority holds no certificate in PEM form.") from error
 
     def call(
         self,
@@ -77,10 +80,8 @@ class Remote:
         try:
             status, answer = self._post(name, body, seconds)
             reply = msgspec.json.decode(answer, type=Json)
-        except ssl.SSLCertVerificationError as error:
-            raise Unavailable(f"The team's server is not trusted: {error.verify_message}.") from error
-        except (OSError, http.client.HTTPException, msgspec.DecodeError) as error:
-            raise Unavailable("The team's server cannot be reached.") from error
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, msgspec.DecodeError) as error:
+            raise Unavailable(_describe_failure(error)) from error
         if status == HTTPStatus.OK:
             return reply
         cause = f"The team's server says: {str(reply.get('error', status))[:500]}"
@@ -89,36 +90,19 @@ class Remote:
         raise (Fault if status in (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE) else Unavailable)(cause)
 
     def _post(self, name: str, body: bytes, seconds: float) -> tuple[int, bytes]:
-        # The server may have closed an idle connection. A call that is sent again takes effect once.
-        with suppress(IndexError, ConnectionError, ssl.SSLError):
-            return self._exchange(self._idle.pop(), name, body, seconds)
-        host, port = self._url.hostname or "", self._url.port
-        if self._url.scheme == "http":
-            connection = http.client.HTTPConnection(host, port, timeout=CONNECT_SECONDS)
-        else:
-            connection = http.client.HTTPSConnection(host, port, timeout=CONNECT_SECONDS, context=self._tls)
-        connection.connect()
-        return self._exchange(connection, name, body, seconds)
+        url = f"{self.link.url.rstrip('/')}/api/{name}"
+        send = partial(
+            post, self._client, url, body, seconds=seconds, connect_seconds=CONNECT_SECONDS, max_bytes=MOST_REPLY_BYTES
+        )
+        # The server may have just closed an idle connection. A call that is sent again takes effect once.
+        with suppress(httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError):
+            return send()
+        return send()
 
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        try:
-            return ssl.create_default_context(cadata=self.link.authority)
-        except (ssl.SSLError, TypeError, ValueError) as error:
-            raise Fault("The file given as --authority holds no certificate in PEM form.") from error
 
-    def _exchange(self, line: http.client.HTTPConnection, name: str, body: bytes, seconds: float) -> tuple[int, bytes]:
-        try:
-            line.sock.settimeout(seconds)
-            headers = {"Authorization": f"Bearer {self.link.token}", "Content-Type": "application/json"}
-            line.request("POST", f"{self._url.path.rstrip('/')}/api/{name}", body, headers)
-            response = line.getresponse()
-            answer = response.read(MOST_REPLY_BYTES)
-        except BaseException:
-            line.close()
-            raise
-        if response.isclosed() and not response.will_close:
-            self._idle.append(line)
-        else:
-            line.close()
-        return response.status, answer
+def _describe_failure(error: BaseException | None) -> str:
+    while error:
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return f"The team's server is not trusted: {error.verify_message}."
+        error = error.__cause__ or error.__context__
+    return "The team's server cannot be reached."
