@@ -16,6 +16,7 @@ from pipeline.home import Home, check_writable
 from pipeline.log import describe
 from pipeline.models.cache import model_folder
 from pipeline.models.prepare import chosen_models, is_prepared, prepare_models
+from pipeline.models.weights import has_changed
 from pipeline.queue.broker import Queue
 from pipeline.salvage import is_sound, salvage
 from pipeline.settings import load_settings
@@ -101,8 +102,11 @@ def _settings(home: Home) -> str:
 
 
 def _models(home: Home) -> str:
-    if missing := [role for role, name in chosen_models(load_settings(home)).items() if not is_prepared(name)]:
+    names = chosen_models(load_settings(home))
+    if missing := [role for role, name in names.items() if not is_prepared(name)]:
         raise Fault(f"Not prepared: the {' and the '.join(missing)}. Run `evolving-memory setup`.")
+    if changed := [role for role, name in names.items() if has_changed(name)]:
+        raise Fault(f"Changed since the export: the {' and the '.join(changed)}. Run `evolving-memory setup`.")
     if damaged := _damaged_models(home):
         raise Fault(f"Damaged: the {' and the '.join(damaged)}. {FIX}")
     return "the embedder, the judge and the reranker are prepared"

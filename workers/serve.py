@@ -17,6 +17,7 @@ from workers.address import VERSION, Address, read_address
 from workers.allocator import release_unused
 from workers.api import Api
 from workers.endpoint import serve_from_endpoint
+from workers.model_updates import watch_model_folders
 from workers.operations.call import Service
 from workers.operations.health import sample_backlog
 from workers.upgrade import is_superseded, refresh_plugin
@@ -30,6 +31,7 @@ def serve(service: Service, idle_seconds: float) -> None:
     refresh_plugin()
     # A daemon, so that a slow model never keeps the worker from going. The next worker takes its jobs back.
     threading.Thread(target=serve_from_endpoint, args=(service, service.lending), daemon=True).start()
+    threading.Thread(target=watch_model_folders, args=(service.models.names,), daemon=True).start()
     # Uvicorn stops at these, then raises them again, which must not cut the writer off in mid-commit.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, lambda *_: None)
@@ -86,7 +88,7 @@ async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Ad
         idle = time.monotonic() - max(api.last_used, service.writer.last_busy)
         if WATCH_SECONDS / 2 < idle <= 2 * WATCH_SECONDS:
             await anyio.to_thread.run_sync(release_unused)
-        should_go = idle > idle_seconds or is_superseded()
+        should_go = idle > idle_seconds or is_superseded() or service.models.is_outdated()
         if should_go and not (api.in_flight or service.lending.busy or service.writer.queue.status().backlog):
             break
     server.should_exit = True

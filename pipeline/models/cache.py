@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 import platformdirs
 
-from pipeline.errors import Fault
+from pipeline.home import write_private
 
 Role = Literal["embedder", "judge", "reranker"]
 
@@ -32,13 +32,32 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     labels: tuple[str, ...] = ()
 
 
+class Source(msgspec.Struct, frozen=True, kw_only=True):
+    """The files that a model's name stood for when it was last exported."""
+
+    id: str
+    digest: str
+    stamp: str
+    """Their sizes and times. While these stay the same, the files are not hashed again."""
+
+
 def cache_root() -> Path:
     chosen = os.environ.get("EVOLVING_MEMORY_MODEL_CACHE")
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("evolving-memory", False)
 
 
 def model_id(name: str) -> str:
-    """A name for the export that is safe as a folder, and that stored vectors are labelled with."""
+    """The id of a model's current export. It names the export's folder, and stored vectors are labelled with it."""
+    source = read_source(name)
+    return source.id if source else _id_by_name(name)
+
+
+def model_id_of(digest: str) -> str:
+    return f"weights-{digest[:16]}-{EXPORT_FORMAT}"
+
+
+def _id_by_name(name: str) -> str:
+    """For a model whose revision is pinned, which fixes its weights, and for an export that recorded no source."""
     digest = hashlib.sha256(f"{name}@{REVISIONS.get(name)}/{EXPORT_FORMAT}".encode()).hexdigest()
     return f"{Path(name).name}-{digest[:8]}"
 
@@ -47,8 +66,24 @@ def model_folder(name: str) -> Path:
     return cache_root() / model_id(name)
 
 
-def read_card(name: str) -> Card:
+def _source_file(name: str) -> Path:
+    return cache_root() / f"{_id_by_name(name)}.json"
+
+
+def read_source(name: str) -> Source | None:
     try:
-        return msgspec.json.decode((model_folder(name) / "card.json").read_bytes(), type=Card)
-    except (OSError, msgspec.DecodeError) as error:
-        raise Fault(f"The model {Path(name).name} is not prepared. Run `evolving-memory setup`.") from error
+        return None if name in REVISIONS else msgspec.json.decode(_source_file(name).read_bytes(), type=Source)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def write_source(name: str, source: Source) -> None:
+    write_private(_source_file(name), msgspec.json.encode(source))
+
+
+def read_card(folder: Path) -> Card | None:
+    """None if the folder holds no finished export."""
+    try:
+        return msgspec.json.decode((folder / "card.json").read_bytes(), type=Card)
+    except (OSError, msgspec.DecodeError):
+        return None

@@ -59,7 +59,7 @@ def export(source: Path, role: Role, target: Path) -> None:
             local_files_only=True,
             model_kwargs={"dtype": torch.float32, "attn_implementation": "eager"},
         )
-    except (OSError, ValueError) as error:
+    except Exception as error:  # Each format of weights has errors of its own.
         raise Fault(f"sentence-transformers cannot load the {role}: {error}") from error
     card = _describe(model, role)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix="exporting-") as scratch:

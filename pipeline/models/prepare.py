@@ -1,5 +1,6 @@
-"""Downloads and exports the models that the settings name, once."""
+"""Downloads and exports the models that the settings name, once for each set of weights."""
 
+import shutil
 from collections.abc import Callable
 from pathlib import Path
 from typing import get_args
@@ -7,7 +8,8 @@ from typing import get_args
 from filelock import FileLock
 
 from pipeline.errors import Fault
-from pipeline.models.cache import REVISIONS, Role, cache_root, model_folder, read_card
+from pipeline.models.cache import REVISIONS, Role, cache_root, model_folder, read_card, write_source
+from pipeline.models.weights import has_changed, identify, stamp
 from pipeline.settings import Settings
 
 NOT_NEEDED = ["onnx/*", "openvino/*"]
@@ -19,24 +21,38 @@ def chosen_models(settings: Settings) -> dict[Role, str]:
 
 
 def is_prepared(name: str) -> bool:
-    try:
-        read_card(name)
-    except Fault:
-        return False
-    return (model_folder(name) / "model.onnx").exists()
+    return _is_export(model_folder(name))
+
+
+def _is_export(folder: Path) -> bool:
+    return read_card(folder) is not None and (folder / "model.onnx").exists()
 
 
 def prepare_models(settings: Settings, report: Callable[[str], None]) -> None:
+    for role, name in chosen_models(settings).items():
+        prepare_model(role, name, report)
+
+
+def prepare_model(role: Role, name: str, report: Callable[[str], None]) -> None:
+    """Exports the model unless its export is there and current. If that fails, an earlier export stays in use."""
     cache_root().mkdir(parents=True, exist_ok=True)
     with FileLock(cache_root() / "export.lock"):
-        for role, name in chosen_models(settings).items():
-            if not is_prepared(name):
-                report(f"Fetching the {role}, {name}")
-                source = _fetch(name)
-                report(f"Exporting the {role} to int8 ONNX (about half a minute)")
-                from pipeline.models.export import export
+        if is_prepared(name) and not has_changed(name):
+            return
+        report(f"Fetching the {role}, {name}")
+        folder = _fetch(name)
+        source = None if name in REVISIONS else identify(name, folder)
+        target = cache_root() / source.id if source else model_folder(name)
+        if not _is_export(target):
+            report(f"Exporting the {role} to int8 ONNX (about half a minute)")
+            from pipeline.models.export import export
 
-                export(source, role, model_folder(name))
+            export(folder, role, target)
+            if source and stamp(folder) != source.stamp:
+                shutil.rmtree(target)
+                raise Fault(f"The {role}'s files changed while it was exported. Run `evolving-memory setup` again.")
+        if source:
+            write_source(name, source)
 
 
 def _fetch(name: str) -> Path:

@@ -13,7 +13,8 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from pipeline.errors import Fault
-from pipeline.models.cache import Card, model_folder, model_id, read_card
+from pipeline.models.cache import Card, Role, cache_root, model_id, read_card
+from pipeline.models.prepare import chosen_models
 from pipeline.models.tokens import load_tokenizer
 from pipeline.settings import Settings
 
@@ -64,20 +65,26 @@ class Models:
     """The three models that the settings name, each loaded on first use."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self.embedder_id = model_id(settings.embedder)
+        self.names = chosen_models(settings)
+        # Fixed now, so that a later export never serves under the id of an earlier one.
+        self._ids = {role: model_id(name) for role, name in self.names.items()}
+        self.embedder_id = self._ids["embedder"]
+
+    def is_outdated(self) -> bool:
+        """Whether one of the models has been exported again since, from other weights."""
+        return any(model_id(name) != self._ids[role] for role, name in self.names.items())
 
     @cached_property
     def embedder(self) -> Network:
-        return _load(self._settings.embedder)
+        return self._load("embedder")
 
     @cached_property
     def judge(self) -> Network:
-        return _load(self._settings.judge)
+        return self._load("judge")
 
     @cached_property
     def reranker(self) -> Network:
-        return _load(self._settings.reranker)
+        return self._load("reranker")
 
     def embed_query(self, text: str, *, max_tokens: int | None = None) -> Vector:
         return self.embedder.run(self.embedder.card.query_prompt + text, max_tokens=max_tokens)
@@ -94,10 +101,11 @@ class Models:
         """A logit: the higher, the better the text answers the query."""
         return float(self.reranker.run(query, text, max_tokens=max_tokens)[0])
 
-
-def _load(name: str) -> Network:
-    card = read_card(name)
-    try:
-        return Network(model_folder(name), card)
-    except Exception as error:  # ONNX Runtime and the tokenizers each have errors of their own.
-        raise Fault(f"The model {Path(name).name} is damaged. Run `evolving-memory doctor --fix`.") from error
+    def _load(self, role: Role) -> Network:
+        folder, name = cache_root() / self._ids[role], Path(self.names[role]).name
+        if (card := read_card(folder)) is None:
+            raise Fault(f"The model {name} is not prepared. Run `evolving-memory setup`.")
+        try:
+            return Network(folder, card)
+        except Exception as error:  # ONNX Runtime and the tokenizers each have errors of their own.
+            raise Fault(f"The model {name} is damaged. Run `evolving-memory doctor --fix`.") from error
