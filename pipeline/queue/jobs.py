@@ -281,6 +281,12 @@ class Erase(Job, frozen=True, kw_only=True):
     session: str | None = None
     asked_in: tuple[str, int] | None = None
     """The session and turn that asked for it, which must not be captured."""
+    spare: tuple[str, ...] = ()
+    """The memories that the user wants left as they are."""
+    listed: dict[str, int] | None = None
+    """The memories that the preview listed, each with its version then. No other is touched. None without a preview."""
+    files: tuple[str, ...] | None = None
+    """The exports and backups to remove, by their paths in the data folder. None for all that we wrote."""
 
 
 class Probe(Job, frozen=True, kw_only=True):

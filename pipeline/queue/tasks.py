@@ -8,17 +8,14 @@ from pipeline.exchange import intake
 from pipeline.home import Home
 from pipeline.queue import jobs
 from pipeline.queue.broker import Queue
-from pipeline.queue.purge import purge_queue
 from pipeline.recall.chunking import chunk_texts
 from pipeline.reconcile import edits, turns
 from pipeline.reconcile.admit import admit
 from pipeline.reconcile.undo import undo
-from pipeline.store import upkeep
 from pipeline.store.draft import Draft
-from pipeline.store.erase import erase, plan_erasure
+from pipeline.store.erase_job import apply_erasure, clear_disk
 from pipeline.store.records import PROBE, Memory, now
 from pipeline.store.table import Table
-from pipeline.store.telling import Telling
 from pipeline.team.shared import take_shared
 from pipeline.team.unshare import unshare
 
@@ -85,11 +82,7 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
         case jobs.Merge():
             return edits.merge_projects(draft, job)
         case jobs.Erase():
-            plan = plan_erasure(draft.library, job)
-            # First, because after the commit nothing is left to recognise the copies by.
-            purge_queue(queue, job, [Telling.of(text) for text in plan.texts], plan.ids)
-            erase(draft, job, plan)
-            return [memory.id for memory in plan.memories]
+            return apply_erasure(draft, queue, job)
         case jobs.Probe():
             _probe(draft, job.content)
     return None
@@ -98,11 +91,7 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
 def finish(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
     """The work after the commit. It runs again if the job is delivered again, so a crash cannot skip it."""
     if isinstance(job, jobs.Erase | jobs.Unshare):
-        upkeep.rewrite_fragments(table)
-        upkeep.drop_old_versions(table)
-        upkeep.drop_exports(home)
-        upkeep.drop_backups(home)
-        queue.storage.scrub()
+        clear_disk(home, table, queue, job)
 
 
 def _adopt_former(draft: Draft, queue: Queue, job: jobs.Capture) -> None:
