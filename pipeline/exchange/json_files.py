@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from io import TextIOWrapper
 from typing import Annotated, Any, BinaryIO, Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.errors import Fault
 from pipeline.exchange.backup import FORMAT, SECTIONS, read_stored
@@ -32,6 +33,11 @@ from pipeline.times import parse_time
 DEFAULT_CONFIDENCE = {"fact": DOCUMENT_CONFIDENCE, "episode": TURN_CONFIDENCE}
 MEM0_PAGE = 20
 MEM0_KEPT = ("metadata", "categories", "user_id", "agent_id", "run_id", "actor_id", "role", "attributed_to")
+# How other programs mark a record that is no longer in use: by its state, or by a field that is set.
+DELETED_STATES = ("deleted", "removed", "trashed", "forgotten")
+DELETED_FIELDS = ("deleted", "is_deleted", "isDeleted", "deleted_at", "deletedAt")
+ARCHIVED_STATES = ("archived", "paused", "superseded", "deprecated", "inactive")
+ARCHIVED_FIELDS = ("archived", "is_archived", "isArchived", "archived_at", "archivedAt")
 GRAPH_SOURCE = "mcp-memory"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -72,10 +78,29 @@ class Relation(Struct, frozen=True, rename={"start": "from", "kind": "relationTy
     kind: str
 
 
+class Deleted:
+    """Stands for a record that its own program had deleted."""
+
+
 def read_lines(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
+    return _count_deleted(_lines(file, name, project))
+
+
+def _count_deleted(records: Iterator[Found | Deleted]) -> Iterator[Found]:
+    deleted = 0
+    for record in records:
+        if isinstance(record, Deleted):
+            deleted += 1
+        else:
+            yield record
+    if deleted:
+        yield Remark(f"Left out because the file marks them as deleted: {deleted:,}.")
+
+
+def _lines(file: BinaryIO, name: str, project: str) -> Iterator[Found | Deleted]:
     started = now()
 
-    def read(line: bytes, number: int) -> list[Memory]:
+    def read(line: bytes, number: int) -> Sequence[Memory | Deleted]:
         if len(line) > MAX_RECORD_BYTES:
             while line and not line.endswith(b"\n"):
                 line = file.readline(MAX_RECORD_BYTES)
@@ -92,10 +117,10 @@ def read_lines(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
 
 
 def read_document(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
-    return attempt(name, 1, _document, file, name, project)
+    return _count_deleted(attempt(name, 1, _document, file, name, project))
 
 
-def _document(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
+def _document(file: BinaryIO, name: str, project: str) -> Iterator[Found | Deleted]:
     started, from_mem0, paged = now(), 0, False
     text = TextIOWrapper(file, encoding="utf-8-sig")
     for number, (section, line, value, listed) in enumerate(members(text)):
@@ -116,10 +141,27 @@ def _document(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
         )
 
 
-def _memories(value: Any, project: str, started: datetime, order: int) -> list[Memory]:
+def _memories(value: Any, project: str, started: datetime, order: int) -> Sequence[Memory | Deleted]:
     if not isinstance(value, dict):
         raise Fault("it is not a JSON object")
     fields = {name: item for name, item in value.items() if item not in (None, "") or name in ("content", "memory")}
+    if _is_marked(fields, DELETED_STATES, DELETED_FIELDS):
+        return [Deleted()]
+    memories = _from_fields(fields, project, started, order)
+    if _is_marked(fields, ARCHIVED_STATES, ARCHIVED_FIELDS):
+        return [replace(memory, state="archived") for memory in memories]
+    return memories
+
+
+def _is_marked(fields: dict[str, Any], states: tuple[str, ...], flags: tuple[str, ...]) -> bool:
+    stated = {str(fields.get(name)).strip().lower() for name in ("state", "status")}
+    # OpenMemory keeps `deleted_at` and `archived_at` when a memory is made active again, so the state decides.
+    if stated.intersection(("active", *DELETED_STATES, *ARCHIVED_STATES)):
+        return not stated.isdisjoint(states)
+    return any(str(fields.get(name) or 0).lower() not in ("0", "false") for name in flags)
+
+
+def _from_fields(fields: dict[str, Any], project: str, started: datetime, order: int) -> list[Memory]:
     if "content" not in fields:
         if "memory" in fields:
             return [_from_mem0(fields, project, started, order)]
