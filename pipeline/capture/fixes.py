@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from pipeline.capture.cut import TROUBLE
 from pipeline.capture.events import Call
-from pipeline.capture.redact import redact
+from pipeline.capture.redact import KnownSecrets
 from pipeline.text import shorten
 
 MOST_FAILURES = 3
@@ -30,7 +31,7 @@ class _Step(NamedTuple):
     call: Call
 
 
-def describe_fixes(calls: Sequence[Call]) -> str:
+def describe_fixes(calls: Sequence[Call], secrets: KnownSecrets | None = None) -> str:
     """Redacted. The latest failures are the ones kept, since the turn's result speaks of those."""
     if not any(call.failed for call in calls):
         return ""
@@ -40,7 +41,7 @@ def describe_fixes(calls: Sequence[Call]) -> str:
         if step.program and step.call.failed and step.call.output:
             first_failures.setdefault(step.text, index)
     latest = list(first_failures.values())[-MOST_FAILURES:]
-    return "\n".join(_describe(steps[index], steps[index + 1 :]) for index in latest)
+    return "\n".join(_describe(steps[index], steps[index + 1 :], secrets or KnownSecrets()) for index in latest)
 
 
 def _step(call: Call) -> _Step | None:
@@ -51,23 +52,24 @@ def _step(call: Call) -> _Step | None:
     return _Step(command, bare.split()[0], call) if bare.strip() and not _LOOKS_ONLY.fullmatch(bare) else None
 
 
-def _describe(failure: _Step, later: Sequence[_Step]) -> str:
-    line = f"{_name(failure)} failed: {_error(failure.call.output)}"
+def _describe(failure: _Step, later: Sequence[_Step], secrets: KnownSecrets) -> str:
+    name = partial(_name, secrets=secrets)
+    line = f"{name(failure)} failed: {_error(secrets.redact(failure.call.output))}"
     passed = [step for step in later if not step.call.failed]
     again = [index for index, step in enumerate(passed) if failure.text in step.text]
     alike = [index for index, step in enumerate(passed) if step.program == failure.program]
     if retries := again or alike:
-        return f"{line}\nThen worked: {', '.join(map(_name, passed[: retries[0] + 1][-MOST_STEPS:]))}"
-    return f"{line}\nThen ran: {', '.join(map(_name, passed[:MOST_STEPS]))}" if passed else line
+        return f"{line}\nThen worked: {', '.join(map(name, passed[: retries[0] + 1][-MOST_STEPS:]))}"
+    return f"{line}\nThen ran: {', '.join(map(name, passed[:MOST_STEPS]))}" if passed else line
 
 
-def _name(step: _Step) -> str:
-    text = shorten(redact(step.text), 160)
+def _name(step: _Step, secrets: KnownSecrets) -> str:
+    text = shorten(secrets.redact(step.text), 160)
     return f"`{text}`" if step.program else f"edited {text}"
 
 
 def _error(output: str) -> str:
-    lines = [text for line in redact(output).splitlines() if (text := line.strip()) and not _DSH_MARKER.fullmatch(text)]
+    lines = [text for line in output.splitlines() if (text := line.strip()) and not _DSH_MARKER.fullmatch(text)]
     telling = list(dict.fromkeys(line for line in lines if TROUBLE.search(line)))
     # Compilers give the cause first, and tracebacks last.
     chosen = dict.fromkeys(telling[:1] + telling[-1:] or lines[-2:])
