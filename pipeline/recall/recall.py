@@ -82,6 +82,8 @@ class Recalled(Struct, frozen=True, omit_defaults=True):
     text: str
     memories: list[Given]
     candidates: list[Candidate] | None = None
+    notice: str | None = None
+    """For the user to read. It is not sent to the model."""
 
 
 class Trace(NamedTuple):

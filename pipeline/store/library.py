@@ -8,9 +8,9 @@ from typing import get_args
 
 from pipeline.log import log
 from pipeline.store.chunks import Chunk, ChunkColumns
-from pipeline.store.records import GLOBAL, PROBE, Alias, Generation, Head, Record, Versioned, generation_id
+from pipeline.store.records import GLOBAL, PROBE, Alias, Generation, Head, Memory, Record, Versioned, generation_id
 from pipeline.store.shelf import Shelf
-from pipeline.store.table import Table, again_if_cleaned
+from pipeline.store.table import Table, again_if_cleaned, tag
 
 HEADS: tuple[type[Versioned], ...] = get_args(Head)
 
@@ -50,8 +50,18 @@ class Library:
 
     def left_behind(self, project: str, former: str | None) -> str | None:
         """The id that a repository had before it gained an origin, if memories still lie there."""
-        former = self.resolve(former or project)
-        return former if former != self.resolve(project) and self.shelf(former).memories else None
+        # An id that was merged leads to a project that other folders use too, and that one is not ours to move.
+        if not former or former != self.resolve(former) or former == self.resolve(project):
+            return None
+        return former if self.shelf(former).memories else None
+
+    def count(self, project: str) -> int:
+        """How many memories a project has. It loads no shelf and waits for no commit."""
+        if (shelf := self._shelves.get(project)) is not None:
+            return len(shelf.memories)
+        if (counted := self._counted) is not None:
+            return counted.get(project, 0)
+        return len(self.table.ids(record=tag(Memory), project=project))
 
     def is_loaded(self, projects: Iterable[str]) -> bool:
         return all(project in self._shelves for project in projects)

@@ -77,7 +77,8 @@ def status(as_json: bool) -> None:
             "Data": state["home"],
             "Fault": state["fault"],
         }
-        return "\n".join(f"{name:<10}{value}" for name, value in lines.items() if value)
+        rows = [*lines.items(), *(("Hint", hint) for hint in state["hints"])]
+        return "\n".join(f"{name:<10}{value}" for name, value in rows if value)
 
     report(ask("status") | {"queue": open_queue(home).status(), "home": str(home.root)}, as_json, show)
 

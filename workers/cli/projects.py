@@ -1,9 +1,12 @@
 """Commands on whole projects."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
+from pipeline.home import open_home
+from pipeline.project import identify, keep_apart
 from workers.cli.common import ask, json_option, report, table
 from workers.client import Json
 
@@ -37,6 +40,16 @@ def list_projects(as_json: bool) -> None:
 def merge(as_json: bool, **options: Any) -> None:
     """Move one project's memories into another. From then on both ids mean the second."""
     report(ask("merge", **options), as_json, lambda r: f"Moved into {r['project']}: {r['moved']:,}.")
+
+
+@projects.command("keep-apart")
+@json_option
+def keep_project_apart(as_json: bool) -> None:
+    """Stop the hints that this folder's project may be the same as another. No memory moves."""
+    open_home()
+    keep_apart(Path.cwd())
+    done = {"project": identify(Path.cwd()).project}
+    report(done, as_json, lambda r: f"{r['project']} stays a project of its own.")
 
 
 COMMANDS = (projects,)

@@ -9,6 +9,7 @@ from pipeline.store.records import PROBE, new_id
 from workers.address import VERSION
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.projects import find_hints
 from workers.operations.review import CHECKED_AT_ONCE, InFolder, find_stale
 
 PROBE_SECONDS = 15
@@ -23,10 +24,13 @@ class Status(Result, frozen=True):
     conflicts: int
     embedder: str
     fault: str | None
+    hints: list[str]
+    """About memories that may be this project's, but lie under another id."""
 
 
 @operation("status")
 def status(call: Call, arguments: Arguments) -> Status:
+    hints = find_hints(call)
     with call.reading() as shelves:
         return Status(
             pid=os.getpid(),
@@ -36,6 +40,7 @@ def status(call: Call, arguments: Arguments) -> Status:
             conflicts=sum(len(shelf.conflicts()) for shelf in shelves),
             embedder=call.service.models.embedder_id,
             fault=call.service.writer.fault,
+            hints=hints,
         )
 
 

@@ -1,11 +1,20 @@
 """Operations on whole projects."""
 
+import os
+import shlex
+import subprocess
+from functools import lru_cache
+
 from pipeline.errors import Fault
+from pipeline.exclusion import is_excluded
 from pipeline.queue import jobs
+from pipeline.settings import load_settings
 from pipeline.store.checks import safe_project
 from pipeline.store.records import GLOBAL
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
+
+MOST_HINTS = 3
 
 
 class Project(Result, frozen=True):
@@ -42,3 +51,49 @@ def merge(call: Call, arguments: Merge) -> Merged:
         raise Fault(f"No project has the id {arguments.former!r}. `evolving-memory projects` lists them.")
     job = jobs.Merge(former=arguments.former, project=safe_project(call.project))
     return Merged(project=call.project, moved=call.submit(job))
+
+
+def find_hints(call: Call) -> list[str]:
+    """Tells the user of memories that may be this project's but lie under another id, and how to reach them."""
+    library, caller = call.service.library, call.caller
+    # What lies under `former` is read here already, and moves by itself.
+    others = dict.fromkeys(library.resolve(each) for each in caller.related if each != caller.former)
+    found = [(other, count) for other in others if other != call.project and (count := _count(call, other))]
+    hints = [
+        f"{other} has memories ({count:,}) that may be this project's: a repository that is renamed or forked, or a "
+        f"folder that is moved or made anew, gets a new id. If they are one project, join them with "
+        f"`{_command('projects', 'merge', other, call.project)}`. "
+        f"If not, run `{_command('projects', 'keep-apart')}` in this folder."
+        for other, count in found[-MOST_HINTS:]
+    ]
+    if caller.within and not library.count(call.project) and _count(call, within := library.resolve(caller.within)):
+        hints.append(
+            f"This folder is a project of its own, since the repository around it tracks nothing here. To see that "
+            f"repository's memories, run `{_command('list', '--project', within)}`."
+        )
+    return hints
+
+
+def new_hints(call: Call) -> list[str]:
+    """The hints, the first time that a conversation asks."""
+    caller = call.caller
+    if not caller.session or call.project in (told := _told(caller.session)):
+        return []
+    told.add(call.project)
+    return find_hints(call)
+
+
+@lru_cache(maxsize=1024)
+def _told(_session: str) -> set[str]:
+    """The projects whose hints a conversation has had."""
+    return set()
+
+
+def _count(call: Call, project: str) -> int:
+    """An excluded project counts as empty, so that nobody is led to merge its memories into one that is read."""
+    count = call.service.library.count(project)
+    return 0 if count and is_excluded(load_settings(call.service.home).exclude_projects, project) else count
+
+
+def _command(*arguments: str) -> str:
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["evolving-memory", *arguments])

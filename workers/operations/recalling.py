@@ -4,6 +4,7 @@ import time
 from typing import Annotated
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from pipeline.consolidate.catalog import Path, is_within
 from pipeline.consolidate.navigate import MOST_TITLES, Navigation, top_nodes
@@ -15,6 +16,7 @@ from pipeline.recall.search import Hit, refreshed, search
 from workers.operations.call import Call
 from workers.operations.declare import operation
 from workers.operations.lending import Repaid
+from workers.operations.projects import new_hints
 
 
 @operation("recall")
@@ -24,7 +26,7 @@ def recall_for_prompt(call: Call, arguments: RecallRequest) -> Recalled:
         recalled, trace = traced_recall(arguments, call.service.models, call.reading, shared=_ask_team(call, arguments))
     seconds = time.perf_counter() - started
     call.afterwards.append(lambda: _note(call, "ranked", seconds, trace))
-    return recalled
+    return _with_hints(call, arguments, recalled)
 
 
 class Navigate(RecallRequest, frozen=True, kw_only=True):
@@ -46,7 +48,7 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
     def finish(picked: list[Hit] | None) -> Recalled:
         recalled, trace = traced_recall(arguments, service.models, call.reading, picked, _ask_team(call, arguments))
         _note(call, "fallback" if picked is None else "navigated", time.monotonic() - started, trace)
-        return recalled
+        return _with_hints(call, arguments, recalled)
 
     with service.foreground():
         query = understand(arguments.prompt, service.models, previous=arguments.previous)
@@ -56,6 +58,11 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
         return Repaid(result=finish(None))
     navigation = Navigation(arguments.prompt, arguments.previous, started + arguments.seconds, under, finish)
     return Repaid(loan=service.lending.lend(navigation.ask(hits, nodes)))
+
+
+def _with_hints(call: Call, request: RecallRequest, recalled: Recalled) -> Recalled:
+    hints = [] if request.failure else new_hints(call)
+    return replace(recalled, notice="\n".join(hints)) if hints else recalled
 
 
 def _ask_team(call: Call, request: RecallRequest) -> Shared | None:
