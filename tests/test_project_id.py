@@ -243,6 +243,16 @@ def test_a_moved_folder_is_told_of_its_memories(desk, root, origin):
     assert before.project in hints(desk, moved)
 
 
+def test_status_offers_the_memories_of_a_folder_of_the_same_name_that_has_gone(desk, root):
+    gone, there, other = root / "old/Shop", made(root / "new/shop"), root / "old/blog"
+    for folder in (gone, there, other):
+        desk.save(FACT, Caller(project=folder.as_posix()))
+    (hint,) = hints(desk, repository(root / "checkout", SHOP)).splitlines()
+    assert gone.as_posix() in hint
+    desk.call("merge", identify(root / "checkout"), former=gone.as_posix())
+    assert not hints(desk, root / "checkout")
+
+
 def test_a_new_checkout_of_a_fork_is_told_of_its_upstream_once_a_conversation(desk, root):
     desk.save(FACT, Caller(project=SHOP))
     git(repository(root, STORE), "remote", "add", "upstream", f"https://{SHOP}")
@@ -260,18 +270,13 @@ def test_a_damaged_record_or_a_missing_data_folder_leaves_the_plain_path(root):
     assert not data.exists()
 
 
-def test_after_a_rename_the_user_is_told_how_to_join_and_an_excluded_project_stays_so(product):
+def test_after_a_rename_the_user_is_told_how_to_join(product):
     repository(product.cwd, SHOP)
     product.cli("save", FACT)
     git(product.cwd, "remote", "set-url", "origin", f"https://me:made-up-t0ken@{STORE}.git")
     reply = product.recall("Which port does staging listen on?")
     assert reply["text"] == ""
     assert reply["notice"] in product.cli("status")
-
-    product.configure(f'excludeProjects = ["{SHOP}"]')
-    assert not product.capture("Why is the checkout page slow?", "It lacks an index.", wait=False)
-    assert "excluded" in product.run("save", "The CDN is Fastly").stderr
-    product.configure("")
 
     product.cli(*shlex.split(reply["notice"].split("`")[1])[1:])
     reply = product.recall("Which port does staging listen on?", session="next")

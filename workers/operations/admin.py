@@ -9,7 +9,7 @@ from pipeline.store.records import PROBE, new_id
 from workers.address import VERSION
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
-from workers.operations.projects import find_hints
+from workers.operations.projects import find_hints, removed_folder_hints
 from workers.operations.review import CHECKED_AT_ONCE, InFolder, find_stale
 
 PROBE_SECONDS = 15
@@ -30,7 +30,7 @@ class Status(Result, frozen=True):
 
 @operation("status")
 def status(call: Call, arguments: Arguments) -> Status:
-    hints = find_hints(call)
+    hints = find_hints(call) + removed_folder_hints(call)
     with call.reading() as shelves:
         return Status(
             pid=os.getpid(),

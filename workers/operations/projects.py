@@ -4,6 +4,7 @@ import os
 import shlex
 import subprocess
 from functools import lru_cache
+from pathlib import PurePath
 
 from pipeline.errors import Fault
 from pipeline.exclusion import is_excluded
@@ -72,6 +73,20 @@ def find_hints(call: Call) -> list[str]:
             f"repository's memories, run `{_command('list', '--project', within)}`."
         )
     return hints
+
+
+def removed_folder_hints(call: Call) -> list[str]:
+    """For a folder that went before it was ever recorded, as backfill finds them, the name is the only sign."""
+    library, name = call.service.library, PurePath(call.project).name.casefold()
+    told = {call.project, *call.caller.earlier, *call.caller.related}
+    folders = (PurePath(project) for project in library.count_by_project() if project not in told)
+    alike = (folder.as_posix() for folder in folders if folder.is_absolute() and folder.name.casefold() == name)
+    return [
+        f"{gone} no longer exists, but has memories ({count:,}). If it was this project, join them with "
+        f"`{_command('projects', 'merge', gone, call.project)}`."
+        for gone in sorted(alike)
+        if not os.path.lexists(gone.encode()) and (count := _count(call, gone))
+    ][:MOST_HINTS]
 
 
 def new_hints(call: Call) -> list[str]:
