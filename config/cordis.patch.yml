@@ -1,5 +1,5 @@
 # The row that `evolving-memory setup` adds to cordis.patch.yml in DSH's home. `config` is optional: it takes the settings
-# of config.toml, and wins over that file.
+# of config.toml, and wins over that file. The few that belong only there are refused by name.
 - insert:
     - id: evolving-memory
       name: ./plugins/evolving-memory/index.mjs

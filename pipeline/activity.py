@@ -1,4 +1,4 @@
-"""What needs no atomic commit with a memory: recall events and incognito conversations, as ids and numbers only."""
+"""What needs no atomic commit with a memory: recall events and what the user kept out, as ids and numbers only."""
 
 import json
 import sqlite3
@@ -16,6 +16,8 @@ KEPT_DAYS = 90
 SCHEMA = """
 pragma journal_mode = wal;
 create table if not exists incognito (session text primary key, hidden integer not null);
+create table if not exists kept_out (session text, turn integer, primary key (session, turn)) without rowid;
+create table if not exists undistilled (session text primary key) without rowid;
 create table if not exists recall (
     at real not null, session text not null, milliseconds real not null, memories text not null,
     scores text not null, mode text not null, why_none text, project text not null, parts text not null);
@@ -53,6 +55,21 @@ class Activity:
         if hidden is None and parent is not None and (hidden := self.incognito(parent)):
             self.set_incognito(session, True)
         return bool(hidden)
+
+    def keep_out(self, session: str, turn: int) -> None:
+        """This turn was not to be captured when it ran, so no backfill may take it."""
+        if self._run("insert or ignore into kept_out values (?, ?) returning 1", session, turn):
+            self._run("pragma wal_checkpoint")
+
+    def kept_out(self, session: str) -> frozenset[int]:
+        return frozenset(turn for (turn,) in self._run("select turn from kept_out where session = ?", session))
+
+    def keep_from_models(self, session: str) -> None:
+        """This conversation ran with distilling off."""
+        self._run("insert or ignore into undistilled values (?)", session)
+
+    def is_kept_from_models(self, session: str) -> bool:
+        return bool(self.incognito(session) or self._run("select 1 from undistilled where session = ?", session))
 
     @staticmethod
     def project_mark(project: str) -> str:

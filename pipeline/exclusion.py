@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
+from pipeline.caller import Caller
 from pipeline.project import identify, normalise_origin
 
 FRESH_SECONDS = 5
@@ -19,6 +20,7 @@ MOST_FOLDERS = 2000
 Parts = tuple[str, ...]
 
 _FOLDER = re.compile(r"[/~]|[A-Za-z]:(?:/|$)")
+_SECOND_AT_A_PATH = re.compile(r"~[0-9a-f]{6}$")
 _PAGE = re.compile(r"^(https?://[^/]+/[^/]+/.+?)/(?:-|tree|blob)/.*")
 
 
@@ -37,6 +39,15 @@ def is_excluded(entries: Collection[str], *projects: str | None) -> bool:
     return not _repositories(entries, period).isdisjoint(map(_parts, given))
 
 
+def is_folder_excluded(entries: Collection[str], folder: Path, caller: Caller) -> bool:
+    """Whether work in this folder is excluded, whatever name the caller gives its project."""
+    if not entries:
+        return False
+    paths = (Path(path).as_posix() for path in (folder.absolute(), os.path.realpath(folder)))
+    own = identify(folder)
+    return is_excluded(entries, caller.project, own.project, own.former, *own.earlier, *paths)
+
+
 def _parts(name: str) -> Parts:
     """Compared in parts, `/work/app` is no beginning of `/work/app2`. A folder's first part is empty."""
     first, *rest = name.replace("\\", "/").casefold().split("/")
@@ -45,8 +56,8 @@ def _parts(name: str) -> Parts:
 
 def _holders(project: str) -> list[Parts]:
     """The project itself and each folder, owner or host above it. `owner/name` needs no host."""
-    parts = _parts(project)
-    holders = [parts[:end] for end in range(1, len(parts) + 1)]
+    parts = _parts(_SECOND_AT_A_PATH.sub("", project))
+    holders = [_parts(project), *(parts[:end] for end in range(1, len(parts) + 1))]
     return [*holders, parts[1:]] if len(parts) > 2 and "." in parts[0] else holders
 
 

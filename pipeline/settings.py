@@ -8,11 +8,20 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from pipeline.errors import Fault
 from pipeline.home import Home
+from pipeline.plugin_options import shared_options
 
 MAX_CONTENT_BYTES = 64 * 1024
+
+READ_AT_START = ("embedder", "judge", "reranker", "workerIdleSeconds")
+FILE_ONLY = (
+    *("endpointUrl", "endpointModel", "endpointOptions", "staleDays", *READ_AT_START),
+    *("teamRedis", "teamStore", "teamStoreEndpoint", "teamStoreRegion", "teamLeaseSeconds"),
+)
+"""One worker serves every DSH profile and every command, so no plugin's options can set these."""
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -57,18 +66,60 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     def writes(self) -> bool:
         return self.enabled and self.mode == "on"
 
+    @property
+    def captures(self) -> bool:
+        return self.writes and self.auto_capture
+
+    @property
+    def distills(self) -> bool:
+        return self.distill and self.distill_daily_tokens > 0
+
 
 def load_settings(home: Home, options: Mapping[str, object] | None = None) -> Settings:
+    """Without `options`, those that the plugin last shared count. A refused option turns distilling off."""
+    written = _from_file(home)
+    options = shared_options(home) if options is None else options
+    refused = _refused(written, options)
+    taken = {key: value for key, value in options.items() if key not in FILE_ONLY}
+    settings = _overlay(written, taken, "the plugin's options")
+    settings = replace(
+        settings,
+        distill=settings.distill and not refused,
+        exclude_projects=tuple(dict.fromkeys(written.exclude_projects + settings.exclude_projects)),
+    )
+    mode = os.environ.get("EVOLVING_MEMORY_MODE")
+    return _overlay(settings, {"mode": mode}, "EVOLVING_MEMORY_MODE") if mode else settings
+
+
+def refusal(home: Home, options: Mapping[str, object]) -> str | None:
+    """What to tell the user if some of the plugin's options cannot be honoured."""
+    if not (refused := _refused(_from_file(home), options)):
+        return None
+    return (
+        f"{', '.join(f'`{key}`' for key in refused)} cannot be set in the plugin's options, only in {home.config.name}"
+        " in the data folder. Until that is mended, turns are still remembered, but none is distilled."
+    )
+
+
+def start_settings(home: Home) -> list[object]:
+    """The values that a worker reads only once. When they change, it has to make way for a new one."""
+    values = msgspec.to_builtins(_from_file(home))
+    return [values[key] for key in READ_AT_START]
+
+
+def _refused(written: Settings, options: Mapping[str, object]) -> list[str]:
+    in_effect = msgspec.to_builtins(written)
+    return [key for key in FILE_ONLY if key in options and options[key] != in_effect[key]]
+
+
+def _from_file(home: Home) -> Settings:
     try:
         written = tomllib.loads(home.config.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         written = {}
     except ValueError as error:
         raise Fault(f"{home.config.name} is not valid UTF-8 TOML: {error}") from error
-    mode = os.environ.get("EVOLVING_MEMORY_MODE")
-    settings = _overlay(Settings(), written, home.config.name)
-    settings = _overlay(settings, options or {}, "the plugin's options")
-    return _overlay(settings, {"mode": mode} if mode else {}, "EVOLVING_MEMORY_MODE")
+    return _overlay(Settings(), written, home.config.name)
 
 
 def _overlay(settings: Settings, values: Mapping[str, object], origin: str) -> Settings:

@@ -20,6 +20,7 @@ from pipeline.home import Home
 from pipeline.queue.jobs import Backfill, Erase
 from pipeline.settings import Settings
 from pipeline.store.records import new_id, now
+from workers.dsh.options import settings_in_dsh
 
 LOGS = Path(__file__).parent / "data" / "dsh-logs"
 FIRST = [("first", turn) for turn in (1, 2, 3, 4)]
@@ -169,3 +170,34 @@ def test_the_command_previews_then_remembers_and_spends_tokens_only_when_asked(p
     episodes = [memory for memory in product.memories() if memory["kind"] == "episode"]
     assert [memory["state"] for memory in episodes] == ["active"] * 4 + ["archived"]
     assert datetime.fromisoformat(episodes[0]["expiresAt"]) > now() + timedelta(179)
+
+
+def test_a_turn_that_was_kept_out_stays_out_and_so_do_forks(history):
+    history.activity.keep_out("first", 2)
+    assert [(turn.session, turn.turn) for turn in history.read()[0]] == [FIRST[0], *FIRST[2:]]
+
+
+@pytest.mark.parametrize(
+    ("said", "kept"), [("Off the record: the replica", FIRST[1:]), ("<private>the replica</private> Why", FIRST)]
+)
+def test_what_was_said_in_private_stays_out(history, said, kept):
+    history.rewrite(
+        json.loads(json.dumps(history.events()).replace("Why does the nightly", f"{said} does the nightly"))
+    )
+    turns = history.read()[0]
+    assert own(turns) == kept and "replica" not in repr([turn for turn in turns if turn.session == "first"])
+
+
+@pytest.mark.parametrize("file", ["cordis.patch.yml", "profiles/web/cordis.patch.yml"])
+def test_the_plugins_options_are_read_from_dshs_patch_files(tmp_path, file):
+    def settings(row):
+        (tmp_path / "dsh" / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "dsh" / file).write_text(f"- insert: [{{id: evolving-memory}}]\n- {{id: evolving-memory, {row}}}")
+        return settings_in_dsh(Home(tmp_path))
+
+    for row in ("disabled: true", "config: {enabled: false}", "config: {autoCapture: false}", "config: {mode: 'off'}"):
+        assert not settings(row).captures
+    found = settings("config: {excludeProjects: ['/srv'], recallLimit: !!js '1 + 1'}")
+    assert (found.captures, found.exclude_projects) == (True, ("/srv",))
+    with pytest.raises(Fault, match="`enabled`"):
+        settings("config: {enabled: !!js 'process.env.A'}")

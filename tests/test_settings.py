@@ -6,7 +6,8 @@ import pytest
 
 from pipeline.errors import Fault
 from pipeline.home import Home
-from pipeline.settings import Settings, load_settings
+from pipeline.plugin_options import SHARED, share_options
+from pipeline.settings import FILE_ONLY, Settings, load_settings, refusal
 
 ANNOTATED = Path(__file__).parents[1] / "config" / "config.toml"
 
@@ -39,3 +40,37 @@ def test_a_wrong_key_or_value_is_named(tmp_path, written, message):
     (tmp_path / "config.toml").write_text(written)
     with pytest.raises(Fault, match=message):
         load_settings(Home(tmp_path))
+
+
+def another_value(key, default):
+    chosen = {"mode": "off", "recallMode": "navigated", "excludeProjects": ("shop",), "endpointOptions": {"a": 1}}
+    chosen |= {"teamRedis": "redis://localhost", "teamStore": "s3://bucket"}
+    if isinstance(default, int):
+        return not default if isinstance(default, bool) else default + 1
+    return chosen.get(key, "http://localhost")
+
+
+@pytest.mark.parametrize("field", msgspec.structs.fields(Settings), ids=lambda field: field.encode_name)
+def test_each_of_the_plugins_options_is_honoured_or_refused_by_name(tmp_path, field):
+    home, key = Home(tmp_path), field.encode_name
+    options = {key: another_value(key, getattr(Settings(), field.name))}
+    in_hook = load_settings(home, options)
+    share_options(home, options)
+    if key in FILE_ONLY:
+        assert f"`{key}`" in refusal(home, options) and "config.toml" in refusal(home, options)
+        assert in_hook.captures and not in_hook.distills
+        return
+    assert getattr(in_hook, field.name) == options[key] and not refusal(home, options)
+    if key in SHARED:
+        assert getattr(load_settings(home), field.name) == options[key]
+    else:
+        root = ANNOTATED.parents[1]
+        per_turn = [*root.glob("workers/hook/*.py"), *root.glob("pipeline/capture/*.py")]
+        name = {"enabled": "reads", "mode": "writes", "auto_capture": "captures"}.get(field.name, field.name)
+        assert any(f"settings.{name}" in file.read_text(encoding="utf-8") for file in per_turn), "the hook ignores it"
+
+
+def test_the_plugins_exclusions_add_to_the_files_and_a_value_already_in_effect_is_not_refused(tmp_path):
+    (tmp_path / "config.toml").write_text('excludeProjects = ["a"]\nstaleDays = 9')
+    settings = load_settings(Home(tmp_path), {"excludeProjects": ["b"], "staleDays": 9})
+    assert (settings.exclude_projects, settings.distills) == (("a", "b"), True)

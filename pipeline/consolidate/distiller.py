@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from pipeline.consolidate.decisions import Question
 from pipeline.consolidate.lending import ENDPOINT, Answer, Errand, Lender, Settled
 from pipeline.errors import Fault
+from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import log
 from pipeline.queue.broker import DISTILL, Queue
@@ -104,7 +105,7 @@ class Distiller:
 
     def _may_distill(self, episode: Memory, excluded: tuple[str, ...]) -> bool:
         is_done = self._usage.was_distilled(episode.id) or self._library.held(lesson_id(episode.id))
-        is_hidden = episode.project in excluded or (episode.session and self._usage.incognito(episode.session))
+        is_hidden = is_excluded(excluded, episode.project) or self._usage.incognito(episode.session or "")
         return episode.is_current(now()) and not (episode.rejected or is_done or is_hidden)
 
     def _question(self, turns: list[Memory]) -> Question:

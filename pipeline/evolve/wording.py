@@ -16,6 +16,7 @@ from pipeline.consolidate.replies import as_data, objects_with
 from pipeline.errors import Fault
 from pipeline.evolve.commands import matches, simple_commands, slug
 from pipeline.evolve.slips import slips_of
+from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import log
 from pipeline.queue.broker import Queue
@@ -80,8 +81,8 @@ class Wording:
         self._out: set[str] = set()
 
     def offer(self, lender: Lender, tokens: int) -> Errand | None:
-        excluded = (GLOBAL, *load_settings(self._home).exclude_projects)
-        for project in [project for project in self._library.in_use() if project not in excluded]:
+        excluded = load_settings(self._home).exclude_projects
+        for project in [each for each in self._library.in_use() if each != GLOBAL and not is_excluded(excluded, each)]:
             with self._library.reading([project]) as (shelf,):
                 waiting = [shelf.memories[pattern] for pattern in shelf.links["unworded"] if pattern not in self._out]
                 evidence = {
@@ -100,7 +101,7 @@ class Wording:
 
     def _may_show(self, member: Memory, lender: Lender) -> bool:
         """A turn goes only to the model that it ran on, and a fact to one that its project's turns have."""
-        if member.session and self._usage.incognito(member.session):
+        if member.session and self._usage.is_kept_from_models(member.session):
             return False
         subject = member.id if member.kind == "episode" else member.project
         return lender == ENDPOINT or self._usage.was_lent(subject, lender)

@@ -11,9 +11,11 @@ from pipeline.activity import Activity
 from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
 from pipeline.capture.events import parse_turn
+from pipeline.capture.private import PrivateWords, public_turn, split_message
 from pipeline.errors import Fault
 from pipeline.exchange.dsh_logs import Header, LoggedTurn, find_logs, read_header, read_turns
 from pipeline.exchange.reading import BadLine, attempt
+from pipeline.exclusion import is_folder_excluded
 from pipeline.queue.jobs import Capture
 from pipeline.settings import Settings
 from pipeline.store.records import now
@@ -23,6 +25,8 @@ class Conversation(NamedTuple):
     file: Path
     header: Header
     caller: Caller
+    kept_out: frozenset[int] = frozenset()
+    """The turns that the settings kept out when they ran."""
 
     @property
     def name(self) -> str:
@@ -48,32 +52,44 @@ def find_conversations(
     parents = {header.id: header.parent_session for header in headers.values()}
     for file, header in sorted(headers.items(), key=lambda pair: pair[1].created_at):
         folder = header.cwd or settings.project_root
+        line = _lineage(header.id, parents)
         if header.origin == "subagent":
             yield "subagent"
-        elif _was_ever_incognito(header.id, parents, activity):
+        # Nothing records which turns came between `/memory off` and `/memory on`, so the whole of it stays out.
+        elif any(activity.incognito(each) is not None for each in line):
             yield "incognito"
+        elif any(map(activity.kept_out, line[1:])):
+            yield "forked from one that was kept out"
         elif not folder or "\0" in folder:
             yield "no folder"
         else:
             # Today's branch says nothing about then.
-            caller = replace(locate(Path(folder).expanduser()), session=header.id, branch=None)
-            excluded = {caller.project, caller.former}.intersection(settings.exclude_projects)
-            yield "excluded" if excluded else Conversation(file, header, caller)
+            caller = replace(locate(place := Path(folder).expanduser()), session=header.id, branch=None)
+            excluded = is_folder_excluded(settings.exclude_projects, place, caller)
+            yield "excluded" if excluded else Conversation(file, header, caller, activity.kept_out(header.id))
 
 
-def _was_ever_incognito(session: str, parents: Mapping[str, str | None], activity: Activity) -> bool:
-    """Nothing records which turns came between `/memory off` and `/memory on`, so the whole of it stays out."""
+def _lineage(session: str, parents: Mapping[str, str | None]) -> list[str]:
+    """The conversation, then each that it was forked from."""
     line = [session]
     while (parent := parents.get(line[-1])) and parent not in line:
         line.append(parent)
-    return any(activity.incognito(each) is not None for each in line)
+    return line
 
 
 def candidates(
     conversation: Conversation, settings: Settings, any_deleted: Callable[[Collection[str]], bool]
 ) -> Iterator[Candidate | Fault]:
+    private = PrivateWords()
+
     def capture(turn: LoggedTurn) -> Iterator[Candidate]:
-        if job := capture_turn(parse_turn(turn.events), replace(conversation.caller, turn=turn.number), settings):
+        nonlocal private
+        for request in turn.inherited:
+            private = private.after(split_message(request))
+        public, private = public_turn(parse_turn(turn.events), private)
+        if public is None or turn.number in conversation.kept_out:
+            return
+        if job := capture_turn(public, replace(conversation.caller, turn=turn.number), settings):
             yield Candidate(replace(job, expires_at=now() + timedelta(days=settings.capture_expires_days)), turn.model)
 
     def read() -> Iterator[Candidate | Fault]:

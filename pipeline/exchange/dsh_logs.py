@@ -12,6 +12,7 @@ import msgspec
 import zstandard
 from msgspec import Struct
 
+from pipeline.capture.events import parse_turn
 from pipeline.errors import Fault
 from pipeline.exchange.reading import BadLine
 from pipeline.store.records import now
@@ -47,6 +48,8 @@ class LoggedTurn(NamedTuple):
     """The provider and the model that it ran on."""
     shown: frozenset[str]
     """The ids of the memories that the model came to see since the turn before, by recall or by a tool."""
+    inherited: tuple[str, ...] = ()
+    """On a fork's first turn: what the user said before the fork."""
 
 
 def find_logs(dsh_home: Path) -> Iterator[Path]:
@@ -96,6 +99,7 @@ class _Turns:
         self._model: tuple[str, str] | None = None
         self._shown: set[str] = set()
         self._memory_calls: set[str] = set()
+        self._inherited: list[str] = []
 
     def read(self, line: int, size: int, event: Event, *, own: bool) -> Iterator[LoggedTurn]:
         kind, data = event.get("type"), event.get("data")
@@ -103,6 +107,8 @@ class _Turns:
             yield from self.close()
             self._number, self._line, self._size = msgspec.convert(event["data"]["turn"], int), line, 0
         self.last_time = msgspec.convert(event.get("time", self.last_time), float)
+        if kind == "user/message" and not own:
+            self._inherited.append(parse_turn([event]).request)
         if kind in _READ:
             self._notice(str(kind), data)
             if self._number is not None:
@@ -116,8 +122,9 @@ class _Turns:
 
     def close(self) -> Iterator[LoggedTurn]:
         if self._number is not None:
-            yield LoggedTurn(self._number, self._line, self._events, self._model, frozenset(self._shown))
-            self._shown = set()
+            before = frozenset(self._shown), tuple(self._inherited)
+            yield LoggedTurn(self._number, self._line, self._events, self._model, *before)
+            self._shown, self._inherited = set(), []
         self._number, self._events = None, []
 
     def _notice(self, kind: str, data: Any) -> None:

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 TURNS_AT_ONCE = 256
 TURN_BYTES = 400
+CAPTURE_OFF = "while `enabled`, `mode` or `autoCapture` turns capture off, in config.toml or the plugin's options"
 
 
 @click.command()
@@ -40,8 +41,16 @@ TURN_BYTES = 400
 @json_option
 def backfill(project: str | None, distill: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Remember the conversations in DSH's logs. It can be interrupted and repeated."""
-    run = Run()
-    history = _History(settings_to_write(dry_run), project, run)
+    from workers.dsh.options import settings_in_dsh
+
+    settings_to_write(dry_run)
+    run, settings = Run(), settings_in_dsh(open_home())
+    if distill and not settings.distill:
+        raise Fault(
+            "Distilling is off: by `distill` or `distillDailyTokens`, or by one of the plugin's options that belongs in"
+            " config.toml. Mend that, or leave out --distill."
+        )
+    history = _History(settings, project, run)
     found = history.survey()
     new = sum(counts["new"] for counts in found["projects"].values())
     say(_show_found(found), err=as_json)
@@ -63,15 +72,21 @@ class _History:
         self._settings, self._run, self._client = settings, run, Client(open_home())
         self._conversations: list[Conversation] = []
         self._left_out = Counter[str]()
-        self.distilling = 0
+        self.distilling = self._kept_out = 0
+        self._activity = Activity(open_home())
         wanted = locate(project).project if project else None
-        for found in find_conversations(dsh_home(), settings, Activity(open_home()), _locator()):
+        for found in find_conversations(dsh_home(), settings, self._activity, _locator()):
             if isinstance(found, Fault):
                 run.complain(found)
             elif isinstance(found, str):
                 self._left_out[found] += 1
-            elif wanted in (None, found.caller.project):
+            elif wanted not in (None, found.caller.project):
+                continue
+            elif not settings.captures:
+                self._left_out[CAPTURE_OFF] += 1
+            else:
                 self._conversations.append(found)
+                self._kept_out += len(found.kept_out)
 
     def survey(self) -> Json:
         """Reads every log and keeps only counts, then forgets the conversations that have nothing new."""
@@ -84,7 +99,7 @@ class _History:
                 promising += [conversation] if news[True] else []
                 advance(number, number / len(self._conversations))
         self._conversations = promising
-        return {"projects": dict(sorted(projects.items())), "leftOut": self._left_out}
+        return {"projects": dict(sorted(projects.items())), "leftOut": self._left_out, "turnsKeptOut": self._kept_out}
 
     def jobs(self, distill: bool, advance: Callable[[int], None]) -> Iterator[Backfill]:
         from pipeline.queue.broker import DISTILL, Queue
@@ -94,7 +109,7 @@ class _History:
         for batch in batches(turns, lambda turn: len(turn.capture.request + turn.capture.result) + TURN_BYTES):
             yield Backfill(run=self._run.id, turns=tuple(turn.capture for turn in batch))
             for turn, model in batch:
-                if distill and model and turn.keep:
+                if distill and model and turn.keep and not self._activity.is_kept_from_models(turn.session):
                     place = {"project": turn.project, "session": turn.session, "provider": model[0], "model": model[1]}
                     waiting.enqueue(Distill(turn=turn.turn, **place))
                     self.distilling += 1
@@ -136,6 +151,8 @@ def _show_found(found: Json) -> str:
     rows = [(each["conversations"], each["turns"], each["new"], name) for name, each in found["projects"].items()]
     text = table(("CONVERSATIONS", "TURNS", "NEW", "PROJECT"), rows, f"No conversations were found in {dsh_home()}.")
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in found["leftOut"].items())
+    if found["turnsKeptOut"]:
+        text += f"\nTurns left out, as they were when they ran: {found['turnsKeptOut']:,}."
     return f"{text}\nConversations left out: {left_out}." if left_out else text
 
 

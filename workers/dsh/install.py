@@ -12,8 +12,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedSeq
 from ruamel.yaml.error import YAMLError
 
+from pipeline import plugin_options
 from pipeline.errors import Fault
-from pipeline.home import write_private
+from pipeline.home import open_home, write_private
 from workers.address import VERSION
 from workers.dsh.home import dsh_home
 
@@ -25,7 +26,7 @@ MEND = "Run `evolving-memory setup`."
 
 def install_plugin(tool_schemas: list[dict[str, Any]]) -> Path:
     """Returns the plugin's folder. The row comes last: one that names a missing file stops DSH 0.1.5 from booting."""
-    patch = _Patch()
+    patch = Patch()
     copy_plugin(tool_schemas)
     rows = patch.our_rows()
     if not rows:
@@ -46,18 +47,19 @@ def copy_plugin(tool_schemas: list[dict[str, Any]]) -> None:
 
 def uninstall_plugin() -> bool:
     """Returns whether there was anything to take out."""
-    patch = _Patch()
+    patch = Patch()
     if rows := patch.our_rows() + patch.our_overrides():
         patch.remove(rows)
         patch.save()
     if installed := _folder().is_dir():
         shutil.rmtree(_folder())
+        (open_home().root / plugin_options.FILE).unlink(missing_ok=True)
     return installed or bool(rows)
 
 
 def plugin_problem() -> str | None:
     try:
-        patch = _Patch()
+        patch = Patch()
     except Fault as fault:
         return str(fault)
     rows = patch.our_rows()
@@ -104,11 +106,11 @@ def _write_if_changed(file: Path, data: bytes) -> None:
         file.chmod(mode)
 
 
-class _Patch:
-    """`cordis.patch.yml` in DSH's home, which serves every profile."""
+class Patch:
+    """A `cordis.patch.yml`, by default the one in DSH's home, which serves every profile."""
 
-    def __init__(self) -> None:
-        self.file = dsh_home() / "cordis.patch.yml"
+    def __init__(self, file: Path | None = None) -> None:
+        self.file = file or dsh_home() / "cordis.patch.yml"
         self._yaml = YAML()
         self._yaml.preserve_quotes = True
         self._yaml.width = sys.maxsize

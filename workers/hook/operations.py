@@ -13,19 +13,21 @@ from pipeline.capture.candidate import capture_turn
 from pipeline.capture.events import Turn, parse_turn
 from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
-from pipeline.exclusion import is_excluded
+from pipeline.exclusion import is_folder_excluded
 from pipeline.home import Home, open_home
 from pipeline.log import log_beside
+from pipeline.plugin_options import share_options
 from pipeline.project import identify, stamp
 from pipeline.queue.broker import Queue
 from pipeline.queue.jobs import Distill
 from pipeline.salvage import database_fault
-from pipeline.settings import Settings, load_settings
+from pipeline.settings import Settings, load_settings, refusal
 from pipeline.usage import Usage
 from workers.client import Client
 from workers.dsh.home import loaded_instructions
 from workers.hook.command import Conversation, recall_notice, run_command
 from workers.hook.loans import Loans
+from workers.hook.privacy import Privacy
 from workers.hook.protocol import Abilities, Borrow, Capture, Command, Json, Recall, Repay, Request, Spent, Tool
 from workers.hook.tools import Tools, read_only_mode, require_on
 
@@ -46,6 +48,7 @@ class Hook:
 
     def __init__(self) -> None:
         self._captured = False
+        self._privacy = Privacy()
 
     @cached_property
     def _client(self) -> Client:
@@ -68,6 +71,12 @@ class Hook:
         return Loans(self._client)
 
     def answer(self, request: Request) -> Json:
+        reply = self._answer(request)
+        if request.options and "fault" not in reply and (warning := self._settings(request)[1]):
+            return reply | {"warning": warning}
+        return reply
+
+    def _answer(self, request: Request) -> Json:
         match request:
             case Recall():
                 try:
@@ -84,9 +93,8 @@ class Hook:
                 return self._client.call("installed", {}, caller, **patience) if settings.reads else {}
             case Borrow():
                 settings, _ = self._place(request)
-                return (
-                    self._loans.borrow(request.provider, request.model) if settings.writes and settings.distill else {}
-                )
+                may_lend = settings.writes and settings.distills
+                return self._loans.borrow(request.provider, request.model) if may_lend else {}
             case Repay():
                 repaid = self._loans.repay(request.loan, request.answer)
                 return _with_notice(repaid["result"], self._place(request)[0]) if "result" in repaid else repaid
@@ -95,8 +103,7 @@ class Hook:
                     self._activity.note_call("main", call.outcome, call.tokens, retry=call.retry)
                 return {}
             case Tool():
-                settings, caller = self._place(request)
-                return self._tools.call(request, settings, caller)
+                return self._tool(request)
             case Command():
                 return {"text": self._command(request)}
         return self._warm(request)
@@ -116,13 +123,18 @@ class Hook:
         if self._captured:
             self.wake_worker()
 
-    def _place(self, request: Request) -> tuple[Settings, Caller]:
+    def _settings(self, request: Request) -> tuple[Settings, str | None]:
         home = self._client.home
-        settings = _settings(home, stamp(str(home.config)), msgspec.json.encode(request.options))
+        return _settings(home, stamp(str(home.config)), msgspec.json.encode(request.options))
+
+    def _place(self, request: Request) -> tuple[Settings, Caller]:
+        settings, warning = self._settings(request)
+        with suppress(OSError):  # On a full disk recall still works, and a capture says what is wrong.
+            share_options(self._client.home, request.options | ({"distill": False} if warning else {}))
         if not (folder := request.cwd or settings.project_root):
             raise Fault("This conversation has no folder. Set `projectRoot` to say which project it belongs to.")
         caller = identify(_path(folder), request.project)
-        if is_excluded(settings.exclude_projects, caller.project, caller.former):
+        if is_folder_excluded(settings.exclude_projects, _path(folder), caller):
             settings = replace(settings, enabled=False)
         return settings, replace(caller, session=request.session, incognito=self._is_incognito(request))
 
@@ -146,6 +158,8 @@ class Hook:
             if settings.reads:
                 log_beside(self._client.home, "recall", ran=False, nothing="autoRecall is off")
             return _NOTHING
+        request, is_private = self._privacy.recall(request)
+        caller = replace(caller, incognito=caller.incognito or is_private)
         arguments = {
             "prompt": request.prompt,
             "previous": request.previous,
@@ -161,12 +175,19 @@ class Hook:
             arguments["known"] = loaded_instructions(_path(request.cwd or settings.project_root or ""))
         left = STARTING_SECONDS - max(request.waited, 0)
         ask = partial(self._client.call, caller=caller, timeout=RECALL_SECONDS, start_timeout=left)
-        if settings.recall_mode == "ranked" or not (request.can_lend and request.prompt):
+        if settings.recall_mode == "ranked" or is_private or not (request.can_lend and request.prompt):
             return _with_notice(ask("recall", arguments), settings)
         reply = self._loans.track(ask("navigate", arguments | {"seconds": settings.navigate_seconds}))
         if "loan" in reply:
             return _NOTHING | reply | {"seconds": settings.navigate_seconds}
         return _with_notice(reply["result"], settings)
+
+    def _tool(self, request: Tool) -> Json:
+        settings, caller = self._place(request)
+        request, is_private = self._privacy.tool(request)
+        # The calls that store no text, such as a delete, still go through.
+        stays_here = is_private and request.name == "memory_search"
+        return self._tools.call(request, settings, replace(caller, incognito=caller.incognito or stays_here))
 
     def _capture(self, request: Capture) -> bool:
         if request.events is not None:
@@ -178,13 +199,17 @@ class Hook:
         settings, caller = self._place(request)
         if (request.stopped or request.loaded) and settings.writes and not self._is_incognito(request):
             queue_firings(self._queue, (request.session, request.turn), turn, request.stopped, request.loaded)
-        if not (settings.writes and settings.auto_capture) or self._is_incognito(request):
-            return False
+        public = self._privacy.turn(request, turn)
         # A tool that the model calls from a script leaves no `tool/call` event.
-        if (request.session, request.turn) in self._tools.deleting_turns:
+        if not settings.captures or (request.session, request.turn) in self._tools.deleting_turns:
+            self._activity.keep_out(request.session, request.turn)
             return False
-        if job := capture_turn(turn, replace(caller, turn=request.turn), settings):
-            if job.keep and settings.distill:
+        if public is None or caller.incognito:
+            return False
+        if job := capture_turn(public, replace(caller, turn=request.turn), settings):
+            if not settings.distills:
+                self._activity.keep_from_models(request.session)
+            if job.keep and settings.distills:
                 ran_on = {"provider": request.provider, "model": request.model}
                 self._queue.enqueue_turn(
                     job, Distill(project=job.project, session=job.session, turn=job.turn, **ran_on)
@@ -203,8 +228,10 @@ class Hook:
 
 
 @lru_cache(maxsize=16)
-def _settings(home: Home, _config_stamp: object, options: bytes) -> Settings:
-    return load_settings(home, msgspec.json.decode(options))
+def _settings(home: Home, _config_stamp: object, options: bytes) -> tuple[Settings, str | None]:
+    """With what to tell the user about any options that are refused."""
+    given = msgspec.json.decode(options)
+    return load_settings(home, given), refusal(home, given)
 
 
 @lru_cache(maxsize=256)

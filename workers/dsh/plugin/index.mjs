@@ -19,6 +19,12 @@ const PROMPT_CHARS = 200_000
 
 const ends = (text, most) => (text.length > most ? `${text.slice(0, most / 2)}\n${text.slice(-most / 2)}` : text)
 const modelOf = (from) => (from?.provider && from.model ? { provider: from.provider, model: from.model } : null)
+const placeOf = ({ id, header }, options) => ({ session: id, parent: header.parentSession, cwd: header.cwd, options })
+
+/** An empty capture. If the settings keep this turn out, the hook notes that for backfill, even if the turn never ends. */
+function announce(hook, options, session, { data }) {
+  if (!isSubagent(session)) hook.ask({ ...placeOf(session, options), op: 'capture', turn: data.turn, events: [] })
+}
 
 class Relay {
   #ctx
@@ -67,6 +73,7 @@ class Relay {
   async follow(session, event) {
     const here = this.#of(session)
     here.follow(event)
+    if (event.type === 'turn/start') announce(this.#hook, this.#options, session, event)
     if (event.type !== 'turn/end') return
     const events = here.takeEvents()
     const model = modelOf(session.requestHeader()?.config)
@@ -152,8 +159,7 @@ class Relay {
     }
   }
 
-  #complain(here, cause) {
-    const text = `Memory is out of order: ${cause}`
+  #complain(here, cause, text = `Memory is out of order: ${cause}`) {
     if (!here.told.has(cause)) here.notices.push(text)
     // Headless DSH shows no command results.
     if (!this.#printed.has(cause)) process.stderr.write(`${name}: ${text}\n`)
@@ -161,9 +167,10 @@ class Relay {
     this.#printed.add(cause)
   }
 
-  #ask({ id, header }, request, signal) {
-    const place = { session: id, parent: header.parentSession, cwd: header.cwd, options: this.#options }
-    return this.#hook.ask({ ...place, ...request }, signal)
+  async #ask(session, request, signal) {
+    const reply = await this.#hook.ask({ ...placeOf(session, this.#options), ...request }, signal)
+    if (reply.warning) this.#complain(this.#of(session), reply.warning, reply.warning)
+    return reply
   }
 
   #of(session) {
@@ -191,6 +198,11 @@ function offersTools(options) {
 function connect(ctx, options) {
   const { command, tools } = JSON.parse(readFileSync(new URL('installed.json', import.meta.url), 'utf8'))
   const hook = new Hook(command)
+  if (options.enabled === false) {
+    ctx.effect(() => () => hook.close())
+    ctx.on('session/event', (session, event) => void (event.type === 'turn/start' && announce(hook, options, session, event)))
+    return
+  }
   const lender = new Lender(ctx)
   const relay = new Relay(ctx, options, hook, lender)
   ctx.effect(() => () => {
@@ -237,7 +249,6 @@ function connect(ctx, options) {
 }
 
 export function apply(ctx, options) {
-  if (options?.enabled === false) return
   try {
     connect(ctx, options ?? {})
   } catch (error) {
