@@ -16,7 +16,6 @@ from pipeline.http_client import open_client, post
 from pipeline.store.records import new_id
 from pipeline.team.network import check_private
 from workers.client import Json
-from workers.team.offered import MODEL
 
 CONNECT_SECONDS, CALL_SECONDS = 2, 12
 MOST_REPLY_BYTES = 16 << 20
@@ -75,7 +74,8 @@ class Remote:
         by_model: bool = False,
         seconds: float = CALL_SECONDS,
     ) -> Json:
-        caller = Caller(project=self.link.name, session=MODEL if by_model else None)
+        # A server of release 0.1.0 takes any caller without a session for the user.
+        caller = Caller(project=self.link.name, role="model" if by_model else "user", session="" if by_model else None)
         body = msgspec.json.encode({"id": call_id or new_id(), "caller": caller, "arguments": arguments})
         try:
             status, answer = self._post(name, body, seconds)
