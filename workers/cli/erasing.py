@@ -32,7 +32,7 @@ def forget(yes: bool, as_json: bool, **options: Any) -> None:
 def _erase(operation: str, yes: bool, as_json: bool, options: Json) -> None:
     if not yes:
         preview = ask(operation, **options)
-        report(preview, as_json, _show_erasure)
+        report(preview, as_json, show_erasure)
         if as_json or not preview["count"]:
             return
         try:
@@ -40,10 +40,10 @@ def _erase(operation: str, yes: bool, as_json: bool, options: Json) -> None:
         except click.Abort:
             say("")
             raise Fault("Nothing was erased. Answer y, or pass --yes.") from None
-    report(ask(operation, confirm=True, **options), as_json, _show_erasure)
+    report(ask(operation, confirm=True, **options), as_json, show_erasure)
 
 
-def _show_erasure(erasure: Json) -> str:
+def show_erasure(erasure: Json) -> str:
     if erasure["erased"]:
         lines = [f"Erased: {erasure['count']:,}. DSH's own session logs keep their copy."]
     else:
