@@ -6,9 +6,7 @@ FORWARDED: dict[str, tuple[str, ...]] = {
     "memory_get": ("id",),
     "memory_revise": ("id", "content", "key", "title", "summary", "confidence", "expiresAt"),
     "memory_archive": ("id", "restore"),
-    "memory_delete": ("id", "confirm"),
+    "memory_delete": ("id", "confirm", "spare", "preview", "offset"),
     "memory_conflict_resolve": ("conflictId", "keep", "content"),
     "reject": ("id",),
 }
-MODEL = "(model)"
-"""Stands for the conversation in a call that is not the user's, since the conversation's id stays on its machine."""

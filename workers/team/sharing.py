@@ -109,7 +109,7 @@ class Sharing:
             if any(getattr(arguments, name, None) is not None for name in ("pinned", "scope")):
                 raise Refused("A shared memory cannot be pinned or moved. `team adopt` makes it your own.") from None
             answer = _forward(remote, operation, call, arguments, CALL_SECONDS)
-            return answer | {"notes": [ON_THE_SERVER]} if "erased" in answer else answer
+            return answer | {"notes": [*answer.get("notes", ()), ON_THE_SERVER]} if "erased" in answer else answer
         if operation.name not in ("memory_search", "memory_conflicts"):
             return own
         found: Json = msgspec.to_builtins(own)
@@ -127,15 +127,15 @@ class Sharing:
 def _stays_here(call: Call) -> bool:
     caller = call.caller
     excluded = load_settings(call.service.home).exclude_projects
-    return caller.incognito or is_excluded(excluded, caller.project, caller.former, call.project)
+    return caller.incognito or is_excluded(excluded, caller.project, caller.former, *caller.earlier, call.project)
 
 
 def _forward(remote: Remote, operation: Operation, call: Call, arguments: Any, seconds: float) -> Json:
-    """The user's words stay here: whether they back the call is decided on this side."""
+    """A change there reaches the whole team, so no quote makes a model's call the user's: only their yes does."""
     given = msgspec.to_builtins(arguments)
-    sent = {name: given[name] for name in FORWARDED[operation.name] if given[name] is not None}
+    sent = {name: given[name] for name in FORWARDED[operation.name] if given.get(name) is not None}
     sent |= {name: redact(sent[name]) for name in _TEXTS if name in sent}
-    by_model = call.speaker(given.get("quote")) != "user"
+    by_model = call.caller.role == "model" and not call.caller.approved
     return remote.call(operation.name, sent, call_id=call.id, by_model=by_model, seconds=seconds)
 
 
