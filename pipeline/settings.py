@@ -46,6 +46,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     endpoint_options: dict[str, Any] = {}
     stale_days: Annotated[int, Meta(ge=1, le=36_500)] = 180
     tools: bool = True
+    read_other_projects: bool = False
     project_root: str | None = None
     exclude_projects: tuple[str, ...] = ()
     embedder: str = "ibm-granite/granite-embedding-107m-multilingual"
