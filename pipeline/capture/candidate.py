@@ -10,7 +10,7 @@ from pipeline.capture.cut import cut, share
 from pipeline.capture.events import Turn
 from pipeline.capture.fixes import describe_fixes
 from pipeline.capture.lift import lasting_statements
-from pipeline.capture.redact import redact
+from pipeline.capture.redact import KnownSecrets
 from pipeline.capture.rejections import rejects
 from pipeline.capture.small_talk import is_small_talk
 from pipeline.queue.jobs import Capture
@@ -23,14 +23,16 @@ LEAST_REPORT = 80
 _FRAME = re.compile(r"<recalled-memories\b(?:(?!<recalled-memories\b).)*?</recalled-memories>", re.S)
 
 
-def capture_turn(turn: Turn, caller: Caller, settings: Settings) -> Capture | None:
-    """`caller` names the conversation and the turn's number."""
+def capture_turn(turn: Turn, caller: Caller, settings: Settings, secrets: KnownSecrets | None = None) -> Capture | None:
+    """`caller` names the conversation and the turn's number. `secrets` are those of its earlier turns."""
     if caller.session is None or caller.turn is None:
         raise ValueError("A capture needs a session and a turn.")
+    secrets = secrets or KnownSecrets()
+    secrets.learn_turn(turn)
     # Under an MCP client the tool's name has a prefix.
     if any(call.tool.endswith("memory_delete") for call in turn.calls):
         return None
-    request, result = _clean(turn.request), _clean(turn.result)
+    request, result = _clean(turn.request, secrets), _clean(turn.result, secrets)
     said_at = turn.said_at or datetime.now(UTC)
     job = Capture(
         project=caller.project,
@@ -44,14 +46,14 @@ def capture_turn(turn: Turn, caller: Caller, settings: Settings) -> Capture | No
         rejects_previous=rejects(request),
     )
     if turn.completed and (job.statements or _is_worth_keeping(turn, request, result, settings.capture_min_chars)):
-        fixes = cut(describe_fixes(turn.calls), settings.capture_max_chars // 3)
+        fixes = cut(describe_fixes(turn.calls, secrets), settings.capture_max_chars // 3)
         request, result = share(request, result, settings.capture_max_chars - len(fixes))
         return replace(job, request=request, result=result, fixes=fixes)
     return replace(job, keep=False) if job.statements or job.rejects_previous else None
 
 
-def _clean(text: str) -> str:
-    return redact(_FRAME.sub("", well_formed(text))).strip()
+def _clean(text: str, secrets: KnownSecrets) -> str:
+    return secrets.redact(_FRAME.sub("", well_formed(text))).strip()
 
 
 def _is_worth_keeping(turn: Turn, request: str, result: str, least: int) -> bool:

@@ -12,6 +12,7 @@ from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
 from pipeline.capture.events import parse_turn
 from pipeline.capture.private import PrivateWords, public_turn, split_message
+from pipeline.capture.redact import KnownSecrets
 from pipeline.errors import Fault
 from pipeline.exchange.dsh_logs import Header, LoggedTurn, find_logs, read_header, read_turns
 from pipeline.exchange.reading import BadLine, attempt
@@ -80,16 +81,19 @@ def _lineage(session: str, parents: Mapping[str, str | None]) -> list[str]:
 def candidates(
     conversation: Conversation, settings: Settings, any_deleted: Callable[[Collection[str]], bool]
 ) -> Iterator[Candidate | Fault]:
-    private = PrivateWords()
+    private, secrets = PrivateWords(), KnownSecrets()
 
     def capture(turn: LoggedTurn) -> Iterator[Candidate]:
         nonlocal private
         for request in turn.inherited:
+            secrets.learn(request)
             private = private.after(split_message(request))
-        public, private = public_turn(parse_turn(turn.events), private)
+        whole = parse_turn(turn.events)
+        secrets.learn(whole.request)  # Even from what is not kept, since a later turn may repeat it.
+        public, private = public_turn(whole, private)
         if public is None or turn.number in conversation.kept_out:
             return
-        if job := capture_turn(public, replace(conversation.caller, turn=turn.number), settings):
+        if job := capture_turn(public, replace(conversation.caller, turn=turn.number), settings, secrets):
             yield Candidate(replace(job, expires_at=now() + timedelta(days=settings.capture_expires_days)), turn.model)
 
     def read() -> Iterator[Candidate | Fault]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
 from pipeline.capture.events import Turn, parse_turn
+from pipeline.capture.redact import SecretsBySession
 from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
 from pipeline.exclusion import is_folder_excluded
@@ -48,6 +49,7 @@ class Hook:
 
     def __init__(self) -> None:
         self._captured = False
+        self._secrets = SecretsBySession()
         self._privacy = Privacy()
 
     @cached_property
@@ -103,6 +105,8 @@ class Hook:
                     self._activity.note_call("main", call.outcome, call.tokens, retry=call.retry)
                 return {}
             case Tool():
+                hidden = self._secrets.of(request.session).hide_in_arguments(request.arguments, request.said)
+                request = replace(request, arguments=hidden)
                 return self._tool(request)
             case Command():
                 return {"text": self._command(request)}
@@ -199,6 +203,8 @@ class Hook:
         settings, caller = self._place(request)
         if (request.stopped or request.loaded) and settings.writes and not self._is_incognito(request):
             queue_firings(self._queue, (request.session, request.turn), turn, request.stopped, request.loaded)
+        secrets = self._secrets.of(request.session)
+        secrets.learn(turn.request)  # Even from what is not kept, since a later turn may repeat it.
         public = self._privacy.turn(request, turn)
         # A tool that the model calls from a script leaves no `tool/call` event.
         if not settings.captures or (request.session, request.turn) in self._tools.deleting_turns:
@@ -206,7 +212,7 @@ class Hook:
             return False
         if public is None or caller.incognito:
             return False
-        if job := capture_turn(public, replace(caller, turn=request.turn), settings):
+        if job := capture_turn(public, replace(caller, turn=request.turn), settings, secrets):
             if not settings.distills:
                 self._activity.keep_from_models(request.session)
             if job.keep and settings.distills:
