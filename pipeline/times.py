@@ -51,7 +51,8 @@ def _in_utc(time: datetime, zone: tzinfo | None) -> datetime:
     if time.tzinfo:
         return time.astimezone(UTC)
     try:
-        return time.replace(tzinfo=zone).astimezone(UTC)
+        # `astimezone` would move a midnight that the clocks skip into the day before.
+        return datetime.fromtimestamp(time.replace(tzinfo=zone).timestamp(), UTC)
     except (OverflowError, OSError, ValueError):  # As in `local_time`.
         return time.replace(tzinfo=UTC)
 

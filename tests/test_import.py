@@ -61,7 +61,7 @@ def test_json_lines_name_each_bad_line_and_keep_the_rest(tmp_path):
     lines += [json.dumps({"content": "x" * 2**20}), '{"content": "x", "expires_at": "3/4/2030"}', '{"content": "Two."}']
     memories, messages = read(write(tmp_path / "rows.jsonl", "\r\n".join(lines)))
     assert [memory.content for memory in memories] == ["One.", "Two."]
-    assert memories[0].said_at == datetime(2026, 3, 4, tzinfo=UTC)
+    assert memories[0].said_at == datetime(2026, 3, 4).astimezone()
     assert [message.split(":")[0] for message in messages] == [f"rows.jsonl, line {n}" for n in range(3, 8)]
 
 
@@ -210,3 +210,16 @@ def test_the_command_dry_runs_redacts_excludes_reports_and_repeats(product, tmp_
     assert len(product.memories()) == 1 and file.read_text() == text
     product.cli("worker", "stop")
     assert not [each for each in product.home.rglob("*") if each.is_file() and b"hunter2" in each.read_bytes()]
+
+
+@pytest.mark.parametrize("text", ["content", "memory"])
+@pytest.mark.parametrize("name", ["memories.json", "memories.jsonl"])
+def test_a_deleted_row_is_left_out_and_an_archived_or_paused_one_is_archived(tmp_path, name, text):
+    rows = [{text: state, "state": state} for state in ("active", "paused", "archived", "deleted")]
+    rows += [{text: "back", "state": "active", "deleted_at": "2026-01-01"}, {text: "gone", "deleted_at": "2026-01-01"}]
+    written = "\n".join(map(json.dumps, rows)) if name.endswith("l") else json.dumps({"memories": rows}, indent=2)
+    (tmp_path / name).write_text(written)
+    memories, messages = read(tmp_path / name)
+    states = {memory.content: memory.state for memory in memories}
+    assert states == {"active": "active", "paused": "archived", "archived": "archived", "back": "active"}
+    assert messages == ["Left out because the file marks them as deleted: 2."]

@@ -1,10 +1,14 @@
 """All the secrets here are made up."""
 
+import json
+from urllib.parse import quote, quote_plus
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.capture.redact import MARK, redact
+from pipeline.capture.events import Call, Turn
+from pipeline.capture.redact import MARK, KnownSecrets, SecretsBySession, redact
 
 RANDOM = "q7Zr2Lm9Xc4Vb8Nt1Hs6Kd3Wf5Gy0PjA"
 HIDDEN = [
@@ -34,6 +38,59 @@ HIDDEN = [
     ("tool --password {} run", "ambertiger"),
     ("machine git.example login app password {}", "ambertiger"),
     *((frame, "3f9a8b7c6d5e4f3a2b1c0d9e8f7a6b5c") for frame in ("key 是 {}", "the key is {}", "key: {}")),
+    *(
+        ("then {}，重试", start + RANDOM[:size])
+        for start, size in (("dckr_pat_", 27), ("rnd_", 28), ("acme_live_", 32))
+    ),
+    *(
+        (frame, RANDOM)
+        for frame in (
+            "API_KEY_2={}",
+            "apiKeyProd: '{}'",
+            "Cookie: a=b; sessionid={}",
+            "Set-Cookie: sid={}; Path=/; SameSite=Strict",
+            "curl -b 'theme=dark; s={}' localhost",
+            '{{"auths": {{"r.example": {{"auth": "{}"}}}}}}',
+            "my API key:\n{}\nThanks",
+            "新的密钥如下：\n\n```\n{}\n```",
+            "token: >-\n  {}",
+            "proxy_set_header Authorization 'Token {}';",
+            "echo {} | docker login -u ci --password-stdin",
+            "const key = process.env.API_KEY || '{}'",
+            "the token for the staging bot has been rotated to {}",
+            "//registry.example/:_authToken={}",
+        )
+    ),
+    *(
+        (frame, "Maple#2931x")
+        for frame in (
+            "DB_PASSWORD_PROD={}",
+            "dbPass: {}",
+            "app:{}@tcp(db)/x",
+            "jdbc:oracle:thin:app/{}@db:1521/shop",
+            "db:5432:shop:app:{}",
+            "密码修改为{}，记得重启",
+            "测试库的密码我昨天改成了 {}",
+            "账号密码：admin/{}",
+            "用 {} 作为密码登录",
+            "log in as admin / {}",
+            "Use {} as the password.",
+            "| user | password |\n|---|---|\n| app | {} |",
+            "| 密码 | `{}` |",
+            "host,password\ndb,{}",
+            '<add key="SmtpPassword" value="{}"/>',
+            '{{"name": "DB_PASSWORD", "value": "{}"}}',
+            'variable "db_password" {{\n  default = "{}"\n}}',
+            "password: ${{DB_PASSWORD:-{}}}",
+            'source.setPassword("{}");',
+            "sqlcmd -S db -U sa -P '{}'",
+            "mongosh -u app -p {} shop",
+            "htpasswd -bc .htpasswd app {}",
+            "echo 'root:{}' | chpasswd",
+            "curl localhost \\\n  -u app:{}",
+            "requirepass {}",
+        )
+    ),
 ]
 
 
@@ -73,6 +130,23 @@ def test_a_private_key_goes_even_when_cut_short():
         "The cache key is 3f9a8b7c6d5e4f3a2b1c0d9e8f7a6b5c",
         "Pass the --password option to it",
         "fields = ['password', 'password2']",
+        "docker run --name mysql -p3306:3306 mysql:8",
+        "BASIC_AUTH=enabled",
+        "密码为6-20位",
+        "密码：8-16位字母和数字",
+        "密码加密方式为AES-256-GCM",
+        "The password must be 12-64 characters",
+        "PASSWORD_MIN_LENGTH=12",
+        "DB_PASSWORD_FILE=/run/secrets/db1",
+        "SORT_KEY=created",
+        "secretName: shop-tls-2027",
+        "Cookie: theme=dark; lang=en",
+        "--- PASS: TestLogin2 (0.01s)",
+        "All checks pass: `tsc`",
+        "apiKey: process.env.SHOP_API_KEY!",
+        "password:\n  minLength: 8",
+        "| name | token |\n|---|---|\n| ci | required |",
+        "polar_at_the_north_pole_of_the_map",
     ],
 )
 def test_ordinary_text_stays(text):
@@ -84,3 +158,28 @@ def test_no_secret_survives_in_any_company_and_redacting_again_changes_nothing(c
     redacted = redact(f"\n{noise}\n".join(frame.format(secret) for frame, secret in cases))
     assert not any(secret in redacted for _, secret in cases)
     assert redact(redacted) == redacted
+
+
+@given(st.text("abXY12@#%&*+/!^", min_size=2, max_size=12), st.sampled_from([str, quote, quote_plus]))
+def test_a_secret_goes_wherever_it_is_repeated_and_however_it_is_escaped(middle, escape):
+    secret = f"Kq7{middle}z9"
+    text = f'Tried | {escape(secret)} | and next={escape(secret)}.\npassword = "{secret}"'
+    assert redact(text) == f'Tried | {MARK} | and next={MARK}.\npassword = "{MARK}"'
+
+
+def test_a_word_is_hidden_again_unless_it_also_names_something():
+    assert redact("DB_PASSWORD=swordfish\nI tried swordfish.") == f"DB_PASSWORD={MARK}\nI tried {MARK}."
+    assert redact("DB_USER=grafana\nDB_PASSWORD=grafana\nRestart grafana.").endswith(f"{MARK}\nRestart grafana.")
+
+
+def test_a_secret_that_only_a_tool_named_is_hidden_in_the_answer():
+    secrets = KnownSecrets()
+    read = Call("bash", json.dumps({"command": "cat .env"}), "DB_PASSWORD=Maple2931x")
+    secrets.learn_turn(Turn(request="What do I type?", result="Type Maple2931x.", calls=(read,)))
+    assert secrets.redact("Type Maple2931x.") == f"Type {MARK}."
+
+
+def test_a_conversation_knows_only_its_own_secrets():
+    secrets = SecretsBySession()
+    secrets.of("one").learn("The password is Maple2931x")
+    assert [secrets.of(session).redact("Maple2931x") for session in ("one", "two")] == [MARK, "Maple2931x"]

@@ -11,7 +11,7 @@ from pipeline.caller import Caller
 from pipeline.home import open_home
 from pipeline.store.records import GLOBAL
 from pipeline.text import wide_characters
-from pipeline.times import local_day
+from pipeline.times import local_day, local_time
 from workers.client import Client, Json
 from workers.user import call_as_user
 
@@ -45,6 +45,11 @@ def say(text: str, *, err: bool = False) -> None:
 
 def short(record_id: str) -> str:
     return record_id[:SHORT_ID]
+
+
+def shown(field: str, value: object) -> object:
+    """A field's value for a person to read: a time is local."""
+    return local_time(value) if field.endswith("At") and isinstance(value, str) else value
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> str:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from pipeline.capture.events import Turn
 from pipeline.capture.redact.rules import take_secrets
-from pipeline.capture.redact.values import MARK
+from pipeline.capture.redact.values import MARK, NAME
 
 MOST_SECRETS = 256
 MOST_SESSIONS = 256
@@ -107,7 +107,7 @@ def _shortest(texts: list[str]) -> list[str]:
 
 def _is_name(word: str, text: str) -> bool:
     """Whether the word also names a user, database or program, so that hiding it everywhere would take the lesson."""
-    if word.lower() in _DEFAULTS:
+    if word.lower() in _DEFAULTS or ("_" in word and re.search(NAME, word, re.IGNORECASE)):
         return True
     name = re.escape(word)
     return word.lower() in text.lower() and bool(re.search(rf"(?i){name}(?:_|://|:\[RED)|{_NAME_LABEL}{name}\b", text))

@@ -78,16 +78,35 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 def _find(pattern: str, is_secret: _Check, text: str) -> Iterator[Span]:
     position = 0
     while match := _compiled(pattern).search(text, position):
-        group = "quoted" if match.groupdict().get("quoted") else "secret"
-        value = match[group] if group == "quoted" else _without_closing(match[group])
-        start = match.start(group)
-        if value and not is_placeholder(value) and MARK not in value and is_secret(value, match):
-            position = start + len(value)
-            yield start, position
-        else:
-            # A harmless value may hold the next name, as in `token=next&password=...`. Going back only a little way
-            # keeps the time linear.
-            position = max(start, match.end() - 200, match.start() + 1)
+        if span := _secret_in(match, is_secret):
+            yield span
+        position = span[1] if span else _resume_after(match)
+
+
+def _find_after_names(text: str) -> Iterator[Span]:
+    position, resumes = 0, [0] * len(_AFTER_NAME)
+    while name := _compiled(rf"(?i){NAME}|\bkey").search(text, position):
+        position = name.start() + 1
+        for form, (pattern, is_secret) in enumerate(_AFTER_NAME):
+            if name.start() >= resumes[form] and (match := _compiled(pattern).match(text, name.start())):
+                if span := _secret_in(match, is_secret):
+                    yield span
+                    position = span[1]
+                    break
+                resumes[form] = _resume_after(match)
+
+
+def _secret_in(match: re.Match[str], is_secret: _Check) -> Span | None:
+    group = "quoted" if match.groupdict().get("quoted") else "secret"
+    value = match[group] if group == "quoted" else _without_closing(match[group])
+    if value and not is_placeholder(value) and MARK not in value and is_secret(value, match):
+        return match.start(group), match.start(group) + len(value)
+    return None
+
+
+def _resume_after(match: re.Match[str]) -> int:
+    """A harmless value may hold the next name, as in `token=next&password=...`. Going back a little way is linear."""
+    return max(match.start() + 1, match.end() - 200)
 
 
 def _without_closing(value: str) -> str:
@@ -193,23 +212,37 @@ _SETTINGS = (
         rf"""(?i)(?:auth(?:entication)?|credentials?|\.login)(?: ?= ?)?\(["'][^"'\n]{{0,100}}["'], ?{_QUOTED}""",
     ),
     _rule(("getconnection(",), rf"""getConnection\([^,\n]{{1,300}}, ?[^,\n]{{1,100}}, ?{_QUOTED}"""),
+    _Rule(NAME_HINTS, find_in_columns),
+)
+# Each of these starts at a name, so that one search for names serves them all.
+_AFTER_NAME: tuple[tuple[str, _Check], ...] = (
     # A name and its value as two arguments, attributes or cells, as an XML element, or as a variable and its default.
-    _rule(
-        NAME_HINTS,
+    (
         rf"""(?i)(?P<name>{NAME}){_QUALIFIER}(?:["'], ?(?=["'])|["']\) ?(?:or|\|\||\?\?) ?(?=["'])|\((?=["'])|>"""
         r"""| (?:\|\||\?\?) (?=["'])|:-|[`*]{0,2} {0,40}\| {1,40}(?=\S{1,512} {1,40}\|)"""
         r"""|["']?(?:,?\s{1,40}["']?value["']?| \{[^{}]{0,200}?default) {0,20}[:=] ?)["'`]?"""
         r"(?P<secret>[A-Za-z0-9+/=_.!@#%$^&*~?-]{6,}+)",
         is_paired_secret,
     ),
-    _rule(
-        NAME_HINTS,
+    (
         rf"""(?i)(?P<name>{NAME}){_QUALIFIER}(?:\\?["'`]\]?|\*\*)?[ \t]{{0,40}}"""
         rf"(?:(?:: ?| )(?:&?str|string) ?=|:=|=>|\?=|[:=：](?![=:]))(?:\*\* )?[ \t]{{0,40}}"
         rf"(?:[bru@](?=[\"']))?{_VALUE}",
         is_assigned_secret,
     ),
-    _Rule(NAME_HINTS, find_in_columns),
+    (rf"(?i){NAME}(?:(?P<is>{_IS})| (?!-)|(?<![a-z])){_VALUE}", is_told_secret),
+    (
+        rf"(?i){NAME}{_CLAUSE}(?: (?:is|are|was|be|to|now|as|remains|becomes|still):? |[:：] ?| (?:[=-]>|[→—–-]) "
+        rf"|[是为為成到用填][了:：]? ?)(?:\*\*)?{_VALUE}",
+        is_nearby_secret,
+    ),
+    # On a line of its own after the name, perhaps in a code fence or as a YAML block.
+    (
+        rf"""(?i)(?:{NAME}|\bkey){_CLAUSE}[*"]{{0,2}}(?:[:：是为]| is| =)[*]{{0,2}}(?: [|>]-?)?"""
+        r"[ \t]{0,9}\r?\n\s{0,40}"
+        r"""(?:```\w{0,12}\s{1,40})?["'`]?(?P<secret>[!#-&(-9;-_a-~]{6,}+)(?=["'`]?[ \t\r]{0,9}(?:\n|$|[，。]))""",
+        lambda value, match: is_nearby_secret(value, match) and not re.match(r"[A-Za-z_]+=[^=]", value),
+    ),
 )
 _PROSE = (
     # A user's name and password together.
@@ -220,21 +253,7 @@ _PROSE = (
         rf"(?!/){_VALUE}",
         lambda value, match: looks_like_password(value) and "/" not in value,
     ),
-    _rule(NAME_HINTS, rf"(?i){NAME}(?:(?P<is>{_IS})| (?!-)|(?<![a-z])){_VALUE}", is_told_secret),
-    _rule(
-        NAME_HINTS,
-        rf"(?i){NAME}{_CLAUSE}(?: (?:is|are|was|be|to|now|as|remains|becomes|still):? |[:：] ?| (?:[=-]>|[→—–-]) "
-        rf"|[是为為成到用填][了:：]? ?)(?:\*\*)?{_VALUE}",
-        is_nearby_secret,
-    ),
-    # On a line of its own after the name, perhaps in a code fence or as a YAML block.
-    _rule(
-        NAME_HINTS,
-        rf"""(?i)(?:{NAME}|\bkey){_CLAUSE}[*"]{{0,2}}(?:[:：是为]| is| =)[*]{{0,2}}(?: [|>]-?)?"""
-        r"[ \t]{0,9}\r?\n\s{0,40}"
-        r"""(?:```\w{0,12}\s{1,40})?["'`]?(?P<secret>[!#-&(-9;-_a-~]{6,}+)(?=["'`]?[ \t\r]{0,9}(?:\n|$|[，。]))""",
-        lambda value, match: is_nearby_secret(value, match) and not re.match(r"[A-Za-z_]+=[^=]", value),
-    ),
+    _Rule(NAME_HINTS, _find_after_names),
     # Before the name.
     _rule(
         ("password", "密码", "key", "token", "密钥"),

@@ -84,8 +84,8 @@ def is_generated(value: str) -> bool:
     """Stricter than `is_random`, for where the words around it say less."""
     runs = re.findall(r"[A-Za-z0-9]{12,}", value)
     has_random_run = any(len(re.findall(r"\d+", run)) >= 2 or is_mixed(run) for run in runs)
-    is_base64 = len(value) >= 20 and is_mixed(value)
-    return (is_base64 or (has_random_run and not _FILE.match(value))) and not _is_technical(value)
+    is_base64 = re.fullmatch(r"[\w+/=-]{20,}", value) and is_mixed(value)
+    return bool(is_base64 or (has_random_run and not _FILE.match(value))) and not _is_technical(value)
 
 
 def looks_like_password(value: str) -> bool:
@@ -147,6 +147,8 @@ def is_random(value: str) -> bool:
 def is_assigned_secret(value: str, match: re.Match[str]) -> bool:
     if _SWITCH.fullmatch(value) or (not match["name"].isascii() and _is_quantity(value, match)):
         return False
+    if match["name"].lower() == "pass" and match.string[match.start() - 1 : match.start()] == " ":  # Also a verb.
+        return is_nearby_secret(value, match)
     if match["qualifier"]:
         is_word = match["password"] and _is_constant(match) and value.isalpha() and not _DESCRIPTION.fullmatch(value)
         is_key = _is_constant(match) and not value.isdigit() and looks_like_password(value) and len(value) >= 12
