@@ -14,7 +14,8 @@ from pipeline.exchange.snapshot import KINDS, Snapshot
 from pipeline.settings import MAX_CONTENT_BYTES
 from pipeline.store.records import GLOBAL, AnyRecord, Memory, Version, Versioned, version_id
 from pipeline.store.shelf import wording
-from pipeline.store.views import whole
+from pipeline.store.versions import abridged_history
+from pipeline.store.views import every_field
 
 FORMAT = "evolving-memory/1"
 SECTIONS = ("ledger", "memories", "records")
@@ -46,7 +47,7 @@ def _memories(store: Snapshot) -> Iterator[dict[str, Any]]:
 
 
 def _shown(memory: Memory) -> dict[str, Any]:
-    return whole(memory) | {"derived": [depth for depth in DEPTHS if not getattr(memory, depth)]}
+    return every_field(memory) | {"derived": [depth for depth in DEPTHS if not getattr(memory, depth)]}
 
 
 def _others(store: Snapshot) -> Iterator[object]:
@@ -57,10 +58,12 @@ def _others(store: Snapshot) -> Iterator[object]:
 
 
 def read_stored(section: str, value: Any) -> list[Stored]:
-    fields = msgspec.convert(redacted(value), dict[str, Any])
+    fields = msgspec.convert(value, dict[str, Any])
     history = [*msgspec.convert(fields.pop("versions", []), list[dict[str, Any]]), fields]
-    stored = list(map(_unshown, history)) if section == "memories" else history
-    *earlier, record = (_checked(msgspec.convert(version, AnyRecord)) for version in stored)
+    stored = map(_unshown, history) if section == "memories" else history
+    # Abridged first, so that what each version of an older backup holds again is redacted only once.
+    records = abridged_history(msgspec.convert(version, AnyRecord) for version in stored)
+    *earlier, record = (_checked(_redacted(record)) for record in records)
     if isinstance(record, Versioned) or earlier:
         _check_history([*earlier, record])
     versions = [Version(id=version_id(was.id, was.version), project=record.project, was=was) for was in earlier]
@@ -86,9 +89,13 @@ def _snake(name: str) -> str:
     return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
 
 
-def _checked(record: Any) -> Any:
+def _redacted(record: Any) -> Any:
     if not isinstance(record, KINDS) or isinstance(record, Version) or not _ID.fullmatch(record.id):
         raise Fault("it is not a record that a backup holds.")
+    return msgspec.convert(redacted(msgspec.to_builtins(record)), AnyRecord)
+
+
+def _checked(record: Any) -> Any:
     for part in record.sayings() if isinstance(record, Memory) else [record]:
         for name, value in msgspec.structs.asdict(part).items():
             if isinstance(value, datetime) and not value.tzinfo:
@@ -103,5 +110,7 @@ def _check_history(history: list[Any]) -> None:
     record = history[-1]
     if not all(isinstance(was, Versioned) and (type(was), was.id) == (type(record), record.id) for was in history):
         raise Fault("its `versions` belong to another record.")
+    if isinstance(record, Memory) and record.differs is not None:
+        raise Fault("it is an earlier version, and the current one is missing.")
     if [was.version for was in history] != list(range(1, len(history) + 1)) or not all(was.entry for was in history):
         raise Fault("its `versions` are not complete.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal
 
 from pipeline.exchange.backup import write_backup
 from pipeline.exchange.listing import write_listing
-from pipeline.exchange.snapshot import KINDS, paced, snapshot
+from pipeline.exchange.snapshot import KINDS, Visible, paced, snapshot
 from pipeline.store.records import Memory
 
 if TYPE_CHECKING:
@@ -16,10 +16,15 @@ Format = Literal["markdown", "json"]
 
 
 def export(
-    table: "Table", projects: Collection[str] | None, form: Format, file: Path, pause: Callable[[], None]
+    table: "Table",
+    projects: Collection[str] | None,
+    form: Format,
+    file: Path,
+    pause: Callable[[], None],
+    is_visible: Visible = lambda project: True,
 ) -> None:
     """`projects` is None for all of them."""
     kinds = KINDS if form == "json" else [Memory]
-    with snapshot(table, file.parent, projects, kinds, pause) as store, file.open("wb") as out:
+    with snapshot(table, file.parent, projects, kinds, pause, is_visible) as store, file.open("wb") as out:
         pieces = write_backup(store) if form == "json" else map(str.encode, write_listing(store.memories()))
         out.writelines(paced(pieces, pause))

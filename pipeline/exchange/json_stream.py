@@ -3,12 +3,14 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple, TextIO
 
 from pipeline.exchange.reading import BadLine
 
 MAX_VALUE_CHARS = 64 << 20
-"""A memory in a backup holds all of its versions."""
+WHOLE_CHARS = 1 << 20
+"""A longer record is read in parts: a memory in a backup holds all of its versions, however many."""
 READ_CHARS = 1 << 16
 _LONGEST_TOKEN = 32
 _SPACE = re.compile(r"\s*")
@@ -44,7 +46,36 @@ def members(file: TextIO) -> Iterator[Member]:
 def _items(cursor: "_Cursor", name: str) -> Iterator[Member]:
     for _ in cursor.between("[", "]"):
         cursor.peek()
-        yield Member(name, cursor.line, cursor.value(), True)
+        yield Member(name, cursor.line, _record(cursor), True)
+
+
+def _record(cursor: "_Cursor") -> Any:
+    if cursor.peek() != "{":
+        return cursor.value()
+    with suppress(_TooLong):
+        return cursor.value(WHOLE_CHARS)
+    record: dict[str, Any] = {}
+    for _ in cursor.between("{", "}"):
+        name = str(cursor.value())
+        cursor.expect(":")
+        record[name] = _long_list(cursor) if cursor.peek() == "[" else cursor.value()
+    return record
+
+
+def _long_list(cursor: "_Cursor") -> list[Any]:
+    """In a backup of release 0.1.0 each version repeats the lists of the one before. In memory they share the items."""
+    items: list[Any] = []
+    known: dict[str, Any] = {}
+    for _ in cursor.between("[", "]"):
+        items.append(item := cursor.value())
+        for name, value in item.items() if isinstance(item, dict) else ():
+            if isinstance(value, list):
+                item[name] = [known.setdefault(repr(part), part) for part in value]
+    return items
+
+
+class _TooLong(Exception):
+    pass
 
 
 class _Cursor:
@@ -73,13 +104,16 @@ class _Cursor:
                 self.expect(",")
         self.expect(closing)
 
-    def value(self) -> Any:
+    def value(self, most: int | None = None) -> Any:
+        """Stays where it is, and raises `_TooLong`, if the value goes on past `most` characters."""
         self.peek()
         while True:
             try:
                 value, end = _decode(self._text, self._at)
             except json.JSONDecodeError as error:
                 cut_off = error.pos > len(self._text) - _LONGEST_TOKEN or error.msg.startswith("Unterminated")
+                if cut_off and most and len(self._text) - self._at > most:
+                    raise _TooLong from None
                 if not (cut_off and self._fill()):
                     self.line += self._text.count("\n", self._at, error.pos)
                     raise self.broken(error.msg) from error
@@ -101,7 +135,7 @@ class _Cursor:
     def _fill(self) -> bool:
         held = len(self._text) - self._at
         if held > MAX_VALUE_CHARS:
-            raise self.broken(f"one record has more than {MAX_VALUE_CHARS:,} characters")
+            raise self.broken(f"one value has more than {MAX_VALUE_CHARS:,} characters")
         # Doubling keeps the time for a long record linear.
         if more := self._file.read(min(max(READ_CHARS, held), MAX_VALUE_CHARS + 1 - held)):
             self._text, self._at = self._text[self._at :] + more, 0

@@ -23,11 +23,13 @@ from pipeline.store.records import (
     Versioned,
     version_id,
 )
+from pipeline.store.versions import abridged_history, confined
 
 if TYPE_CHECKING:
     from pipeline.store.table import Table
 
 T = TypeVar("T")
+Visible = Callable[[str], bool]
 
 RECORDS_BETWEEN_PAUSES, IDS_AT_ONCE = 32, 2048
 KINDS: tuple[Any, ...] = tuple(kind for kind in get_args(AnyRecord) if kind not in (Receipt, Format))
@@ -45,6 +47,7 @@ create index by_subject on record (subject);
 create index in_order on record (kind, project, time, place);
 """
 _ORDERED = "select body from record where kind = ? order by project, time, place"
+_VERSIONS = "select body from record indexed by by_subject where subject = ? order by version"
 # Sorted, so that SQLite has read all that it needs before the first row is added.
 _WITH_GAPS = """select subject, max(version), json_group_array(version) from record where version is not null
     group by subject having count(*) < max(version) and max(id = subject) order by 2"""
@@ -53,10 +56,10 @@ _decode = msgspec.json.Decoder(AnyRecord).decode
 
 
 class Snapshot:
-    """`projects` is None for all of them."""
+    """`projects` is None for all of them. Versions and entries of a project that is not visible are left out."""
 
-    def __init__(self, database: sqlite3.Connection, projects: Collection[str] | None) -> None:
-        self._database, self._projects = database, projects
+    def __init__(self, database: sqlite3.Connection, projects: Collection[str] | None, is_visible: Visible) -> None:
+        self._database, self._projects, self._is_visible = database, projects, is_visible
 
     def memories(self) -> Iterator[Memory]:
         return self._read(_ORDERED, "memory")
@@ -71,14 +74,17 @@ class Snapshot:
     def earlier(self, record: Versioned) -> list[Any]:
         if record.version <= 1:
             return []
-        found = self._read("select body from record indexed by by_subject where subject = ?", record.id)
-        return sorted((version.was for version in found if isinstance(version, Version)), key=lambda was: was.version)
+        found = self._read(_VERSIONS, record.id)
+        history = abridged_history(version.was if isinstance(version, Version) else version for version in found)
+        return confined(list(history), self._is_visible)[:-1]
 
     def ledger(self) -> Iterator[Entry]:
         """A record that has moved between projects has entries in both."""
         for entry in self._read(_ORDERED, "entry"):
             if self._projects is None:
                 yield entry
+            elif not self._is_visible(entry.project):
+                continue
             elif changes := tuple(change for change in entry.changes if self._holds(change.id)):
                 yield replace(entry, changes=changes)
             elif not entry.changes and entry.project in self._projects:
@@ -94,7 +100,12 @@ class Snapshot:
 
 @contextmanager
 def snapshot(
-    table: "Table", folder: Path, projects: Collection[str] | None, kinds: Collection[Any], pause: Callable[[], None]
+    table: "Table",
+    folder: Path,
+    projects: Collection[str] | None,
+    kinds: Collection[Any],
+    pause: Callable[[], None],
+    is_visible: Visible,
 ) -> Iterator[Snapshot]:
     from pipeline.store.table import again_if_cleaned
 
@@ -122,7 +133,7 @@ def snapshot(
             # Part of the history of a record that has moved lies in other projects. Those rows never change.
             fetch(Version, _missing_versions(database))
             fetch(Entry, (entry for (entry,) in database.execute(_MISSING_ENTRIES)))
-        yield Snapshot(database, projects)
+        yield Snapshot(database, projects, is_visible)
 
 
 def paced(records: Iterable[T], pause: Callable[[], None]) -> Iterator[T]:

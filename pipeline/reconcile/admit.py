@@ -1,6 +1,6 @@
 """Lets a new memory in: as new, as a duplicate, as a replacement or in conflict."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Literal
 
@@ -12,7 +12,8 @@ from pipeline.consolidate.personal import is_personal
 from pipeline.recall.chunking import chunk_texts
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Conflict, Head, Memory, Repeat, new_id, now
+from pipeline.store.records import GLOBAL, UNKNOWN_TIME, Conflict, Evidence, Head, Memory, Repeat, new_id, now
+from pipeline.store.subjects import strength
 from pipeline.store.trust import is_the_users
 
 MARGIN = 0.15
@@ -21,7 +22,8 @@ LOOK_ALIKE_COSINE = 0.93
 REPEATS_KEPT = 20
 """Older repeats stay in the memory's earlier versions."""
 
-Verdict = Literal["same", "conflicts", "corrects"]
+Verdict = Literal["same", "conflicts", "corrects", "corrected"]
+"""`corrected`: the new memory's date is wrong, and the stored one names it as the old value."""
 
 
 class Admitted(Struct, frozen=True, rename="camel"):
@@ -30,7 +32,10 @@ class Admitted(Struct, frozen=True, rename="camel"):
     conflict_id: str | None = None
 
 
-def admit(draft: Draft, new: Memory, cause: str, run: str | None = None, *, fold: bool = True) -> Admitted:
+def admit(
+    draft: Draft, new: Memory, cause: str, run: str | None = None, *, fold: bool = True, entry: str | None = None
+) -> Admitted:
+    """`entry` is the id that its ledger entry is to have."""
     rivals, look_alike = _judge_neighbours(draft, new)
     twin = next((old for old, verdict in rivals if verdict == "same"), None)
     if twin and not fold:
@@ -38,6 +43,8 @@ def admit(draft: Draft, new: Memory, cause: str, run: str | None = None, *, fold
     memory = _folded(twin, new) if twin else new
     opposed = [(old, verdict) for old, verdict in rivals if verdict != "same" and not new.is_expired(now())]
     retired, disputed, successor = _contest(memory, opposed)
+    if retired:
+        retired, disputed, successor = _contest(memory, [*opposed, *_further_rivals(draft, memory, retired, rivals)])
     changed: list[Head] = [superseded(old, memory) for old in retired]
     if twin:
         # Whatever else it opposes was settled, or put in dispute, when the twin came in.
@@ -46,13 +53,13 @@ def admit(draft: Draft, new: Memory, cause: str, run: str | None = None, *, fold
         memory, changed = superseded(memory, successor), []
         admitted = Admitted(memory.id, "replaced")
     elif disputed:
-        conflicts = [conflict_between(old, memory) for old in disputed]
+        conflicts = [conflict_between(old, memory) for old in _strongest(disputed)]
         changed += conflicts
         admitted = Admitted(memory.id, "conflict", conflicts[0].id)
     else:
         admitted = Admitted(memory.id, "replaced" if retired else "created")
     changed += missing_nodes(draft, memory.project, memory.path)
-    draft.change(admitted.outcome, cause, new.speaker, memory, *changed, run=run)
+    draft.change(admitted.outcome, cause, new.speaker, memory, *changed, run=run, entry=entry)
     if admitted.outcome == "created" and new.project != GLOBAL:
         if new.kind == "fact" and new.speaker == "user" and is_personal(new.content):
             draft.noticed[new.project].append((new.id,))
@@ -81,14 +88,54 @@ def _judge_neighbours(draft: Draft, new: Memory) -> tuple[list[tuple[Memory, Ver
         return [(old, "same") for old in equal], None
     look_alike = None
     others = list(filter(comparable, draft.linked(Memory, new.project, ("key", new.key))))
+    assumed: list[Memory] = []
     if not others:
         near = draft.nearest(new.project, draft.vector(chunk_texts(new)[0]), ["fact"], NEIGHBOURS + 1)
         others = [old for old, cosine in near if cosine >= NEIGHBOUR_COSINE and comparable(old)]
         look_alike = next((old for old, cosine in near if cosine >= LOOK_ALIKE_COSINE and old.id != new.id), None)
     else:
         equal = [old for old in equal if old.key]
+        others, assumed = _worth_comparing(draft, new, others)
     verdicts = [(old, "same" if old in equal else _judge(draft, old, new)) for old in dict.fromkeys(equal + others)]
+    verdicts += [(old, "conflicts") for old in assumed if old not in equal]
     return [(old, verdict) for old, verdict in verdicts if verdict], look_alike
+
+
+def _worth_comparing(draft: Draft, new: Memory, keyed: list[Memory]) -> tuple[list[Memory], list[Memory]]:
+    """Of a key's many values, the latest and the nearest; and the rest, which oppose it by their key alone."""
+    if len(keyed) <= NEIGHBOURS:
+        return keyed, []
+    near = draft.nearest(new.project, draft.vector(chunk_texts(new)[0]), ["fact"], NEIGHBOURS)
+    ids = {old.id for old, _ in near} | {old.id for old in keyed[-NEIGHBOURS:]}
+    return [old for old in keyed if old.id in ids], [old for old in keyed if old.id not in ids]
+
+
+def _further_rivals(
+    draft: Draft, new: Memory, retired: list[Memory], judged: list[tuple[Memory, Verdict]]
+) -> list[tuple[Memory, Verdict]]:
+    """What replaces one value of a disputed subject must meet them all, and not only the nearest."""
+    members: dict[str, Memory] = {}
+    for old in retired:
+        if old.id not in members:
+            members |= {member.id: member for member in draft.subject(old).memories}
+    known = {new.id, *(old.id for old, _ in judged)}
+    verdicts = ((old, _judge(draft, old, new)) for old in members.values() if old.id not in known)
+    return [(old, verdict) for old, verdict in verdicts if verdict and verdict != "same"]
+
+
+def opposing(draft: Draft, memory: Memory, others: Iterable[Memory]) -> list[Memory]:
+    """Those that cannot hold beside it. Two memories may both contradict a third, and yet not each other."""
+    paired = {side for conflict in draft.conflicts(memory) for side in (conflict.old, conflict.new)}
+    return [
+        other
+        for other in others
+        if other.id != memory.id and (other.id in paired or _judge(draft, other, memory) not in (None, "same"))
+    ]
+
+
+def _strongest(rivals: Iterable[Memory]) -> list[Memory]:
+    """A few pairs join a memory to its subject, and keep it joined when one of the rivals goes."""
+    return sorted(rivals, key=strength, reverse=True)[:NEIGHBOURS]
 
 
 def superseded(memory: Memory, by: Memory) -> Memory:
@@ -103,16 +150,22 @@ def conflict_between(stored: Memory, new: Memory) -> Conflict:
 def fresh_conflicts(draft: Draft, memory: Memory, rivals: list[tuple[Memory, Verdict]]) -> list[Conflict]:
     """The conflicts that a changed or restored memory is in, and that aren't open yet."""
     known = {side for conflict in draft.conflicts(memory) for side in (conflict.old, conflict.new)}
-    return [conflict_between(old, memory) for old, verdict in rivals if verdict != "same" and old.id not in known]
+    opposed = _strongest(old for old, verdict in rivals if verdict != "same")
+    return [conflict_between(old, memory) for old in opposed if old.id not in known]
 
 
 def _as_said(stored: Memory, new: Memory) -> tuple[Memory, Memory]:
-    return (stored, new) if stored.last_said() <= new.last_said() else (new, stored)
+    """The earlier, then the later. Where a date lies in the future, the order in which they came decides."""
+    return (new, stored) if UNKNOWN_TIME < new.known_said() < stored.known_said() else (stored, new)
 
 
 def _judge(draft: Draft, stored: Memory, new: Memory) -> Verdict | None:
+    draft.pause()
     earlier, later = _as_said(stored, new)
     verdict = compare(earlier.content, later.content, draft.models)
+    is_misdated = verdict != "corrects" and new.known_said() == UNKNOWN_TIME
+    if is_misdated and compare(new.content, stored.content, draft.models) == "corrects":
+        return "corrected"
     if verdict == "different":
         return "conflicts" if new.key and new.key == stored.key else None
     return verdict
@@ -124,7 +177,7 @@ def _contest(
     """Those that the new memory replaces, those that it disputes, and one that was said later and replaces it."""
     retired, disputed, successor = [], [], None
     for old, verdict in opposed:
-        earlier, later = _as_said(old, new)
+        earlier, later = (new, old) if verdict == "corrected" else _as_said(old, new)
         if not replaces(later, earlier, verdict):
             disputed.append(old)
         elif later is new:
@@ -135,7 +188,7 @@ def _contest(
 
 
 def replaces(later: Memory, earlier: Memory, verdict: Verdict) -> bool:
-    if later.speaker == "user" and verdict == "corrects":
+    if later.speaker == "user" and verdict in ("corrects", "corrected"):
         return True
     if later.speaker == "assistant" and is_the_users(earlier):
         return False
@@ -163,9 +216,15 @@ def _folded(old: Memory, new: Memory) -> Memory:
         speaker="user" if by_user else old.speaker,
         standing=old.standing or new.standing,
         rejected=old.rejected and not by_user,
-        evidence=tuple(dict.fromkeys(old.evidence + new.evidence)),
+        evidence=_joined(old.evidence, new.evidence),
         repeats=(*old.repeats, repeat)[-REPEATS_KEPT:],
     )
+
+
+def _joined(old: tuple[Evidence, ...], new: tuple[Evidence, ...]) -> tuple[Evidence, ...]:
+    turns = {evidence.episode for evidence in new}
+    known = {evidence for evidence in old if evidence.episode in turns}
+    return (*old, *(evidence for evidence in new if evidence not in known))
 
 
 def _later_expiry(first: datetime | None, second: datetime | None) -> datetime | None:

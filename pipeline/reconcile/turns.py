@@ -11,7 +11,7 @@ from pipeline.reconcile.echo import is_echo
 from pipeline.store.depths import turn_content
 from pipeline.store.draft import Draft
 from pipeline.store.erase import forgotten_ids
-from pipeline.store.records import GLOBAL, Evidence, Memory, Tombstone, derived_id, turn_id
+from pipeline.store.records import GLOBAL, Evidence, Memory, Tombstone, derived_id, now, turn_id
 from pipeline.store.trust import TURN_CONFIDENCE, USER_CONFIDENCE
 
 
@@ -47,13 +47,19 @@ def candidates(job: Capture) -> list[Memory]:
 def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
     job = replace(job, project=draft.library.resolve(job.project))
     memories = candidates(job)
-    if job.project == GLOBAL or _was_delivered(draft, job, memories):
+    if job.project == GLOBAL or _was_delivered(draft, job, memories, is_live=run is None):
         return
     if job.rejects_previous:
         reject(draft, job.project, turn_id(job.session, job.turn - 1), "the user's next message rejected the result")
-    outcomes = {admit(draft, fact, "said by the user", run).outcome for fact in memories if fact.kind == "fact"}
+    facts = [memory for memory in memories if memory.kind == "fact"]
+    outcomes = {admit(draft, fact, "said by the user", run, entry=_entry_id(fact)).outcome for fact in facts}
     if job.keep and not (outcomes <= {"duplicate"} and is_echo(draft, job)):
-        admit(draft, memories[-1], "captured turn", run)
+        admit(draft, memories[-1], "captured turn", run, entry=_entry_id(memories[-1]))
+
+
+def _entry_id(said: Memory) -> str:
+    """What folds into another memory has no row of its own, so its ledger entry shows that it has come."""
+    return derived_id("admitted", said.id)
 
 
 def reject(draft: Draft, project: str, memory_id: str, cause: str) -> None:
@@ -66,13 +72,15 @@ def reject(draft: Draft, project: str, memory_id: str, cause: str) -> None:
         draft.change("rejected", cause, "user", *marked)
 
 
-def _was_delivered(draft: Draft, job: Capture, memories: list[Memory]) -> bool:
+def _was_delivered(draft: Draft, job: Capture, memories: list[Memory], *, is_live: bool) -> bool:
     """Whether this turn has been taken before, or has been erased."""
-    ids = {turn_id(job.session, job.turn), *(memory.id for memory in memories)}
+    ids = {turn_id(job.session, job.turn), *(memory.id for memory in memories), *map(_entry_id, memories)}
     folded = (old for memory in memories for old in draft.worded(job.project, memory.content))
     if any(repeat.id in ids for old in folded for repeat in old.repeats):
         return True
     wholes = forgotten_ids(project=job.project, session=job.session)
     taken = draft.taken([*ids, *wholes])
     forgotten = draft.library.table.records(Tombstone, id=taken - ids)
-    return bool(taken & ids) or any(job.said_at <= tombstone.at for tombstone in forgotten)
+    # A tombstone from a clock that ran ahead must not swallow the turns that are really said before its date.
+    dates = [tombstone.at for tombstone in forgotten if not (is_live and tombstone.at > now())]
+    return bool(taken & ids) or any(job.said_at <= date for date in dates)

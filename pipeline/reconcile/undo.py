@@ -8,9 +8,12 @@ from pipeline.consolidate.catalog import mend_catalog
 from pipeline.errors import Refused
 from pipeline.reconcile.admit import REPEATS_KEPT, fresh_conflicts, judge_rivals
 from pipeline.store.draft import Draft
+from pipeline.store.history import versions_of
 from pipeline.store.records import Entry, Head, Memory, Version, new_id, now, version_id
+from pipeline.store.versions import abridged, in_full, put_back
 
-BOOKKEEPING = ("version", "entry", "refiled")
+BOOKKEEPING = ("version", "entry", "refiled", "differs")
+ABRIDGED = ("evidence", "repeats")
 
 
 def undo(draft: Draft, target: str) -> str:
@@ -51,6 +54,8 @@ def _reverted(draft: Draft, entry: Entry, past: dict[str, Head]) -> list[Head]:
         # An earlier step of the same undo may have put a version on top that the table doesn't have yet.
         after: Any = past.get(version_id(change.id, change.version)) or draft.library.find(change.id)
         before = past.get(version_id(change.id, change.version - 1))
+        if isinstance(before, Memory) and before.differs is None:
+            before = abridged(before, _in_full(draft, after))
         record = _without_change(current, before, after) if before else current.withdrawn()
         if record != current:
             records.append(record)
@@ -59,24 +64,35 @@ def _reverted(draft: Draft, entry: Entry, past: dict[str, Head]) -> list[Head]:
     return records
 
 
+def _in_full(draft: Draft, version: Memory) -> Memory:
+    if version.differs is None:
+        return version
+    stored: Any = draft.library.find(version.id)
+    return in_full(versions_of(draft.library.table, [stored], since=version.version)[version.id])
+
+
 def _without_change(current: Head, before: Head, after: Head) -> Head:
     """Put back the fields that the change touched, and keep what later changes did to the others."""
     fields: dict[str, Any] = {}
     for name, old in asdict(before).items():
         new, latest = getattr(after, name), getattr(current, name)
         # A path is one value, not a set, and a memory that has moved on since stays where it is.
-        if name in BOOKKEEPING or old == new or (name == "path" and latest != new):
+        if name in BOOKKEEPING + ABRIDGED or old == new or (name == "path" and latest != new):
             continue
         if isinstance(old, tuple) and latest != new:
             old = tuple(
                 dict.fromkeys([*(x for x in old if x not in new), *(x for x in latest if x in old or x not in new)])
             )
-        fields[name] = old[-REPEATS_KEPT:] if name == "repeats" else old
+        fields[name] = old
+    if isinstance(before, Memory) and isinstance(current, Memory):
+        fields |= put_back(before, current)
+        fields["repeats"] = fields["repeats"][-REPEATS_KEPT:]
     return replace(current, **fields)
 
 
 def _unfolded(draft: Draft, host: Memory, before: Any, after: Memory) -> list[Memory]:
     """The duplicate that a fold swallowed becomes a memory of its own."""
+    evidence = tuple(each for each in after.evidence if each.episode in before.differs and each not in before.evidence)
     return [
         Memory(
             **asdict(repeat),
@@ -84,10 +100,10 @@ def _unfolded(draft: Draft, host: Memory, before: Any, after: Memory) -> list[Me
             kind=host.kind,
             standing=after.standing and repeat.speaker == "user",
             expires_at=after.expires_at,
-            evidence=tuple(evidence for evidence in after.evidence if evidence not in before.evidence),
+            evidence=evidence,
         )
-        for repeat in after.repeats
-        if repeat not in before.repeats and not draft.taken([repeat.id])
+        for repeat in after.repeats[-1:]
+        if repeat.id in before.differs and not draft.taken([repeat.id])
     ]
 
 

@@ -29,7 +29,9 @@ from pipeline.store.records import (
     version_id,
 )
 from pipeline.store.shelf import Lookup, links, wording, wordings
+from pipeline.store.subjects import Subject, subject_of
 from pipeline.store.table import chunk_id
+from pipeline.store.versions import abridged
 
 V = TypeVar("V", bound=Versioned)
 
@@ -81,6 +83,10 @@ class Draft:
     def conflicts(self, memory: Memory) -> list[Conflict]:
         return self.linked(Conflict, memory.project, ("disputes", memory.id))
 
+    def subject(self, memory: Memory) -> Subject:
+        """The memory and all that are in dispute with it, directly or through others."""
+        return subject_of(memory, self.conflicts, self.get)
+
     def nearest(self, project: str, vector: Vector, kinds: Collection[Kind], most: int) -> list[tuple[Memory, float]]:
         """The project's current memories that are closest in meaning, each with its cosine."""
         cosines = dict(self.library.shelf(project).index.nearest(vector, kinds, most))
@@ -97,10 +103,17 @@ class Draft:
         return self._vectors[text]
 
     def change(
-        self, action: str, cause: str, actor: str, *records: Head, run: str | None = None, undoes: str | None = None
+        self,
+        action: str,
+        cause: str,
+        actor: str,
+        *records: Head,
+        run: str | None = None,
+        undoes: str | None = None,
+        entry: str | None = None,
     ) -> str:
         """Make a new version of each record, under one ledger entry, whose id is returned."""
-        entry = new_id()
+        entry = entry or new_id()
         changes = [self._put(record, entry) for record in {record.id: record for record in records}.values()]
         self._rows[entry] = Entry(
             id=entry,
@@ -179,7 +192,8 @@ class Draft:
             new = replace(new, refiled=old.refiled + 1 if unmoved == old else 0)
         if old:
             self.library.shelf(old.project)  # Loaded, so that the commit can tell what it changes in the catalog.
-            self.overwrite([Version(id=version_id(old.id, old.version), project=new.project, was=old)])
+            was = abridged(old, new)
+            self.overwrite([Version(id=version_id(old.id, old.version), project=new.project, was=was)])
             if old.project != new.project and old.project not in self._moved_from:
                 self._moved_from.add(old.project)
                 self._vectors.update(self.library.table.vectors(old.project))

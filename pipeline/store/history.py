@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from pipeline.store.records import Entry, Memory, Version, version_id
-from pipeline.store.views import whole
+from pipeline.store.versions import confined
+from pipeline.store.views import MOST_ITEMS, quoted, whole
 
 if TYPE_CHECKING:
     from pipeline.store.library import Library
     from pipeline.store.table import Table
 
-LEFT_OUT = ("version", "entry", "content", "evidence", "scope", "refiled")
+LEFT_OUT = ("version", "entry", "content", "evidence", "evidenceCount", "repeats", "differs", "scope", "refiled")
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -30,13 +31,13 @@ class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):
     changes: dict[str, tuple[Any, Any]]
     """The other fields that changed, before and after."""
     replaced: list[dict[str, str]]
-    """The memories that this step superseded."""
+    """The first few memories that this step superseded, in brief."""
     by: str | None = None
 
 
-def versions_of(table: "Table", memories: Collection[Memory]) -> dict[str, list[Memory]]:
-    """Each memory's versions, oldest first, the current one last."""
-    wanted = [version_id(memory.id, number) for memory in memories for number in range(1, memory.version)]
+def versions_of(table: "Table", memories: Collection[Memory], since: int = 1) -> dict[str, list[Memory]]:
+    """Each memory's versions, oldest first, the current one last. The earlier ones are abridged (see `versions`)."""
+    wanted = [version_id(memory.id, number) for memory in memories for number in range(since, memory.version)]
     versions = {memory.id: [memory] for memory in memories}
     for version in table.records(Version, id=wanted):
         if isinstance(version.was, Memory):
@@ -57,14 +58,21 @@ def successor_of(memory: Memory, get: Callable[[str], object]) -> Memory | None:
     return None
 
 
-def history(library: "Library", memory: Memory) -> list[Step]:
-    versions = versions_of(library.table, [memory])[memory.id]
+def history(library: "Library", memory: Memory, numbers: range, is_visible: Callable[[str], bool]) -> list[Step]:
+    """The steps that made these versions. What the memory said in a project that is not visible is left out."""
+    wanted = [version_id(memory.id, number) for number in range(numbers.start - 1, numbers.stop)]
+    stored = (row.was for row in library.table.records(Version, id=wanted) if isinstance(row.was, Memory))
+    earlier = sorted((was for was in stored if was.version < memory.version), key=lambda was: was.version)
+    versions = confined([*earlier, memory], is_visible)
     entries = {entry.id: entry for entry in library.table.records(Entry, id={version.entry for version in versions})}
     shelf = library.shelf(memory.project)
     steps = []
     for before, after in zip([None, *versions], versions, strict=False):
+        if after.version not in numbers:
+            continue
         entry = entries[after.entry]
         others = (shelf.memories.get(change.id) for change in entry.changes)
+        replaced = [other for other in others if other and other.superseded_by == memory.id]
         steps.append(
             Step(
                 entry=entry.id,
@@ -76,7 +84,7 @@ def history(library: "Library", memory: Memory) -> list[Step]:
                 by=entry.by,
                 content=None if before and before.content == after.content else after.content,
                 changes=_changes(before, after) if before else {},
-                replaced=[{"id": m.id, "content": m.content} for m in others if m and m.superseded_by == memory.id],
+                replaced=[{"id": other.id, "content": quoted(other.content)} for other in replaced[:MOST_ITEMS]],
             )
         )
     return steps
@@ -84,8 +92,12 @@ def history(library: "Library", memory: Memory) -> list[Step]:
 
 def _changes(before: Memory, after: Memory) -> dict[str, tuple[Any, Any]]:
     old, new = (whole(v) | {"title": v.title, "summary": v.summary, "state": v.state} for v in (before, after))
-    changes = {name: (old[name], new[name]) for name in old if old[name] != new[name] and name not in LEFT_OUT}
-    if "repeats" in changes:
-        left, joined = set(before.repeats) - set(after.repeats), set(after.repeats) - set(before.repeats)
-        changes["repeats"] = ([repeat.content for repeat in left], [repeat.content for repeat in joined])
+    changes = {name: (old[name], new[name]) for name in old if name not in LEFT_OUT and old[name] != new[name]}
+    differs = (
+        {repeat.id for repeat in {*before.repeats} ^ {*after.repeats}} if before.differs is None else before.differs
+    )
+    left, joined = ([quoted(r.content) for r in side.repeats if r.id in differs] for side in (before, after))
+    if left or joined:
+        # A fold pushes the oldest repeat out of the current version, which takes nothing back.
+        changes["repeats"] = ([] if joined else left[-MOST_ITEMS:], joined[-MOST_ITEMS:])
     return changes

@@ -4,8 +4,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice
 
+from msgspec.structs import replace
+
 from pipeline.recall.index import Index
 from pipeline.store.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
+from pipeline.store.subjects import Subject, subject_of
 from pipeline.text import plain
 
 Labels = Callable[[Versioned], Iterable[Hashable]]
@@ -21,6 +24,9 @@ class Lookup:
             self.swap(None, record)
 
     def swap(self, old: Versioned | None, new: Versioned | None) -> None:
+        # A fold only appends, so the turns that it shares with the version before keep their labels.
+        if isinstance(old, Memory) and isinstance(new, Memory) and new.evidence[: len(old.evidence)] == old.evidence:
+            old, new = replace(old, evidence=()), replace(new, evidence=new.evidence[len(old.evidence) :])
         if old:
             for label in set(self._labels(old)):
                 del self._ids[label][old.id]
@@ -141,11 +147,27 @@ class Shelf:
         return [self.memories[memory_id] for memory_id in self.links.latest(("filed", path), most)]
 
     def conflicts(self, memory_id: str | None = None) -> list[Conflict]:
-        """The open conflicts, of one memory or of all. One rests while either side is out of recall."""
-        ids = self.links[("disputes", memory_id) if memory_id else "open"]
+        """The open pairs that a memory is in, or else one conflict for each subject."""
+        return self._open(("disputes", memory_id)) if memory_id else [each.conflict() for each in self.subjects()]
+
+    def subjects(self) -> Iterator[Subject]:
+        """Those in dispute, the longest-standing first."""
+        reached: set[str] = set()
+        for pair in self._open("open"):
+            if pair.id not in reached:
+                subject = self.subject(self.memories[pair.new])
+                reached.update(each.id for each in subject.pairs)
+                yield subject
+
+    def subject(self, memory: Memory) -> Subject:
+        return subject_of(memory, lambda member: self._open(("disputes", member.id)), self.memories.get)
+
+    def _open(self, label: Hashable) -> list[Conflict]:
+        """A pair rests while either side is out of recall."""
+        at = now()
         return [
             conflict
-            for conflict in map(self.others.get, ids)
+            for conflict in map(self.others.get, self.links[label])
             if isinstance(conflict, Conflict)
-            and all(side and side.is_current(now()) for side in map(self.memories.get, (conflict.old, conflict.new)))
+            and all(side and side.is_current(at) for side in map(self.memories.get, (conflict.old, conflict.new)))
         ]

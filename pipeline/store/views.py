@@ -6,9 +6,14 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.store.depths import summary_of, title_of
 from pipeline.store.records import GLOBAL, Memory, now
+from pipeline.text import shorten
+
+MOST_ITEMS, MOST_IDS = 10, 50
+QUOTE_WEIGHT = 200
 
 
 class Brief(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -41,9 +46,26 @@ def state_of(memory: Memory) -> str:
 
 
 def whole(memory: Memory) -> dict[str, Any]:
-    """Every field, under the names that the tools' arguments have."""
+    """Its own texts in full. Of the lists that grow with use, only the latest items, and those in brief."""
+    shown = replace(
+        memory,
+        evidence=tuple(replace(each, sentence=quoted(each.sentence)) for each in memory.evidence[-MOST_ITEMS:]),
+        repeats=tuple(replace(each, content=quoted(each.content)) for each in memory.repeats[-MOST_ITEMS:]),
+        related=memory.related[-MOST_IDS:],
+        members=memory.members[-MOST_IDS:],
+    )
+    return every_field(shown) | ({"evidenceCount": len(memory.evidence)} if len(memory.evidence) > MOST_ITEMS else {})
+
+
+def quoted(text: str) -> str:
+    return text if len(text) <= QUOTE_WEIGHT else shorten(text, QUOTE_WEIGHT)
+
+
+def every_field(memory: Memory) -> dict[str, Any]:
+    """Under the names that the tools' arguments have."""
     scope = "global" if memory.project == GLOBAL else "project"
-    return _fields(brief(memory)) | {"scope": scope} | _fields(memory, skip=Brief.__struct_fields__)
+    skip = Brief.__struct_fields__ + (("differs",) if memory.differs is None else ())
+    return _fields(brief(memory)) | {"scope": scope} | _fields(memory, skip)
 
 
 def _fields(value: Struct, skip: tuple[str, ...] = ()) -> dict[str, Any]:

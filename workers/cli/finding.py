@@ -1,14 +1,17 @@
 """Commands that find and show memories."""
 
 import difflib
+from collections.abc import Iterator
 from typing import Any
 
 import click
 
 from pipeline.home import open_home
 from pipeline.settings import load_settings
+from pipeline.times import local_day
 from workers.cli.common import ask, json_option, memory_table, project_option, report, short, table
 from workers.client import Json
+from workers.paging import all_pages, with_all_history
 
 SHOWN_FIELDS = ["kind", "state", "scope", "key", "confidence", "speaker", "saidAt", "expiresAt", "supersededBy"]
 SHOWN_FIELDS += ["pinned", "standing", "rejected", "session", "turn", "branch", "source", "author"]
@@ -34,10 +37,10 @@ def search(query: tuple[str, ...], explain: bool, as_json: bool, **options: Any)
         marks += [f"disputed by {short(other)}" for other in hit.get("disputedBy", ())]
         text = hit["summary"] if hit["summary"].startswith(hit["title"][:-1]) else f"{hit['title']} → {hit['summary']}"
         text = "".join(f"[{mark}] " for mark in marks) + text
-        return short(hit["id"]), f"{hit['score']:.2f}", hit["saidAt"][:10], *[_parts(hit)] * explain, text
+        return short(hit["id"]), f"{hit['score']:.2f}", local_day(hit["saidAt"]), *[_parts(hit)] * explain, text
 
     headings = ("ID", "SCORE", "DATE", *["PARTS"] * explain, "MEMORY")
-    found = ask("explain" if explain else "memory_search", query=" ".join(query), **options)
+    found = all_pages(ask, "explain" if explain else "memory_search", "results", query=" ".join(query), **options)
     report(found, as_json, lambda r: table(headings, map(row, r["results"]), "No memories yet in this project."))
 
 
@@ -95,7 +98,7 @@ def list_memories(as_json: bool, **options: Any) -> None:
 @json_option
 def get(as_json: bool, **options: Any) -> None:
     """Show one memory in full. The start of its id is enough."""
-    report(ask("memory_get", **options), as_json, show_memory)
+    report(with_all_history(ask, **options), as_json, show_memory)
 
 
 def show_memory(memory: Json) -> str:
@@ -111,7 +114,7 @@ def show_memory(memory: Json) -> str:
 @json_option
 def history(as_json: bool, **options: Any) -> None:
     """Show each version of a memory, with what changed and why. `undo` takes the entries' ids."""
-    memory = ask("memory_get", **options)
+    memory = with_all_history(ask, **options)
     report({"id": memory["id"], "history": memory["history"]}, as_json, _show_history)
 
 
@@ -136,16 +139,26 @@ def _show_history(memory: Json) -> str:
 def conflicts(as_json: bool, **options: Any) -> None:
     """List the memories that contradict each other. `resolve` settles one."""
 
-    def show(found: Json) -> str:
-        rows = (
-            (short(c["id"]) * (side == "old"), side, short(m["id"]), m["saidAt"][:10], by, m["summary"])
-            for c in found["conflicts"]
-            for side, m in (("old", c["old"]), ("new", c["new"]))
-            for by in [m["author"] or m["speaker"]]
-        )
-        return table(("CONFLICT", "SIDE", "ID", "DATE", "BY", "MEMORY"), rows, "No open conflicts.")
+    def rows(conflict: Json) -> Iterator[tuple[str, ...]]:
+        others = conflict.get("others", [])
+        for side, m in (("old", conflict["old"]), ("new", conflict["new"]), *(("also", other) for other in others)):
+            by = m.get("author") or m.get("speaker", "")
+            yield (
+                short(conflict["id"]) * (side == "old"),
+                side,
+                short(m["id"]),
+                local_day(m["saidAt"]),
+                by,
+                m["summary"],
+            )
+        if more := conflict.get("otherCount", 0) - len(others):
+            yield "", "also", "", "", "", f"… and {more:,} more, which `search` finds."
 
-    report(ask("memory_conflicts", **options), as_json, show)
+    def show(found: Json) -> str:
+        lines = (row for conflict in found["conflicts"] for row in rows(conflict))
+        return table(("CONFLICT", "SIDE", "ID", "DATE", "BY", "MEMORY"), lines, "No open conflicts.")
+
+    report(all_pages(ask, "memory_conflicts", "conflicts", **options), as_json, show)
 
 
 COMMANDS = (search, recall, list_memories, get, history, conflicts)

@@ -1,9 +1,13 @@
 """Operations that write memories out, and that tell an import or a backfill what is here already."""
 
+from pathlib import Path
+
 from pipeline.exchange.export import Format, export
+from pipeline.exchange.snapshot import Visible
 from pipeline.store.records import new_id, now
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.reads import visible_to_model
 
 INLINE_EXPORT_BYTES = 32 * 1024
 
@@ -24,10 +28,9 @@ class Exported(Result, frozen=True, omit_defaults=True):
 @operation("memory_export")
 def export_memories(call: Call, arguments: Export) -> Exported:
     """Export this project's memories: the text, or the path of a file if it is long."""
-    exported = export_to_file(call, ExportTo(format=arguments.format))
-    file = call.service.home.exports / str(exported.path)
+    file = _write(call, arguments.format, call.scope, visible_to_model(call))
     if file.stat().st_size > INLINE_EXPORT_BYTES:
-        return exported
+        return Exported(path=str(file))
     text = file.read_text(encoding="utf-8")
     file.unlink()
     return Exported(text=text)
@@ -35,16 +38,20 @@ def export_memories(call: Call, arguments: Export) -> Exported:
 
 @operation("export")
 def export_to_file(call: Call, arguments: ExportTo) -> Exported:
+    projects = None if arguments.all else call.scope
+    return Exported(path=str(_write(call, arguments.format, projects, lambda project: True)))
+
+
+def _write(call: Call, form: Format, projects: list[str] | None, is_visible: Visible) -> Path:
     folder = call.service.home.exports
     folder.mkdir(exist_ok=True)
-    file = folder / f"{now():%Y%m%d-%H%M%S}-{new_id()[:8]}.{'json' if arguments.format == 'json' else 'md'}"
+    file = folder / f"{now():%Y%m%d-%H%M%S}-{new_id()[:8]}.{'json' if form == 'json' else 'md'}"
     try:
-        projects = None if arguments.all else call.scope
-        export(call.service.library.table, projects, arguments.format, file, call.service.foreground.pause)
+        export(call.service.library.table, projects, form, file, call.service.foreground.pause, is_visible)
     except BaseException:
         file.unlink(missing_ok=True)
         raise
-    return Exported(path=str(file))
+    return file
 
 
 class Ids(Arguments, frozen=True):

@@ -1,5 +1,6 @@
 """Operations that only read. None enters the queue or waits for a job."""
 
+from collections.abc import Callable
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -13,9 +14,14 @@ from pipeline.recall.search import Hit, other_sides, search
 from pipeline.store.history import Step, history
 from pipeline.store.records import Conflict, Kind, Memory, now
 from pipeline.store.shelf import Shelf
-from pipeline.store.views import Brief, brief, whole
+from pipeline.store.views import MOST_ITEMS, Brief, brief, quoted, whole
+from pipeline.text import shorten
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.pages import PAGE_CHARS, Page, page_of, pages, size_of
+
+STEPS_AT_ONCE = 20
+SIDE_WEIGHT = 2000
 
 
 class Search(Arguments, frozen=True):
@@ -25,6 +31,7 @@ class Search(Arguments, frozen=True):
     include_all_projects: bool = False
     include_expired: bool = False
     include_archived: bool = False
+    page: Page = 1
 
 
 class Marked(Brief, frozen=True, kw_only=True, omit_defaults=True):
@@ -36,7 +43,7 @@ class Marked(Brief, frozen=True, kw_only=True, omit_defaults=True):
 
 def _marks(memory: Memory, disputed_by: tuple[Memory, ...]) -> dict[str, Any]:
     flags = {name: getattr(memory, name) for name in ("pinned", "rejected", "unhelpful")}
-    return asdict(brief(memory)) | flags | {"disputed_by": tuple(other.id for other in disputed_by)}
+    return asdict(brief(memory)) | flags | {"disputed_by": tuple(other.id for other in disputed_by[-MOST_ITEMS:])}
 
 
 class Found(Marked, frozen=True, kw_only=True):
@@ -45,14 +52,16 @@ class Found(Marked, frozen=True, kw_only=True):
     author: str | None = None
 
 
-class Results(Result, frozen=True):
+class Results(Result, frozen=True, omit_defaults=True):
     results: list[Found]
+    next_page: int | None = None
 
 
 @operation("memory_search")
 def search_memories(call: Call, arguments: Search) -> Results:
     """Search long-term memory of earlier conversations, in any language. Best first; the last may be unrelated."""
-    return Results(results=[_found(hit, None) for hit in _search(call, arguments)])
+    results, next_page = page_of((_found(hit, None) for hit in _search(call, arguments)), arguments.page)
+    return Results(results=results, next_page=next_page)
 
 
 class Explain(Search, frozen=True):
@@ -95,40 +104,82 @@ class ById(Arguments, frozen=True):
     id: str
 
 
+class Get(ById, frozen=True):
+    before: Annotated[int, Meta(ge=1, description="A result's nextBefore, for earlier history")] | None = None
+
+
 @operation("memory_get")
-def get_memory(call: Call, arguments: ById) -> dict[str, Any]:
-    """Read one memory in full, with its history."""
+def get_memory(call: Call, arguments: Get) -> dict[str, Any]:
+    """Read one memory in full, with its latest history."""
     memory = call.find(Memory, arguments.id)
+    if arguments.before:
+        return {"id": memory.id} | _history_page(call, memory, min(arguments.before, memory.version + 1))
     call.afterwards.append(lambda: call.service.usage.note_used([memory.id]))
     return with_history(call, memory)
 
 
 def with_history(call: Call, memory: Memory) -> dict[str, Any]:
     with call.reading() as shelves:
-        conflicts = [conflict.id for shelf in shelves for conflict in shelf.conflicts(memory.id)]
-    steps: list[Step] = history(call.service.library, memory)
-    return whole(memory) | {"conflicts": conflicts, "history": steps}
+        conflicts = [shelf.subject(memory).conflict().id for shelf in shelves if shelf.conflicts(memory.id)]
+    page = _history_page(call, memory, memory.version + 1)
+    if size_of(page["history"]) > PAGE_CHARS:  # One long step, which would double the result.
+        page = {"history": [], "nextBefore": memory.version + 1}
+    return whole(memory) | {"conflicts": conflicts} | page
 
 
-class Dispute(Result, frozen=True):
+def _history_page(call: Call, memory: Memory, before: int) -> dict[str, Any]:
+    """The latest steps before that version, oldest first."""
+    numbers = range(max(before - STEPS_AT_ONCE, 1), before)
+    is_visible = visible_to_model(call) if call.caller.role != "user" else lambda project: True
+    steps: list[Step] = next(pages(reversed(history(call.service.library, memory, numbers, is_visible))), [])
+    return {"history": steps[::-1]} | ({"nextBefore": steps[-1].version} if steps and steps[-1].version > 1 else {})
+
+
+def visible_to_model(call: Call) -> Callable[[str], bool]:
+    """Its own project, under any id that was merged into it, and what is global."""
+    return lambda project: call.service.library.resolve(project) in call.scope
+
+
+class Dispute(Result, frozen=True, omit_defaults=True):
     id: str
     old: dict[str, Any]
     new: dict[str, Any]
+    others: tuple[dict[str, Any], ...] = ()
+    """The latest of the subject's further values. Keeping one side retires them too."""
+    other_count: int = 0
 
 
-class Disputes(Result, frozen=True):
+class Disputes(Result, frozen=True, omit_defaults=True):
     conflicts: list[Dispute]
+    next_page: int | None = None
+
+
+class Paged(Arguments, frozen=True):
+    page: Page = 1
 
 
 @operation("memory_conflicts")
-def list_conflicts(call: Call, arguments: Arguments) -> Disputes:
-    """List the pairs of memories that contradict each other."""
+def list_conflicts(call: Call, arguments: Paged) -> Disputes:
+    """List the subjects on which memories contradict each other."""
     with call.reading() as shelves:
-        return Disputes(conflicts=[dispute(shelf, conflict) for shelf in shelves for conflict in shelf.conflicts()])
+        disputes = (dispute(shelf, conflict) for shelf in shelves for conflict in shelf.conflicts())
+        brief_ones = (replace(each, old=_side(each.old), new=_side(each.new)) for each in disputes)
+        conflicts, next_page = page_of(brief_ones, arguments.page)
+    return Disputes(conflicts=conflicts, next_page=next_page)
 
 
 def dispute(shelf: Shelf, conflict: Conflict) -> Dispute:
-    return Dispute(id=conflict.id, old=whole(shelf.memories[conflict.old]), new=whole(shelf.memories[conflict.new]))
+    old, new = shelf.memories[conflict.old], shelf.memories[conflict.new]
+    others = [memory for memory in shelf.subject(new).memories if memory.id not in (old.id, new.id)]
+    shown = tuple({"id": m.id, "saidAt": m.said_at, "summary": quoted(m.content)} for m in others[:MOST_ITEMS])
+    return Dispute(id=conflict.id, old=whole(old), new=whole(new), others=shown, other_count=len(others))
+
+
+def _side(memory: dict[str, Any]) -> dict[str, Any]:
+    """Enough to decide by; `memory_get` has the rest."""
+    long = [name for name in ("content", "summary") if len(memory[name]) > SIDE_WEIGHT]
+    cut = {name: shorten(memory[name], SIDE_WEIGHT) for name in long} | ({"shortened": True} if long else {})
+    return {name: value for name, value in memory.items() if name not in ("evidence", "repeats", "extra")} | cut
 
 
 class Listing(Arguments, frozen=True):
