@@ -31,7 +31,7 @@ class Search(Arguments, frozen=True):
     include_all_projects: bool = False
     include_expired: bool = False
     include_archived: bool = False
-    page: Page = 1
+    page: Page | None = None
 
 
 class Marked(Brief, frozen=True, kw_only=True, omit_defaults=True):
@@ -60,7 +60,7 @@ class Results(Result, frozen=True, omit_defaults=True):
 @operation("memory_search")
 def search_memories(call: Call, arguments: Search) -> Results:
     """Search long-term memory of earlier conversations, in any language. Best first; the last may be unrelated."""
-    results, next_page = page_of((_found(hit, None) for hit in _search(call, arguments)), arguments.page)
+    results, next_page = page_of((_found(hit, None) for hit in _search(call, arguments)), arguments.page or 1)
     return Results(results=results, next_page=next_page)
 
 
@@ -155,7 +155,7 @@ class Disputes(Result, frozen=True, omit_defaults=True):
 
 
 class Paged(Arguments, frozen=True):
-    page: Page = 1
+    page: Page | None = None
 
 
 @operation("memory_conflicts")
@@ -164,7 +164,7 @@ def list_conflicts(call: Call, arguments: Paged) -> Disputes:
     with call.reading() as shelves:
         disputes = (dispute(shelf, conflict) for shelf in shelves for conflict in shelf.conflicts())
         brief_ones = (replace(each, old=_side(each.old), new=_side(each.new)) for each in disputes)
-        conflicts, next_page = page_of(brief_ones, arguments.page)
+        conflicts, next_page = page_of(brief_ones, arguments.page or 1)
     return Disputes(conflicts=conflicts, next_page=next_page)
 
 
