@@ -20,7 +20,7 @@ from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.log import describe, log
 from pipeline.store.checks import safe_project
 from workers.operations import OPERATIONS
-from workers.operations.call import Call, Service
+from workers.operations.call import Call, Question, Service
 from workers.operations.declare import Operation
 
 MAX_BODY_BYTES = 16 << 20
@@ -82,6 +82,8 @@ class Api:
         self.in_flight += 1
         try:
             return await self._run(operations[name], await request.body(), call_for)
+        except Question as question:
+            return reply({"question": str(question)})
         except Denied as error:
             return reply({"error": str(error)}, HTTPStatus.FORBIDDEN)
         except Unavailable as error:
@@ -96,15 +98,16 @@ class Api:
             self.last_used = time.monotonic()
 
     def _call(self, operation: Operation, envelope: Envelope, arguments: Any) -> Call:
-        caller = envelope.caller
-        if project := getattr(arguments, "project", None):
-            caller = msgspec.structs.replace(caller, project=safe_project(project), former=None)
-        return Call(self._service, caller, envelope.id)
+        call, project = Call(self._service, envelope.caller, envelope.id), getattr(arguments, "project", None)
+        return operation.in_project(call, safe_project(project)) if project else call
 
     async def _run(self, operation: Operation, body: bytes, call_for: CallFor) -> Response:
         envelope = msgspec.json.decode(body, type=Envelope)
         arguments = operation.parse(envelope.arguments)
-        call = call_for(operation, envelope, arguments)
+        # Finding out whether a named project is excluded may read the disk.
+        is_named = bool(getattr(arguments, "project", None))
+        make_call = partial(call_for, operation, envelope, arguments)
+        call = await anyio.to_thread.run_sync(make_call) if is_named else make_call()
         run = partial(self._service.team.run, operation) if self._service.team else operation.run
         if not await self._is_loaded(call):
             return reply({"error": "The worker is still loading this project."}, HTTPStatus.SERVICE_UNAVAILABLE)

@@ -1,4 +1,4 @@
-"""The nine tools for any MCP client, on stdio. An MCP call is the user's."""
+"""The nine tools for any MCP client, on stdio. The client confirms its model's calls itself."""
 
 import json
 from typing import Any
@@ -25,7 +25,7 @@ def run_mcp(home: Home, *, require_project: bool) -> None:
             raise Fault(f"There is no tool {name!r}. The tools are: {', '.join(tools)}.")
         if require_project and not arguments.get("project"):
             raise Fault("Pass `project`: the absolute path of the project's folder, or its id.")
-        return call_as_user(client, name, arguments)
+        return call_as_user(client, name, arguments, "mcp")
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(tools.values()))

@@ -1,4 +1,4 @@
-"""Calls that are the user's own, from the CLI and the MCP server, which resolve the project from their folder."""
+"""Calls from the CLI and the MCP server, which resolve the project from their folder."""
 
 import json
 import os
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pipeline.caller import Caller
+from pipeline.caller import Caller, Role
 from pipeline.errors import Fault
 from pipeline.project import identify
 from pipeline.settings import Settings, load_settings
@@ -28,8 +28,8 @@ def permitted(caller: Caller, settings: Settings) -> Caller:
     return caller if settings.writes else replace(caller, read_only="the mode is recall-only.")
 
 
-def call_as_user(client: Client, name: str, arguments: Json) -> Json:
+def call_as_user(client: Client, name: str, arguments: Json, role: Role = "user") -> Json:
     settings = load_settings(client.home)
     arguments = json.loads(well_formed(json.dumps(arguments, ensure_ascii=False)))
     named = arguments.pop("project") if isinstance(arguments.get("project"), str) else None
-    return client.call(name, arguments, permitted(locate(named), settings))
+    return client.call(name, arguments, permitted(replace(locate(named), role=role), settings))

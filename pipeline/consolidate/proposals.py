@@ -2,13 +2,15 @@
 
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import GOVERNANCE
+from pipeline.capture.standing import is_standing
+from pipeline.consolidate.catalog import GOVERNANCE, missing_nodes
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Decide
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
 from pipeline.store.draft import Draft
 from pipeline.store.records import GLOBAL, Head, Memory, Proposal, Suggestion, derived_id, now
 from pipeline.store.shelf import Shelf
+from pipeline.store.trust import USER_CONFIDENCE
 
 MOST_OPEN = 200
 """For each project. Nobody reviews more."""
@@ -37,14 +39,20 @@ def has_room(draft: Draft, project: str) -> bool:
 
 
 def open_proposals(shelf: Shelf) -> list[tuple[Proposal, list[Memory]]]:
-    """One rests while a memory of it is out of recall."""
+    """The proposals that the user can decide now, each with its memories."""
     found = []
     for proposal in map(shelf.others.get, shelf.links["proposed"]):
         if isinstance(proposal, Proposal):
-            memories = [m for m in map(shelf.memories.get, proposal.memories) if m and m.is_current(now())]
-            if len(memories) == len(proposal.memories):
+            memories = [m for m in map(shelf.memories.get, proposal.memories) if m]
+            if len(memories) == len(proposal.memories) and _applies(proposal, memories):
                 found.append((proposal, memories))
     return found
+
+
+def _applies(proposal: Proposal, memories: list[Memory]) -> bool:
+    """One rests while a memory of it is out of recall, unless that is how the memory waits for the answer."""
+    in_recall = {"erase": [], "reword": memories[:1]}.get(proposal.kind, memories)
+    return all(m.project == proposal.project for m in memories) and all(m.is_current(now()) for m in in_recall)
 
 
 def close_lapsed(draft: Draft, shelf: Shelf, run: str) -> None:
@@ -60,13 +68,21 @@ def decide(draft: Draft, job: Decide) -> str:
     """Returns the ledger entry."""
     proposal = draft.need(Proposal, job.proposal)
     memories = [draft.need(Memory, memory_id) for memory_id in proposal.memories]
-    if proposal.state != "open" or not all(m.is_current(now()) and m.project == proposal.project for m in memories):
+    if proposal.state != "open" or not _applies(proposal, memories):
         raise Refused("That proposal is no longer open.")
     if job.accept:
         changes = _accepted(draft, proposal.kind, memories[0], memories[-1])
         return draft.change("accepted", proposal.kind, "user", *changes, replace(proposal, state="accepted"))
-    vouched = [replace(memories[0], stale=None)] if proposal.kind == "archive" and memories[0].stale else []
-    return draft.change("declined", proposal.kind, "user", *vouched, replace(proposal, state="declined"))
+    changes = _declined(draft, proposal, memories[0])
+    return draft.change("declined", proposal.kind, "user", *changes, replace(proposal, state="declined"))
+
+
+def _declined(draft: Draft, proposal: Proposal, memory: Memory) -> list[Head]:
+    if proposal.archived and memory.state == "archived":
+        restored = replace(memory, state="active")
+        conflicts = fresh_conflicts(draft, restored, judge_rivals(draft, restored))
+        return [restored, *conflicts, *missing_nodes(draft, memory.project, memory.path)]
+    return [replace(memory, stale=None)] if proposal.kind == "archive" and memory.stale else []
 
 
 def merged(gone: Memory, kept: Memory) -> list[Head]:
@@ -92,11 +108,32 @@ def _accepted(draft: Draft, kind: Suggestion, memory: Memory, other: Memory) -> 
             return [superseded(memory, other)]
         case "dispute":
             return [conflict_between(memory, other)]
-        case "archive":
+        case "archive" | "retire":
             return [replace(memory, state="archived", stale=None)]
+        case "pin":
+            return [replace(_agreed(memory), pinned=True)]
+        case "unpin":
+            return [replace(memory, pinned=False)]
+        case "standing":
+            return [replace(memory, standing=True)]
+        case "reword":
+            successor = replace(_agreed(other), state="active", pinned=memory.pinned, key=memory.key)
+            return [replace(successor, standing=successor.standing or memory.standing), superseded(memory, successor)]
+        case "everywhere":
+            memory = _agreed(memory)
+        case "erase":
+            raise Refused("A delete is confirmed with its preview.")
     everywhere = replace(memory, project=GLOBAL, path=())
     rivals = judge_rivals(draft, everywhere)
     if twin := next((old for old, verdict in rivals if verdict == "same"), None):
         return [superseded(memory, twin)]
     left = [conflict.withdrawn() for conflict in draft.conflicts(memory)]
     return [everywhere, *left, *fresh_conflicts(draft, everywhere, rivals)]
+
+
+def _agreed(memory: Memory) -> Memory:
+    """A fact that the user has read and accepted is their own."""
+    if memory.kind != "fact" or memory.speaker == "user":
+        return memory
+    confidence = max(memory.confidence, USER_CONFIDENCE)
+    return replace(memory, speaker="user", confidence=confidence, standing=is_standing(memory.content))

@@ -11,6 +11,8 @@ from pipeline.consolidate.catalog import missing_nodes, moved_nodes
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Archive, Merge, Resolve, Revise
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
+from pipeline.reconcile.headings import updated_heading
+from pipeline.reconcile.requests import awaiting_agreement
 from pipeline.store.draft import Draft
 from pipeline.store.history import successor_of
 from pipeline.store.records import (
@@ -28,7 +30,7 @@ from pipeline.store.records import (
     turn_id,
 )
 from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
-from pipeline.text import plain, words
+from pipeline.text import plain
 
 
 def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
@@ -39,13 +41,13 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
         new = replace(new, path=())
     reworded = plain(new.content) != plain(old.content)
     if reworded:
-        new = _reworded(old, new, job.actor, job.said_at, job.fields)
+        new = _reworded(draft, old, new, job.actor, job.said_at, job.fields)
         if job.said_in and old.kind == "fact":
             evidence = (*new.evidence, Evidence(episode=turn_id(*job.said_in)))
             new = replace(new, session=job.said_in[0], turn=job.said_in[1], evidence=evidence)
     if job.actor == "assistant":
         if GLOBAL in (old.project, new.project) or new.pinned != old.pinned:
-            raise Refused(f"Only the user can pin a memory or change a global one. {ASK_THE_USER}")
+            raise Refused("Only the user can pin a memory or change a global one.")
         if old.kind == "episode" or old.rejected:
             raise Refused(f"A captured turn, or what the user rejected, is not yours to revise. {ASK_THE_USER}")
         new = replace(new, confidence=min(new.confidence, ASSISTANT_CONFIDENCE))
@@ -55,7 +57,8 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
             return _dispute(draft, old, new)
     if new != old:
         consequences = _rejudged(draft, new) if reworded or (new.key, new.project) != (old.key, old.project) else []
-        draft.change("revised", "asked for", job.actor, new, *consequences, run=run)
+        changed = [new] if job.may_stand or not reworded else awaiting_agreement(draft, new)
+        draft.change("revised", "asked for", job.actor, *changed, *consequences, run=run)
     return None
 
 
@@ -95,7 +98,8 @@ def resolve(draft: Draft, job: Resolve) -> list[str]:
     kept, dropped = (old, new) if job.keep == "old" else (new, old)
     changed: list[Head] = [superseded(dropped, kept), closed]
     if job.content:
-        changed.append(_reworded(kept, replace(kept, content=job.content), job.actor, now(), {}))
+        merged = _reworded(draft, kept, replace(kept, content=job.content), job.actor, now(), {})
+        changed += [merged] if job.may_stand else awaiting_agreement(draft, merged)
     draft.change("resolved", f"kept the {job.keep} one" if job.keep else "merged", job.actor, *changed)
     return [kept.id]
 
@@ -122,14 +126,19 @@ def merge_projects(draft: Draft, job: Merge) -> int:
     return len(moved)
 
 
-def _reworded(old: Memory, new: Memory, actor: Speaker, said_at: datetime, given: dict[str, Any]) -> Memory:
+def _reworded(
+    draft: Draft, old: Memory, new: Memory, actor: Speaker, said_at: datetime, given: dict[str, Any]
+) -> Memory:
     """Nothing that describes the old wording may linger and be recalled as current."""
-    dropped = words(old.content) - words(new.content)
-    stale = {field: "" for field in ("title", "summary") if field not in given and words(getattr(old, field)) & dropped}
+    headings = {
+        field: updated_heading(getattr(old, field), old.content, new.content, draft.models)
+        for field in ("title", "summary")
+        if field not in given
+    }
     floor = USER_CONFIDENCE if actor == "user" and "confidence" not in given else 0
     return replace(
         new,
-        **stale,
+        **headings,
         speaker=actor,
         said_at=said_at,
         confidence=max(new.confidence, floor),

@@ -8,7 +8,7 @@ DOCUMENT_CONFIDENCE = 0.8
 LESSON_CONFIDENCE = 0.7
 TURN_CONFIDENCE = 0.55
 
-ASK_THE_USER = "Ask the user, and pass their exact words from this turn as `quote`."
+ASK_THE_USER = "Ask the user. If they say so, pass their whole sentence from that turn as `quote`."
 
 
 def is_the_users(memory: Memory) -> bool:

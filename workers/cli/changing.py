@@ -51,7 +51,8 @@ def save(content: tuple[str, ...], as_json: bool, **options: Any) -> None:
 @memory_options
 def revise(as_json: bool, **options: Any) -> None:
     """Correct a memory. Its earlier versions are kept."""
-    report(ask("memory_revise", **options), as_json, show_memory)
+    revised = ask("memory_revise", **options)
+    report(revised, as_json, lambda memory: "\n".join(filter(None, [show_memory(memory), memory.get("note")])))
 
 
 @click.command()

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from workers.cli.common import ask, json_option, project_option, report, say, short, table
+from workers.cli.erasing import show_erasure
 from workers.client import Json
 
 STALE = {"files": "names files that are gone", "unused": "long unused"}
@@ -62,11 +63,14 @@ def _show_change(change: Json) -> str:
 @project_option
 @json_option
 def review(accept: str | None, decline: str | None, only_list: bool, as_json: bool, **options: Any) -> None:
-    """Go through what governance proposes."""
+    """Go through what governance proposes, and what an assistant has asked for."""
     if accept and decline:
         raise click.UsageError("Give either --accept or --decline.")
     if accept or decline:
-        report(ask("proposal_decide", id=accept or decline, accept=bool(accept), **options), as_json, _show_change)
+        waiting = ask("proposals", **options)["proposals"] if accept and not as_json else []
+        for proposal in (each for each in waiting if each["id"].startswith(accept)):
+            _preview_erasure(proposal, options)
+        report(ask("proposal_decide", id=accept or decline, accept=bool(accept), **options), as_json, _show_decision)
     elif as_json or only_list:
         report(ask("proposals", **options), as_json, _show_proposals)
     else:
@@ -79,6 +83,7 @@ def _walk(options: Json) -> None:
     while proposal := next((p for p in ask("proposals", **options)["proposals"] if p["id"] not in passed), None):
         passed.add(proposal["id"])
         say(_show_proposal(proposal))
+        _preview_erasure(proposal, options)
         try:
             answer = click.prompt("yes, no, later or quit", type=click.Choice(["y", "n", "l", "q"]), default="l")
         except click.Abort:
@@ -86,9 +91,18 @@ def _walk(options: Json) -> None:
         if answer == "q":
             return
         if answer != "l":
-            say(_show_change(ask("proposal_decide", id=proposal["id"], accept=answer == "y", **options)))
+            say(_show_decision(ask("proposal_decide", id=proposal["id"], accept=answer == "y", **options)))
         say("")
     say("Nothing more to review." if passed else "Nothing to review.")
+
+
+def _preview_erasure(proposal: Json, options: Json) -> None:
+    if proposal["kind"] == "erase":
+        say(show_erasure(ask("memory_delete", id=proposal["memories"][0]["id"], **options)))
+
+
+def _show_decision(decision: Json) -> str:
+    return show_erasure(decision) if "erased" in decision else _show_change(decision)
 
 
 def _show_proposals(found: Json) -> str:
@@ -101,6 +115,10 @@ def _show_proposal(proposal: Json) -> str:
         flag = f", {STALE[memory['stale']]}" if memory["stale"] else ""
         lines.append(f"  {short(memory['id'])} ({memory['saidAt'][:10]}, {memory['speaker']}{flag})")
         lines += [f"    {line}" for line in memory["content"].splitlines()]
+        content = " ".join(memory["content"].split())
+        lines += [
+            f"    {part}: {memory[part]}" for part in ("title", "summary") if memory[part].rstrip("…") not in content
+        ]
     return "\n".join(lines)
 
 

@@ -1,9 +1,14 @@
 """Passes an agent's tool calls to the worker, with what the caller may do."""
 
+import os
+from pathlib import Path
+
 from msgspec.structs import replace
 
-from pipeline.caller import Caller, Role
+from pipeline.caller import Caller
 from pipeline.errors import Fault
+from pipeline.exclusion import is_excluded
+from pipeline.project import identify
 from pipeline.settings import Settings
 from workers.client import Client
 from workers.hook.command import describe_erasure
@@ -31,16 +36,43 @@ class Tools:
             read_only = "DSH is in read-only mode."
         elif caller.incognito:
             read_only = "This conversation is incognito (`/memory off`)."
-        role: Role = "user" if request.session is None else "model"
-        caller = replace(caller, role=role, turn=request.turn, said=request.said, read_only=read_only)
+        caller = replace(caller, turn=request.turn, read_only=read_only)
+        arguments = request.arguments
+        if request.session is not None:
+            caller = replace(
+                caller,
+                role="model",
+                said=request.said,
+                can_ask=request.can_ask,
+                approved=request.approved,
+                excluded=settings.exclude_projects,
+                reads_others=settings.read_other_projects,
+            )
+            arguments = _with_project_id(arguments, request.cwd, settings, caller)
         if request.name == "memory_delete":
             self.deleting_turns.add((request.session, request.turn))
-            if request.approved:
-                caller = replace(caller, role="user")
-            elif request.can_ask and request.arguments.get("confirm") and not read_only:
-                preview = self._client.call(request.name, request.arguments | {"confirm": False}, caller)
+            if request.can_ask and not request.approved and arguments.get("confirm") and not read_only:
+                preview = self._client.call(request.name, arguments | {"confirm": False}, caller)
                 return {"question": describe_erasure(preview)}
-        return {"result": self._client.call(request.name, request.arguments, caller)}
+        result = self._client.call(request.name, arguments, caller)
+        return result if "question" in result else {"result": result}
+
+
+def _with_project_id(arguments: Json, cwd: str | None, settings: Settings, caller: Caller) -> Json:
+    """A model often names a project by its folder, and mostly its own."""
+    named, here = arguments.get("project"), cwd or settings.project_root or ""
+    if not (isinstance(named, str) and named) or "\0" in named:
+        return arguments
+    # DSH sends the name as UTF-8, which the locale may not be.
+    own, folder = (Path(os.path.expanduser(os.fsdecode(name.encode()))) for name in (here, named))  # noqa: PTH111 (never raises)
+    if not (folder.is_absolute() or named.startswith(".")) or not os.path.isdir(own / folder):  # noqa: PTH112 (never raises)
+        return arguments
+    found = identify(own / folder)
+    if found.project == identify(own).project:
+        return arguments | {"project": caller.project}
+    if is_excluded(settings.exclude_projects, found.project, found.former, *found.earlier, str(own / folder)):
+        raise Fault("That project is excluded from memory by `excludeProjects` in the settings.")
+    return arguments | {"project": found.project}
 
 
 def require_on(settings: Settings) -> None:

@@ -17,14 +17,14 @@ from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.queue.jobs import Job, Merge
 from pipeline.settings import load_settings
-from pipeline.store.records import Speaker, Versioned, derived_id, new_id
-from pipeline.text import plain, weight, words
+from pipeline.store.records import GLOBAL, Alias, Speaker, Versioned, derived_id, new_id
 from pipeline.trends import Trends
 from pipeline.usage import Usage
 from workers.web.door import Door
 
 if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
     from pipeline.models.serve import Models
+    from pipeline.reconcile.backing import Backing
     from pipeline.store.library import Library
     from pipeline.store.shelf import Shelf
     from workers.foreground import Foreground
@@ -35,7 +35,10 @@ T = TypeVar("T")
 V = TypeVar("V", bound=Versioned)
 
 SHORTEST_ID = 4
-SHORTEST_QUOTE = 4
+
+
+class Question(Exception):
+    """The call needs the user's yes to this. Nothing has been changed."""
 
 
 @dataclass(frozen=True)
@@ -92,19 +95,52 @@ class Call:
         return (session, turn) if session and turn is not None else None
 
     def projects(self, everywhere: bool) -> list[str]:
-        return sorted(self.service.library.count_by_project()) if everywhere else self.scope
+        if not everywhere:
+            return self.scope
+        projects = sorted(self.service.library.count_by_project())
+        if self.caller.role == "user":
+            return projects
+        self.check_may_read_others("all your other projects")
+        return [project for project in projects if project == GLOBAL or not self.is_excluded(project)]
+
+    def is_excluded(self, *projects: str | None) -> bool:
+        """Whether the settings exclude the project with these ids, or one that was merged into it."""
+        library = self.service.library
+        entries = (*load_settings(self.service.home).exclude_projects, *self.caller.excluded)
+        if not entries:
+            return False
+        merged = [alias.former for alias in library.table.records(Alias) if library.resolve(alias.former) in projects]
+        return is_excluded(entries, *projects) or any(is_excluded(entries, former) for former in merged)
+
+    def check_may_read_others(self, which: str) -> None:
+        if not (self.caller.reads_others or self.ask_user(f"Let the assistant read the memories of {which}?")):
+            raise Refused(
+                "Reading another project needs the user's yes, and they cannot be asked here."
+                " They can allow it with the setting `readOtherProjects`."
+            )
 
     def reading(self, *, everywhere: bool = False) -> AbstractContextManager[list[Shelf]]:
         return self.service.library.reading(self.projects(everywhere))
 
-    def speaker(self, quote: str | None) -> Speaker:
-        """A model's call counts as the user's only if it quotes what the user wrote in this turn."""
-        quoted = plain(quote or "").strip("\"'“”「」")
-        said = plain(self.caller.said)
-        # Any message holds "the", or "e f".
-        is_telling = weight(quoted) >= SHORTEST_QUOTE and words(quoted) <= words(said)
-        is_quoted = bool(quoted) and (quoted == said or (is_telling and quoted in said))
-        return "user" if self.caller.role != "model" or is_quoted else "assistant"
+    @property
+    def is_confirmed(self) -> bool:
+        """Whether the user makes this call, or has said yes to it. An MCP client gets that yes itself."""
+        return self.caller.role != "model" or self.caller.approved
+
+    def speaker(self, quote: str | None, is_backed: Callable[[Backing], bool] | None = None) -> Speaker:
+        """An unconfirmed call is the user's only if `is_backed` finds that the words it quotes ask for just this."""
+        return "user" if self.is_confirmed or (is_backed and is_backed(self.backing(quote))) else "assistant"
+
+    def backing(self, quote: str | None) -> Backing:
+        from pipeline.reconcile.backing import Backing  # It loads ONNX Runtime, which set-up must not wait for.
+
+        return Backing(self.caller.said, quote or "", self.service.models)
+
+    def ask_user(self, question: str) -> bool:
+        """Whether the user agrees. Where they can be asked, the call ends here, and is made again with their answer."""
+        if not self.is_confirmed and self.caller.can_ask:
+            raise Question(question)
+        return self.is_confirmed
 
     def find(self, kind: type[V], given: str) -> V:
         """A record in scope, by its id or the start of it."""
@@ -118,9 +154,12 @@ class Call:
     def check_may_write(self, *, erasing: bool = False) -> None:
         if self.caller.read_only:
             raise Refused(f"Memory is read-only here: {self.caller.read_only}")
-        excluded = load_settings(self.service.home).exclude_projects
-        if not erasing and is_excluded(excluded, self.caller.project, self.caller.former, self.project):
-            raise Refused("This project is excluded from memory by `excludeProjects` in config.toml.")
+        if not erasing:
+            self.check_not_excluded()
+
+    def check_not_excluded(self) -> None:
+        if self.is_excluded(self.caller.project, self.caller.former, *self.caller.earlier, self.project):
+            raise Refused("This project is excluded from memory by `excludeProjects` in the settings.")
 
     def adopt_former(self) -> None:
         """A repository that has gained an origin takes its earlier memories along, in case it is moved later."""

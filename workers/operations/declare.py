@@ -2,12 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_type_hints
 
 import msgspec
 
-from pipeline.errors import Fault
+from pipeline.errors import Fault, Refused
+from pipeline.text import shorten
 from workers.operations.call import Call
 
 Handler = TypeVar("Handler", bound=Callable[..., object])
@@ -45,7 +46,22 @@ class Operation:
             )
             raise Fault(f"Wrong arguments for {self.name}: {error}.{choices} It takes: {takes}.") from error
 
+    def in_project(self, call: Call, project: str) -> Call:
+        """The call, made in the project that its arguments name. A model only reads another one, and with leave."""
+        if call.caller.role == "model" and call.service.library.resolve(project) in call.scope:
+            return call
+        named = replace(call, caller=msgspec.structs.replace(call.caller, project=project, former=None, earlier=()))
+        if call.caller.role != "model":
+            return named
+        if self.writes:
+            raise Refused("You cannot change another project's memories. The user can, from that project.")
+        named.check_not_excluded()
+        named.check_may_read_others(f"the project {shorten(project, 200)}")
+        return named
+
     def run(self, call: Call, arguments: Any) -> object:
+        if call.caller.role != "user":
+            call.check_not_excluded()
         if self.writes:
             call.check_may_write(erasing=self.destructive)
             call.adopt_former()

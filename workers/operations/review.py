@@ -17,6 +17,7 @@ from pipeline.store.views import whole
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.deletes import Delete, delete
 
 CHECKED_AT_ONCE = 1000
 QUESTIONS: dict[Suggestion, str] = {
@@ -25,6 +26,13 @@ QUESTIONS: dict[Suggestion, str] = {
     "dispute": "These seem to contradict each other. Open a conflict?",
     "archive": "This is flagged as stale. Archive it?",
     "globalize": "This looks like a personal preference. Make it hold in every project?",
+    "erase": "The assistant asks to erase this for good. Erase it?",
+    "pin": "The assistant asks to pin this, so that it opens every conversation. Pin it?",
+    "unpin": "The assistant asks to unpin this. Unpin it?",
+    "everywhere": "The assistant asks to make this hold in every project, as your own word. Allow it?",
+    "reword": "The assistant asks to replace the first, which holds in every project, with the second. Replace it?",
+    "retire": "The assistant asks to archive this, which holds in every project. Archive it?",
+    "standing": "An MCP client saved this. Make it a standing rule, which opens every conversation?",
 }
 PATTERN_QUESTIONS: dict[Suggestion, str] = {
     "archive": "Too little of this pattern's evidence is left. Archive it?",
@@ -63,9 +71,12 @@ class Decide(Arguments, frozen=True):
 
 
 @operation("proposal_decide", writes=True)
-def decide_proposal(call: Call, arguments: Decide) -> Changed:
-    job = jobs.Decide(proposal=call.find(Proposal, arguments.id).id, accept=arguments.accept)
-    return Changed(entry=call.submit(job))
+def decide_proposal(call: Call, arguments: Decide) -> Result:
+    """Accepting a delete erases the proposal with its memory, and returns what has gone."""
+    proposal = call.find(Proposal, arguments.id)
+    if proposal.kind == "erase" and proposal.state == "open" and arguments.accept:
+        return delete(call, Delete(id=proposal.memories[0], confirm=True))
+    return Changed(entry=call.submit(jobs.Decide(proposal=proposal.id, accept=arguments.accept)))
 
 
 class InFolder(Arguments, frozen=True):

@@ -1,5 +1,7 @@
 """Operations that change memories. Each queues a job, and answers once that is committed."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -11,7 +13,7 @@ from pipeline.errors import Fault, Refused
 from pipeline.queue import jobs
 from pipeline.store.checks import safe_name, safe_project, safe_text
 from pipeline.store.records import GLOBAL, Conflict, Evidence, Memory, Speaker, derived_id, now, turn_id
-from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE
+from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
 from pipeline.store.views import whole
 from pipeline.times import parse_time
 from workers.operations.call import Call, only, starting_with
@@ -22,6 +24,10 @@ Confidence = Annotated[float, Meta(ge=0, le=1)]
 Scope = Literal["project", "global"]
 
 NEVER = "never"
+HEADINGS = ("title", "summary")
+REACHING = ("pinned", "project")
+IN_REVIEW = "It waits for the user's yes in `evolving-memory review`; tell them so."
+ONLY_THE_USER = "That changes a global memory, and the user cannot be asked here. They can use `evolving-memory`."
 
 
 class Write(Arguments, frozen=True, kw_only=True):
@@ -41,22 +47,26 @@ class Save(Write, frozen=True):
 @operation("memory_save", writes=True)
 def save(call: Call, arguments: Save) -> dict[str, Any]:
     """Remember one lasting fact, rule or preference. Turns are captured anyway, so save only what matters.
-    If the user said it or asked for it, pass their exact words as `quote`, here and in other writing tools."""
-    speaker, caller = call.speaker(arguments.quote), call.caller
-    if arguments.scope == "global":
-        _check_is_user(speaker, "save a global memory")
-    content = safe_text("content", arguments.content)
+    If the user said it or asked for it, pass their whole sentence as `quote`, here and in other writing tools."""
+    caller, content = call.caller, safe_text("content", arguments.content)
+    headings = {"title": safe_text("title", arguments.title), "summary": safe_text("summary", arguments.summary)}
+    key, expiry = safe_name("key", arguments.key), _expiry(arguments.expires_at)
+    wants_global = arguments.scope == "global"
+    is_global = wants_global and call.ask_user(_question("Remember this in every project?", content, headings))
+    speaker = call.speaker(arguments.quote, lambda words: words.states(content))
+    headings = _faithful(call, speaker, content, headings)
+    is_rule = speaker == "user" and is_standing(content)
     memory = Memory(
         id=derived_id(call.id),
-        project=GLOBAL if arguments.scope == "global" else safe_project(call.project),
+        project=GLOBAL if is_global else safe_project(call.project),
         kind="fact",
         content=content,
-        title=safe_text("title", arguments.title),
-        summary=safe_text("summary", arguments.summary),
-        key=safe_name("key", arguments.key),
+        title=headings.get("title", ""),
+        summary=headings.get("summary", ""),
+        key=key,
         confidence=arguments.confidence if speaker == "user" else min(arguments.confidence, ASSISTANT_CONFIDENCE),
-        expires_at=_expiry(arguments.expires_at),
-        standing=speaker == "user" and is_standing(content),
+        expires_at=expiry,
+        standing=is_rule and caller.role != "mcp",
         speaker=speaker,
         said_at=now(),
         session=caller.session,
@@ -64,7 +74,12 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
         branch=caller.branch,
         evidence=(Evidence(episode=turn_id(*call.turn)),) if call.turn else (),
     )
-    return dict(call.submit(jobs.Save(memory=memory)))
+    saved = dict(call.submit(jobs.Save(memory=memory)))
+    if wants_global and not is_global:
+        return saved | _leave(call, jobs.Propose(kind="everywhere", id=saved["id"]), "Saved for this project only.")
+    if is_rule and caller.role == "mcp" and not call.find(Memory, saved["id"]).standing:
+        return saved | _leave(call, jobs.Propose(kind="standing", id=saved["id"]), "Saved, but no standing rule yet.")
+    return saved
 
 
 class Revise(Write, frozen=True):
@@ -94,14 +109,61 @@ def revise(call: Call, arguments: Revise) -> dict[str, Any]:
     if not fields:
         raise Fault("Nothing to revise. Give content, key, title, summary, confidence, scope, expiresAt or pinned.")
     memory = call.find(Memory, arguments.id)
-    conflict = call.submit(
-        jobs.Revise(id=memory.id, fields=fields, actor=call.speaker(arguments.quote), said_at=now(), said_in=call.turn)
-    )
-    disputed = {
-        "conflictId": conflict,
-        "note": f"Not revised: the user said this, so a conflict opened. {ASK_THE_USER}",
-    }
-    return with_history(call, call.find(Memory, memory.id)) | (disputed if conflict else {})
+    reaching = {name: value for name, value in fields.items() if name in REACHING and value != getattr(memory, name)}
+    question = _question("Change this memory?", memory.content, fields)
+    if (reaching or memory.project == GLOBAL) and not call.ask_user(question):
+        notes = _revise_unconfirmed(call, memory, fields, reaching, arguments.quote)
+    else:
+        notes = _revise(call, memory, fields, arguments.quote)
+    return with_history(call, call.find(Memory, memory.id)) | notes
+
+
+def _revise(call: Call, memory: Memory, fields: dict[str, Any], quote: str | None) -> dict[str, Any]:
+    """Returns what the caller should be told besides."""
+    content = fields.get("content", "")
+    # The user's sentence backs a wording, and not an expiry or a lower confidence that comes along with it.
+    weakens = bool(fields.get("expires_at")) or fields.get("confidence", 1) < min(memory.confidence, USER_CONFIDENCE)
+    actor = call.speaker(quote, lambda words: bool(content) and not weakens and words.rewords(memory, content))
+    fields = _faithful(call, actor, content, fields)
+    may_stand = call.caller.role != "mcp"
+    job = jobs.Revise(id=memory.id, fields=fields, actor=actor, said_at=now(), said_in=call.turn, may_stand=may_stand)
+    if conflict := call.submit(job):
+        return {
+            "conflictId": conflict,
+            "note": f"Not revised: the user said this, so a conflict opened. {ASK_THE_USER}",
+        }
+    revised = call.find(Memory, memory.id)
+    told = [
+        f"The {name} “{was}” no longer fitted, and stays in the history. Give a `{name}` to set another."
+        for name in HEADINGS
+        if name not in fields and (was := getattr(memory, name)) and not getattr(revised, name)
+    ]
+    if not may_stand and memory.standing and not revised.standing:
+        told.append(f"The new wording is no standing rule yet. {IN_REVIEW}")
+    return {"note": " ".join(told)} if told else {}
+
+
+def _revise_unconfirmed(
+    call: Call, memory: Memory, fields: dict[str, Any], reaching: dict[str, Any], quote: str | None
+) -> dict[str, Any]:
+    """Makes the changes that need no yes, and leaves the others in review."""
+    requests, notes = [], {}
+    rest = {name: value for name, value in fields.items() if name not in REACHING}
+    if memory.project == GLOBAL:
+        if "project" in reaching or not ("content" in rest or "pinned" in reaching):
+            raise Refused(ONLY_THE_USER)
+        if "content" in rest:
+            requests.append(jobs.Propose(kind="reword", id=memory.id, content=rest["content"], said_in=call.turn))
+    elif rest and "conflictId" in (notes := _revise(call, memory, rest, quote)):
+        return notes
+    if "pinned" in reaching:
+        requests.append(jobs.Propose(kind="pin" if reaching["pinned"] else "unpin", id=memory.id))
+    if "project" in reaching:
+        requests.append(jobs.Propose(kind="everywhere", id=memory.id))
+    told = notes.get("note", "")
+    for request in requests:
+        notes = _leave(call, request, f"{told} No pin, scope or global memory has changed.".strip())
+    return notes
 
 
 class Archive(Write, frozen=True):
@@ -113,7 +175,16 @@ class Archive(Write, frozen=True):
 def archive(call: Call, arguments: Archive) -> dict[str, Any]:
     """Take a memory out of recall, or with `restore` bring one back."""
     memory = call.find(Memory, arguments.id)
-    call.submit(jobs.Archive(id=memory.id, restore=arguments.restore, actor=call.speaker(arguments.quote)))
+    restore = arguments.restore
+    question = _question("Restore this memory?" if restore else "Archive this memory?", memory.content)
+    if memory.project == GLOBAL and not call.ask_user(question):
+        if restore or memory.state != "active":
+            raise Refused(ONLY_THE_USER)
+        return with_history(call, memory) | _leave(call, jobs.Propose(kind="retire", id=memory.id), "Not archived.")
+    actor = call.speaker(arguments.quote, lambda words: words.restores(memory) if restore else words.retires(memory))
+    if actor == "assistant" and is_the_users(memory):
+        call.ask_user(question)
+    call.submit(jobs.Archive(id=memory.id, restore=restore, actor=actor))
     return with_history(call, call.find(Memory, memory.id))
 
 
@@ -140,12 +211,21 @@ def resolve(call: Call, arguments: Resolve) -> Resolved:
     """Settle a conflict as the user decides: give `keep`, or merged `content`."""
     if (arguments.keep is None) == (arguments.content is None):
         raise Fault("Give either `keep` (old, new or both) or merged `content`.")
-    job = jobs.Resolve(
-        conflict=call.find(Conflict, arguments.conflict_id).id,
-        keep=arguments.keep,
-        content=None if arguments.content is None else safe_text("content", arguments.content),
-        actor=call.speaker(arguments.quote),
+    conflict, keep = call.find(Conflict, arguments.conflict_id), arguments.keep
+    old, new = call.find(Memory, conflict.old), call.find(Memory, conflict.new)
+    content = "" if arguments.content is None else safe_text("content", arguments.content)
+    choice = {"old": old.content, "new": new.content, "keep": keep or content}
+    question = _question("Settle this conflict?", "", choice)
+    if conflict.project == GLOBAL and not call.ask_user(question):
+        raise Refused(ONLY_THE_USER)
+    actor = call.speaker(
+        arguments.quote,
+        lambda words: words.chooses(keep, old, new) if keep else any(words.rewords(m, content) for m in (old, new)),
     )
+    if actor == "assistant" and conflict.open and (is_the_users(old) or is_the_users(new)):
+        call.ask_user(question)
+    may_stand = call.caller.role != "mcp"
+    job = jobs.Resolve(conflict=conflict.id, keep=keep, content=content or None, actor=actor, may_stand=may_stand)
     active = [whole(call.find(Memory, memory_id)) for memory_id in call.submit(job)]
     return Resolved(active=active, entry=call.find(Conflict, job.conflict).entry)
 
@@ -163,16 +243,50 @@ def undo(call: Call, arguments: ById) -> Undone:
     return Undone(entry=call.submit(jobs.Undo(id=target)))
 
 
-def hold_for_user(call: Call, arguments: Write) -> Result | None:
-    """None if the caller may erase."""
-    _check_is_user(call.speaker(arguments.quote), "delete a memory")
-    return None
+class Held(Result, frozen=True):
+    erased: bool
+    archived: bool
+    proposal_id: str
+    note: str
+
+
+def hold_for_user(call: Call, arguments: Write) -> Held | None:
+    """None if the caller may erase. Otherwise the delete waits in review.
+
+    Meanwhile the memory is archived, if the user asked to be rid of it or it is only the assistant's.
+    """
+    if call.is_confirmed:
+        return None
+    memory = call.find(Memory, getattr(arguments, "id", ""))
+    is_own = memory.project != GLOBAL and not is_the_users(memory)
+    words = call.backing(arguments.quote)
+    request = jobs.Propose(kind="erase", id=memory.id, archive=is_own or words.wants_erased(memory))
+    proposal = call.submit(request)
+    archived = call.find(Memory, memory.id).state == "archived"
+    meanwhile = "It is archived meanwhile." if archived else "The user did not ask for it, so it stays as it is."
+    return Held(erased=False, archived=archived, proposal_id=proposal, note=f"Not erased. {meanwhile} {IN_REVIEW}")
+
+
+def _leave(call: Call, request: jobs.Propose, outcome: str) -> dict[str, Any]:
+    proposal = replace(call, id=derived_id(call.id, request.kind)).submit(request)
+    return {"proposalId": proposal, "note": f"{outcome} {IN_REVIEW}"}
+
+
+def _question(asking: str, content: str, fields: Mapping[str, object] | None = None) -> str:
+    """It shows every word that a yes would make the user's. No text can pass for a line of the question."""
+    shown = {name: "every project" if value == GLOBAL else value for name, value in (fields or {}).items()}
+    lines = [content, *(f"{name}: {value}" for name, value in shown.items() if value != "")]
+    return "\n".join([asking, *(f"  {' '.join(line.split())}" for line in lines if line)])
+
+
+def _faithful(call: Call, speaker: Speaker, content: str, fields: dict[str, Any]) -> dict[str, Any]:
+    """Less a title or summary that would put the model's own claim under the user's name."""
+    if call.is_confirmed or speaker != "user":
+        return fields
+    from pipeline.reconcile.restating import adds_nothing  # It loads ONNX Runtime, which set-up must not wait for.
+
+    return {name: value for name, value in fields.items() if name not in HEADINGS or adds_nothing(content, value)}
 
 
 def _expiry(given: str | None) -> datetime | None:
     return None if given in (None, "", NEVER) else parse_time(str(given), "expiresAt")
-
-
-def _check_is_user(speaker: Speaker, deed: str) -> None:
-    if speaker != "user":
-        raise Refused(f"Only the user can {deed}. {ASK_THE_USER}")

@@ -21,5 +21,9 @@ def resolve(visit: Visit) -> Response:
 
 @action("decide")
 def decide(visit: Visit) -> Response:
+    waiting = visit.ask("proposals")["proposals"] if visit["accept"] else []
+    if erasure := next((each for each in waiting if each["id"] == visit["id"] and each["kind"] == "erase"), None):
+        # The page for deleting shows all that would go, and asks once more.
+        return visit.done("", to=visit.url("delete", id=erasure["memories"][0]["id"]))
     decided = visit.ask("proposal_decide", id=visit["id"], accept=bool(visit["accept"]))
     return visit.done("accepted" if visit["accept"] else "declined", decided["entry"])

@@ -18,7 +18,7 @@ export async function callTool(ctx, here, ask, tool, args, { agent, callId, sign
   let reply = await ask({ ...request, canAsk })
   if (reply.question) {
     const answer = await approval.request({ agent, toolName: tool, callId, reason: reply.question, signal })
-    if (answer !== 'allowed-once' && answer !== 'unavailable') throw new Error('The user declined, so nothing was erased.')
+    if (answer !== 'allowed-once' && answer !== 'unavailable') throw new Error('The user declined, so nothing was done.')
     reply = await ask({ ...request, approved: answer === 'allowed-once' })
   }
   if (reply.error) throw new Error(reply.error)
