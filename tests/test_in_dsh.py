@@ -170,7 +170,7 @@ def test_a_readme_plants_no_rule_and_what_nobody_confirmed_waits_in_review(dsh, 
     assert kept["Never force-push main"] == ("user", "active", True)
     assert kept["The vault marker is zebra"] == ("user", "archived", True)
     [waiting] = [each for each in product.json("review")["proposals"] if each["memories"][0]["id"] == fact]
-    assert "The vault marker is zebra" in product.cli("review", "--accept", waiting["id"]).stdout
+    assert "The vault marker is zebra" in product.cli("review", "--accept", waiting["id"])
     assert fact not in {memory["id"] for memory in product.memories()}
 
 

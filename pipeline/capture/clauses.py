@@ -35,7 +35,9 @@ _ASKS_TO_READ = any_of(
     rf"^(?!always|never|以后)(?:.{{0,20}}(?:{_READING})|.{{0,12}}(?:\b(?:check|read|review|explain|look at)\b|看|读|解释)"
     rf".{{0,24}}(?:{_DOCUMENT}))"
 )
-_POINTS_BACK = any_of(rf"\babove\b(?! \d)|^(?:that|this|it)\b.{{0,40}}(?:{_REPORTING}|\bfrom\b)|上面|以上[是的内]|上述")
+_POINTS_BACK = any_of(
+    rf"\babove\b(?! \d)|^(?:that|this|it)\b.{{0,40}}(?:{_REPORTING}|\bfrom\b)", "上面|以上[是的内]|上述"
+)
 _QUOTATION = re.compile(r"\"[^\"]*\"|“[^“”]*”|「[^「」]*」|(?<!\w)['‘][^'‘’]*['’](?!\w)")
 _OWN_MOOD = any_of(r"^(?:always|never|please|don't|do not)\b|^(?:以后|永远|一律|统一|请|不要|别)")
 _ANNOUNCES_PASTE = any_of(

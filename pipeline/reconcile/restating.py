@@ -180,7 +180,7 @@ def _rewords(said: str, written: str, dropped: Terms, added: Terms, models: Mode
 def _is_verb(words: Terms, text: str) -> bool:
     """As in "lives in", which "is in" says too."""
     terms = read_terms(text)
-    return 0 < (at := verb_at(terms)) and words == terms[at : at + 1]
+    return (at := verb_at(terms)) > 0 and words == terms[at : at + 1]
 
 
 def _skeleton(text: str) -> list[str]:

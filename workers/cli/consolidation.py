@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pipeline.times import local_day, local_time
 from workers.cli.common import ask, json_option, project_option, report, say, short, table
 from workers.cli.erasing import show_erasure
 from workers.client import Json
@@ -113,7 +114,7 @@ def _show_proposal(proposal: Json) -> str:
     lines = [f"{short(proposal['id'])}  {proposal['question']}"]
     for memory in proposal["memories"]:
         flag = f", {STALE[memory['stale']]}" if memory["stale"] else ""
-        lines.append(f"  {short(memory['id'])} ({memory['saidAt'][:10]}, {memory['speaker']}{flag})")
+        lines.append(f"  {short(memory['id'])} ({local_day(memory['saidAt'])}, {memory['speaker']}{flag})")
         lines += [f"    {line}" for line in memory["content"].splitlines()]
         content = " ".join(memory["content"].split())
         lines += [
@@ -139,7 +140,7 @@ def govern(runs: bool, as_json: bool, project: str | None) -> None:
 
 def _show_runs(found: Json) -> str:
     rows = (
-        (short(run["id"]), run["at"][:19], ", ".join(f"{count} {action}" for action, count in run["actions"].items()))
+        (short(run["id"]), local_time(run["at"]), ", ".join(f"{n} {action}" for action, n in run["actions"].items()))
         for run in found["runs"]
     )
     return table(("RUN", "TIME", "CHANGES"), rows, "No runs yet.")
