@@ -32,7 +32,8 @@ _DOCUMENT = (
     r"\b(?:readme|docs?|document\w*|file|e-?mail|text|article|page|issue|logs?|this|these)\b|文档|文件|邮件|文章|日志"
 )
 _ASKS_TO_READ = any_of(
-    rf"^(?!always|never|以后)(?:.{{0,20}}(?:{_READING})|.{{0,12}}(?:\b(?:check|read|review|explain|look at)\b|看|读|解释)"
+    rf"^(?!always|never|以后)(?:.{{0,20}}(?:{_READING})"
+    r"|.{0,12}(?:\b(?:check|read|review|explain|look at)\b|看|读|解释)"
     rf".{{0,24}}(?:{_DOCUMENT}))"
 )
 _POINTS_BACK = any_of(
