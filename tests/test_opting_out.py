@@ -33,7 +33,16 @@ def test_the_plugins_options_reach_the_worker_or_are_refused_and_no_turn_is_lent
     assert not on_disk(product, "Globex")
 
 
-def test_backfill_leaves_out_what_dsh_kept_out(dsh):
+def test_a_conversation_stays_incognito_when_the_activity_file_is_lost(product):
+    (product.root / "dsh").mkdir()
+    product.ask("command", session="talk", input="off")
+    product.close()
+    for file in product.home.glob("activity.db*"):
+        file.unlink()
+    assert not product.capture(*TURN, wait=False, session="talk")
+
+
+def test_backfill_leaves_out_what_dsh_kept_out_even_without_the_activity_file(dsh):
     product = dsh.product
     dsh.patches.append({"id": "evolving-memory", "config": {"enabled": False}})
     dsh.headless("Why does the walrus importer crash?", "It read a closed file.")
@@ -45,6 +54,9 @@ def test_backfill_leaves_out_what_dsh_kept_out(dsh):
     product.env["EVOLVING_MEMORY_MODE"] = "off"
     dsh.headless("Why does the heron exporter crash?", "It ran out of disk.")
     del product.env["EVOLVING_MEMORY_MODE"]
+    product.cli("worker", "stop")
+    for file in product.home.glob("activity.db*"):
+        file.unlink()
     done = product.json("backfill")
     assert (done["kept"], done["turnsKeptOut"]) == (0, 2)
     assert not product.memories() and not on_disk(product, "Globex")

@@ -21,6 +21,8 @@ Don't save or remember any of this: the lease ends in May
 The lease ends in May. This shouldn't be remembered.
 The lease ends in May; don't add it to your memory.
 The lease ends in May. Forget I said that.
+This is confidential, so don't save it: the lease ends in May
+租约五月到期这个别记
 别记这个，租约五月到期
 租约五月到期，这条不要记下来。
 请不要把这段话保存：租约五月到期

@@ -50,6 +50,9 @@ _ENGLISH = (
     rf"{_DO_NOT} (?:write|note|take) {_THIS} down",
     rf"{_DO_NOT} (?:{_KEEP}|put|add|commit|write|log) (?:{_THIS} (?:in|into|to) {_MEMORY}"
     rf"|{_THIS_OR_IT} (?:(?:in|into|to) your|to) (?:long.term )?(?:memory|memories|notes))",
+    # Here "it" can only be the message.
+    rf"{_THIS} is (?:\w{{1,12}} )?(?:confidential|private|secret|sensitive|personal|between us)[,.;:]? (?:so |and )?"
+    rf"(?:please )?{_DO_NOT} (?:{_KEEP}|put|write) it(?: down| (?:in|into|to) {_MEMORY})?",
     rf"(?:keep|leave) {_THIS_OR_IT} (?:out of {_MEMORY}|off the record|between us)",
     rf"(?:(?:{_THIS_OR_IT}(?:'s| is| are| stays)|(?:we're|let's go|going|speaking)) (?:\w{{1,12}} )?)?off.the.record",
     rf"(?:{_THIS}(?: is|'s)? ?)?(?:not|n't) (?:for {_MEMORY}|for the record|to be {_KEPT})",
@@ -89,6 +92,7 @@ def _request() -> re.Pattern[str]:
     return any_of(
         rf"(?m:{_START}(?:(?:{'|'.join(_ENGLISH)}){_END}|{_PLAIN_ORDER}))",
         rf"(?m:{_ZH_START}(?:{'|'.join(_CHINESE)}){_ZH_END})",
+        rf"(?m:[这這][个個条條些事]{_ZH_DO_NOT}{_ZH_REMEMBER}{_ZH_END})",  # It needs no comma before it.
     )
 
 

@@ -33,7 +33,8 @@ def split_message(text: str) -> Message:
         (private if depth else public).append(text[start : tag.start()])
         if not depth:
             if tag["closing"]:
-                private, public = private + [part for part in public if part != GAP], []
+                private += [part for part in public if part != GAP]
+                public = []
             public.append(GAP)
         depth, start = max(depth - 1, 0) if tag["closing"] else depth + 1, tag.end()
     (private if depth else public).append(text[start:])

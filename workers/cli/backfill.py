@@ -22,6 +22,7 @@ from pipeline.store.records import turn_id
 from workers.cli.bulk import Run, batches, dry_run_option, progress, settings_to_write
 from workers.cli.common import NOWHERE, json_option, report, say, table, yes_option
 from workers.client import Client, Json
+from workers.dsh import kept_out
 from workers.dsh.home import dsh_home
 from workers.user import locate
 
@@ -74,6 +75,8 @@ class _History:
         self._left_out = Counter[str]()
         self.distilling = self._kept_out = 0
         self._activity = Activity(open_home())
+        kept_out.restore_turns(self._activity)
+        kept_out.restore_incognito(self._activity)
         wanted = locate(project).project if project else None
         for found in find_conversations(dsh_home(), settings, self._activity, _locator()):
             if isinstance(found, Fault):

@@ -25,6 +25,7 @@ from pipeline.salvage import database_fault
 from pipeline.settings import Settings, load_settings, refusal
 from pipeline.usage import Usage
 from workers.client import Client
+from workers.dsh import kept_out
 from workers.dsh.home import loaded_instructions
 from workers.hook.command import Conversation, recall_notice, run_command
 from workers.hook.loans import Loans
@@ -62,7 +63,9 @@ class Hook:
 
     @cached_property
     def _activity(self) -> Usage:
-        return Usage(self._client.home)
+        activity = Usage(self._client.home)
+        kept_out.restore_incognito(activity)
+        return activity
 
     @cached_property
     def _tools(self) -> Tools:
@@ -105,8 +108,6 @@ class Hook:
                     self._activity.note_call("main", call.outcome, call.tokens, retry=call.retry)
                 return {}
             case Tool():
-                hidden = self._secrets.of(request.session).hide_in_arguments(request.arguments, request.said)
-                request = replace(request, arguments=hidden)
                 return self._tool(request)
             case Command():
                 return {"text": self._command(request)}
@@ -188,7 +189,8 @@ class Hook:
 
     def _tool(self, request: Tool) -> Json:
         settings, caller = self._place(request)
-        request, is_private = self._privacy.tool(request)
+        hidden = self._secrets.of(request.session).hide_in_arguments(request.arguments, request.said)
+        request, is_private = self._privacy.tool(replace(request, arguments=hidden))
         # The calls that store no text, such as a delete, still go through.
         stays_here = is_private and request.name == "memory_search"
         return self._tools.call(request, settings, replace(caller, incognito=caller.incognito or stays_here))
@@ -208,7 +210,7 @@ class Hook:
         public = self._privacy.turn(request, turn)
         # A tool that the model calls from a script leaves no `tool/call` event.
         if not settings.captures or (request.session, request.turn) in self._tools.deleting_turns:
-            self._activity.keep_out(request.session, request.turn)
+            kept_out.record_turn(self._activity, request.session, request.turn)
             return False
         if public is None or caller.incognito:
             return False
@@ -230,7 +232,10 @@ class Hook:
         require_on(settings)
         user = replace(caller, session=None, read_only=read_only_mode(settings))
         conversation = Conversation(request.session, self._is_incognito(request), user, self._client, self._activity)
-        return run_command(request.input, conversation)
+        text = run_command(request.input, conversation)
+        if (hidden := self._is_incognito(request)) != conversation.incognito:
+            kept_out.record_incognito(request.session, hidden)
+        return text
 
 
 @lru_cache(maxsize=16)
