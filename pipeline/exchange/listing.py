@@ -14,7 +14,7 @@ from pipeline.store.depths import title_of
 from pipeline.store.records import GLOBAL, Memory
 from pipeline.store.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
 from pipeline.store.views import state_of
-from pipeline.times import parse_time
+from pipeline.times import local_day, parse_time
 
 GLOBAL_HEADING = "Global"
 FACTS = re.compile(
@@ -29,9 +29,9 @@ def write_listing(memories: Iterable[Memory]) -> Iterator[str]:
         if memory.project != project:
             project = memory.project
             yield f"# {GLOBAL_HEADING if project == GLOBAL else ' '.join(project.splitlines())}\n\n"
-        facts = f"`{memory.id}` · {memory.kind} · {state_of(memory)} · {memory.said_at.date()}"
+        facts = f"`{memory.id}` · {memory.kind} · {state_of(memory)} · {local_day(memory.said_at)}"
         if memory.expires_at and not memory.pinned:
-            facts += f" · expiry {memory.expires_at.date()}"
+            facts += f" · expiry {local_day(memory.expires_at)}"
         # Quoted, so that a memory's own headings and open code fences stay inside it.
         quoted = "\n".join(f"> {line}" if line else ">" for line in re.split(r"\r\n|\r|\n", memory.content))
         yield f"## {' '.join(title_of(memory).split())}\n\n{facts}\n\n{quoted}\n\n"

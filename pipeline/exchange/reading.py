@@ -16,7 +16,7 @@ from pipeline.store.checks import safe_name, safe_text
 from pipeline.store.records import AnyRecord, Memory, Node, new_id
 from pipeline.store.trust import DOCUMENT_CONFIDENCE
 from pipeline.text import well_formed
-from pipeline.times import parse_time
+from pipeline.times import parse_recorded_time
 
 T = TypeVar("T")
 
@@ -79,7 +79,7 @@ def imported(project: str, content: str, said_at: datetime, **fields: Any) -> Me
 
 
 def optional_time(written: str | float | None, field: str) -> datetime | None:
-    return None if written is None or not str(written).strip() else parse_time(written, field)
+    return None if written is None or not str(written).strip() else parse_recorded_time(written, field)
 
 
 def catalog_path(titles: Iterable[str]) -> tuple[str, ...]:

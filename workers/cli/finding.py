@@ -8,8 +8,8 @@ import click
 
 from pipeline.home import open_home
 from pipeline.settings import load_settings
-from pipeline.times import local_day
-from workers.cli.common import ask, json_option, memory_table, project_option, report, short, table
+from pipeline.times import local_day, local_time
+from workers.cli.common import ask, json_option, memory_table, project_option, report, short, shown, table
 from workers.client import Json
 from workers.paging import all_pages, with_all_history
 
@@ -102,7 +102,7 @@ def get(as_json: bool, **options: Any) -> None:
 
 
 def show_memory(memory: Json) -> str:
-    fields = [(name, memory[name]) for name in SHOWN_FIELDS if memory[name]]
+    fields = [(name, shown(name, memory[name])) for name in SHOWN_FIELDS if memory[name]]
     fields += [("conflict", short(conflict)) for conflict in memory.get("conflicts", ())]
     fields += [("repeated as", repeat["content"]) for repeat in memory["repeats"]]
     return f"{table(('id', memory['id']), fields, '')}\n\n{memory['content']}"
@@ -121,14 +121,15 @@ def history(as_json: bool, **options: Any) -> None:
 def _show_history(memory: Json) -> str:
     lines, content = [], ""
     for step in memory["history"]:
-        when = step["at"][:19].replace("T", " ")
-        lines.append(f"v{step['version']}  entry {short(step['entry'])}  {when} UTC  {step['action']}")
+        when = local_time(step["at"], "%Y-%m-%d %H:%M:%S")
+        lines.append(f"v{step['version']}  entry {short(step['entry'])}  {when}  {step['action']}")
         lines.append(f"    cause: {step['cause']} ({step['actor']})" + (f", by {step['by']}" if "by" in step else ""))
         if step["content"] is not None:
             differences = difflib.unified_diff(content.splitlines(), step["content"].splitlines(), n=1, lineterm="")
             lines += [f"    {line[0]} {line[1:]}" for line in list(differences)[2:] if not line.startswith("@@")]
             content = step["content"]
-        lines += [f"    {name}: {old} → {new}" for name, (old, new) in step["changes"].items()]
+        for name, (old, new) in step["changes"].items():
+            lines.append(f"    {name}: {shown(name, old)} → {shown(name, new)}")
         lines += [f"    replaces {short(old['id'])}: {old['content']}" for old in step["replaced"]]
     return "\n".join(lines)
 
