@@ -168,7 +168,8 @@ def test_many_values_are_one_conflict_and_settling_it_leaves_one(desk, key):
     (conflict,) = desk.call("memory_conflicts")["conflicts"]
     assert (conflict["new"]["content"], conflict["otherCount"]) == (versions(16)[-1], 14)
     assert len(desk.table.records(Conflict)) <= 6 * 16
-    assert "DISPUTED" in desk.recall("What is the build version?")
+    recalled = desk.recall("Is the build version 4.1.0?")
+    assert ("DISPUTED" in recalled, versions(16)[-1] in recalled) == (True, True)
     assert desk.get(conflict["others"][-1]["id"])["conflicts"] == [conflict["id"]]
     settled = desk.call("memory_conflict_resolve", conflictId=conflict["id"], keep="new")
     assert (desk.active_facts(), desk.call("memory_conflicts")["conflicts"]) == ({versions(16)[-1]}, [])

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from pipeline.consolidate.catalog import is_within
 from pipeline.exchange.snapshot import KINDS
 from pipeline.queue.jobs import Merge, Restore
-from pipeline.reconcile.admit import admit, conflict_between, superseded
+from pipeline.reconcile.admit import admit, conflict_between, fresh_conflicts, superseded
 from pipeline.reconcile.edits import merge_projects
 from pipeline.store.draft import Draft
 from pipeline.store.erase import forgotten_ids
@@ -214,9 +214,8 @@ class _Restore:
                 draft.change("revised", CAUSE, "import", replace(twin, pinned=True), run=self._job.run)
             return "duplicate"
         keyed = draft.linked(Memory, memory.project, ("key", memory.key))
-        conflicts = [
-            conflict_between(old, memory) for old in keyed if old.is_current(now()) and old.kind == memory.kind
-        ]
+        rivals = [old for old in keyed if old.is_current(now()) and old.kind == memory.kind]
+        conflicts = fresh_conflicts(draft, memory, [(old, "conflicts") for old in rivals])
         self._write(history)
         if conflicts:
             draft.change("conflict", CAUSE, "import", *conflicts, run=self._job.run)

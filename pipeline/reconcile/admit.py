@@ -13,7 +13,7 @@ from pipeline.recall.chunking import chunk_texts
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
 from pipeline.store.draft import Draft
 from pipeline.store.records import GLOBAL, UNKNOWN_TIME, Conflict, Evidence, Head, Memory, Repeat, new_id, now
-from pipeline.store.subjects import strength
+from pipeline.store.subjects import MOST_PAIRS, strength
 from pipeline.store.trust import is_the_users
 
 MARGIN = 0.15
@@ -134,8 +134,7 @@ def opposing(draft: Draft, memory: Memory, others: Iterable[Memory]) -> list[Mem
 
 
 def _strongest(rivals: Iterable[Memory]) -> list[Memory]:
-    """A few pairs join a memory to its subject, and keep it joined when one of the rivals goes."""
-    return sorted(rivals, key=strength, reverse=True)[:NEIGHBOURS]
+    return sorted(rivals, key=strength, reverse=True)[:MOST_PAIRS]
 
 
 def superseded(memory: Memory, by: Memory) -> Memory:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pipeline.recall.index import Index
 from pipeline.store.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
-from pipeline.store.subjects import Subject, subject_of
+from pipeline.store.subjects import MOST_PAIRS, Subject, subject_of
 from pipeline.text import plain
 
 Labels = Callable[[Versioned], Iterable[Hashable]]
@@ -96,6 +96,8 @@ class Shelf:
         self.links = Lookup(links)
         self.index = Index()
         self.generation = 0
+        self._values: dict[str, list[Memory]] = {}
+        """By memory, all on its subject, as found since the last change."""
 
     @cached_property
     def wordings(self) -> Lookup:
@@ -125,6 +127,7 @@ class Shelf:
             self.others.pop(record.id, None)
 
     def _relabel(self, old: Versioned | None, new: Versioned | None) -> None:
+        self._values.clear()
         self.links.swap(old, new)
         if "wordings" in vars(self):
             self.wordings.swap(old, new)
@@ -161,6 +164,18 @@ class Shelf:
 
     def subject(self, memory: Memory) -> Subject:
         return subject_of(memory, lambda member: self._open(("disputes", member.id)), self.memories.get)
+
+    def rivals(self, memory: Memory) -> list[str]:
+        """Those paired with it and, where a subject has too many values to pair them all, the one said last."""
+        paired = [pair.new if pair.old == memory.id else pair.old for pair in self.conflicts(memory.id)]
+        if not paired:
+            return []
+        if memory.id not in self._values:
+            values = self.subject(memory).memories
+            self._values |= {value.id: values for value in values}
+        latest, *earlier = self._values[memory.id]
+        is_missing = len(earlier) > MOST_PAIRS and latest.id not in (memory.id, *paired)
+        return [*paired, latest.id] if is_missing else paired
 
     def _open(self, label: Hashable) -> list[Conflict]:
         """A pair rests while either side is out of recall."""

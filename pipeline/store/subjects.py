@@ -7,6 +7,9 @@ from typing import NamedTuple
 from pipeline.store.records import Conflict, Memory, now
 from pipeline.store.trust import is_the_users
 
+MOST_PAIRS = 6
+"""A few pairs join a new value to its subject, and keep it joined when one of its rivals goes."""
+
 
 class Subject(NamedTuple):
     memories: list[Memory]
