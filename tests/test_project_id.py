@@ -283,3 +283,13 @@ def test_after_a_rename_the_user_is_told_how_to_join(product):
     assert "8080" in reply["text"]
     assert "merge" not in reply.get("notice", "") + product.cli("status")
     assert not any(b"t0ken" in file.read_bytes() for file in product.home.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize("entry", ["origin", "folder"])
+def test_an_excluded_project_stays_so_under_a_new_origin(product, entry):
+    repository(product.cwd, SHOP)
+    product.configure(f'excludeProjects = ["{SHOP if entry == "origin" else product.cwd.as_posix()}"]')
+    for origin in (SHOP, STORE):
+        git(product.cwd, "remote", "set-url", "origin", f"https://{origin}.git")
+        assert not product.capture("Why is the checkout page slow?", "It lacks an index.", wait=False)
+    assert "excluded" in product.run("save", FACT).stderr
