@@ -1,6 +1,7 @@
 """Packs a project's skills and guards as a DSH plugin that needs nothing of ours."""
 
 import json
+import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -8,14 +9,17 @@ from pipeline.evolve.commands import slug
 from workers.address import VERSION
 
 _HERE = Path(__file__).parent
+# The host is left out of the comparison, since teammates may reach it under an SSH alias.
+_ORIGIN = re.compile(r"[\w-]+(?:\.[\w-]+)+/(?P<repository>.+)")
 
 
 def standalone_plugin(project: str, abilities: list[dict[str, Any]]) -> dict[str, str]:
     """The files, by name. The code is the same for every export, and all text is in `abilities.json`."""
     folder = PurePosixPath(project.replace("\\", "/")).name
     name = slug("abilities", folder)
+    repository = origin["repository"] if (origin := _ORIGIN.fullmatch(project)) else None
     data = {
-        "abilities.json": {"name": name, "folder": folder, "abilities": abilities},
+        "abilities.json": {"name": name, "folder": folder, "repository": repository, "abilities": abilities},
         # JSON is YAML, and needs no quoting rules of its own.
         "cordis.patch.yml": [{"insert": [{"id": name, "name": "./index.mjs"}]}],
         "package.json": {
