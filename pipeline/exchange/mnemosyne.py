@@ -14,7 +14,7 @@ from pipeline.errors import Fault
 from pipeline.exchange.reading import MAX_RECORD_BYTES, Found, Remark, attempt, catalog_path, imported
 from pipeline.store.checks import safe_text
 from pipeline.store.records import Memory, Node, derived_id
-from pipeline.times import parse_time
+from pipeline.times import parse_recorded_time
 
 T = TypeVar("T")
 
@@ -105,7 +105,7 @@ def read_mnemosyne(store: Path, project: str) -> Iterator[Found]:
         fields = {"id": ids[name], "title": item.title, "summary": item.summary, "path": filed[name]}
         related = tuple(ids[other] for other in item.related_memory_refs if other in ids)
         state = "active" if name in visible else "archived"
-        said_at = parse_time(item.created_at, "created_at")
+        said_at = parse_recorded_time(item.created_at, "created_at")
         return [
             imported(project, item.content, said_at, **fields, related=related, state=state, source="dsh-mnemosyne")
         ]

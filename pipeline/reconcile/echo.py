@@ -9,6 +9,7 @@ from pipeline.store.depths import turn_parts
 from pipeline.store.draft import Draft
 from pipeline.store.records import GLOBAL, Kind, Memory
 from pipeline.text import is_subsequence, negations, sentences, weight, word_list
+from pipeline.times import local_day
 
 CANDIDATES = 2
 KINDS: tuple[tuple[Kind, ...], ...] = ("fact", "pattern"), ("episode",)
@@ -63,7 +64,7 @@ def _nearest(draft: Draft, job: Capture) -> list[Memory]:
 
 def _repeats(claim: str, memory: Memory, asked: set[str], reusable: set[str]) -> bool:
     """Whether it gives a whole sentence of the memory, or the part that a question about that memory asks for."""
-    cited = {memory.id[:8], memory.id, *_claims(f"{memory.said_at:%Y-%m-%d}")}
+    cited = {memory.id[:8], memory.id, *_claims(local_day(memory.said_at))}
     held = set(_claims(memory.content))
     said = [word for word in _claims(claim) if word in held or word not in cited]
     # A value from the question, confirmed, is new knowledge.

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from pipeline.errors import Fault
+from pipeline.times import local_day, local_time
 from workers.cli.common import ask, json_option, project_option, report, say, short, table, yes_option
 from workers.client import Json
 from workers.dsh.home import dsh_home
@@ -27,7 +28,7 @@ def _show_patterns(found: Json) -> str:
         memory = pattern["memory"]
         lines = [f"{short(memory['id'])}  {memory['title']} ({memory['state']}, {memory['scope']})"]
         lines += [f"    {line}" for line in memory["content"].splitlines() if line.strip()]
-        lines += [f"  - {short(each['id'])}  {each['saidAt'][:10]}  {each['title']}" for each in pattern["evidence"]]
+        lines += [f"  - {short(m['id'])}  {local_day(m['saidAt'])}  {m['title']}" for m in pattern["evidence"]]
         return "\n".join(lines)
 
     none = "No patterns yet. One takes three memories, from two conversations, that teach the same thing."
@@ -82,12 +83,12 @@ def _show_story(story: Json) -> str:
         replay = "Replay: it matches {matched:,} of {calls:,} logged commands, and {failed:,} of those had failed."
         lines.append(replay.format_map(ability["replay"]))
         for place in story["places"]:
-            where = f"{(place['at'] or '')[:10]}  {place['session']}, turn {place['turn']}"
+            where = f"{local_day(place['at']) if place['at'] else ''}  {place['session']}, turn {place['turn']}"
             lines.append(f"  {where}  {'failed' if place['failed'] else 'worked'}  {place['command']}")
     else:
         lines += [f"When: {ability['when']}", *(f"    {line}" for line in ability["text"].splitlines())]
     lines.append("Firings: {heeded:,} heeded, {overridden:,} overridden, {failed:,} failed.".format_map(ability))
-    lines += [f"  {short(s['entry'])}  {s['at'][:19]}  {s['action']}: {s['cause']}" for s in story["history"]]
+    lines += [f"  {short(s['entry'])}  {local_time(s['at'])}  {s['action']}: {s['cause']}" for s in story["history"]]
     return "\n".join(lines)
 
 
