@@ -9,7 +9,7 @@ from pipeline.home import Home
 from pipeline.queue import jobs
 from pipeline.queue.broker import Queue
 from pipeline.recall.chunking import chunk_texts
-from pipeline.reconcile import edits, turns
+from pipeline.reconcile import edits, requests, turns
 from pipeline.reconcile.admit import admit
 from pipeline.reconcile.undo import undo
 from pipeline.store.draft import Draft
@@ -57,6 +57,8 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
             return governance.govern(draft, job)
         case jobs.Flag():
             return stale.flag(draft, job)
+        case jobs.Propose():
+            return requests.leave_request(draft, job)
         case jobs.Decide():
             return proposals.decide(draft, job)
         case jobs.Refile():
