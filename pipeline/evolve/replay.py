@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from pipeline.capture.events import Turn, parse_turn
+from pipeline.capture.private import PrivateWords, public_turn
 from pipeline.capture.redact import redact
 from pipeline.errors import Fault
 from pipeline.evolve.commands import SHELLS, matches
@@ -51,10 +52,11 @@ def _turns(conversation: Conversation) -> Iterator[tuple[int, Turn]]:
     """What cannot be read is passed over; `backfill` says what is wrong with it."""
 
     def parsed(turn: LoggedTurn) -> Iterable[tuple[int, Turn]]:
-        return [(turn.number, parse_turn(turn.events))]
+        public, _ = public_turn(parse_turn(turn.events), PrivateWords())
+        return [(turn.number, public)] if public else []
 
     for logged in attempt(conversation.name, 1, read_turns, conversation.file, conversation.header):
-        if isinstance(logged, LoggedTurn):
+        if isinstance(logged, LoggedTurn) and logged.number not in conversation.kept_out:
             yield from (
                 found
                 for found in attempt(conversation.name, logged.line, parsed, logged)
