@@ -25,6 +25,7 @@ from workers import launch
 from workers.cli.common import NOWHERE, say
 from workers.client import HUNG_SECONDS, Client
 from workers.dsh.install import install_plugin, plugin_problem
+from workers.dsh.options import check_options
 
 FIX = "Run `evolving-memory doctor --fix`."
 
@@ -98,6 +99,7 @@ def _mend_folder(home: Home) -> str:
 
 def _settings(home: Home) -> str:
     settings = load_settings(home)
+    check_options(home)
     return f"valid; the mode is {settings.mode if settings.enabled else 'off'}"
 
 

@@ -12,7 +12,9 @@ import anyio
 import msgspec
 import uvicorn
 
-from pipeline.home import write_private
+from pipeline.errors import Fault
+from pipeline.home import Home, write_private
+from pipeline.settings import start_settings
 from workers.address import VERSION, Address, read_address
 from workers.allocator import release_unused
 from workers.api import Api
@@ -77,8 +79,17 @@ async def _serve(service: Service, idle_seconds: float) -> None:
             tasks.cancel_scope.cancel()
 
 
+def _start_settings(home: Home, otherwise: object) -> object:
+    """A file that is wrong, or half written, is no reason to go: no other worker could start."""
+    try:
+        return start_settings(home)
+    except (Fault, OSError):
+        return otherwise
+
+
 async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Address, idle_seconds: float) -> None:
     home = service.home
+    started_with = _start_settings(home, None)
     # Without its lock file the data folder has been removed, and a second worker could start.
     while home.lock.exists():
         if read_address(home) != address:
@@ -89,6 +100,7 @@ async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Ad
         if WATCH_SECONDS / 2 < idle <= 2 * WATCH_SECONDS:
             await anyio.to_thread.run_sync(release_unused)
         should_go = idle > idle_seconds or is_superseded() or service.models.is_outdated()
+        should_go = should_go or _start_settings(home, started_with) != started_with
         if should_go and not (api.in_flight or service.lending.busy or service.writer.queue.status().backlog):
             break
     server.should_exit = True
