@@ -64,6 +64,30 @@ TRAPS = [
         "_pass=(",
     ),
     *("password=a.", "<password>", "?key=", "secret=$a", "token for a ", "token>", "auth('"),
+    *(
+        "password_a",
+        "密码改",
+        "password a ",
+        "a,",
+        "password,a\n",
+        "a|b\n",
+        "a:b@",
+        "a:",
+        "token:\n",
+        "sk_a",
+        "AKIA.",
+        "echo a|",
+    ),
+    *(
+        "login a/",
+        "$2a$",
+        "cookie: a=b; ",
+        "@tcp a:",
+        "password | ",
+        "Abc123 is the ",
+        "DB_PASSWORD=Abc12345 ",
+        "token {",
+    ),
 ]
 
 

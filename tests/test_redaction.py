@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from pipeline.capture.events import Call, Turn
 from pipeline.capture.redact import MARK, KnownSecrets, SecretsBySession, redact
+from pipeline.store.checks import safe_text
 
 RANDOM = "q7Zr2Lm9Xc4Vb8Nt1Hs6Kd3Wf5Gy0PjA"
 HIDDEN = [
@@ -89,6 +90,9 @@ HIDDEN = [
             "echo 'root:{}' | chpasswd",
             "curl localhost \\\n  -u app:{}",
             "requirepass {}",
+            "ENV DB_PASSWORD_PROD {}",
+            "密码是【{}】",
+            "mysqldump -h db \\\n  -p{} shop",
         )
     ),
 ]
@@ -146,6 +150,11 @@ def test_a_private_key_goes_even_when_cut_short():
         "apiKey: process.env.SHOP_API_KEY!",
         "password:\n  minLength: 8",
         "| name | token |\n|---|---|\n| ci | required |",
+        "from keys import (\n    RSAPrivateKey,\n    Ed448PublicKey,\n)",
+        "return self.password\n\n@property\ndef name(self):",
+        "socks5://<user>:<password>@proxy-host",
+        "The password page is on localhost:3000",
+        "密码发到 admin@example.com",
         "polar_at_the_north_pole_of_the_map",
     ],
 )
@@ -167,6 +176,15 @@ def test_a_secret_goes_wherever_it_is_repeated_and_however_it_is_escaped(middle,
     assert redact(text) == f'Tried | {MARK} | and next={MARK}.\npassword = "{MARK}"'
 
 
+def test_both_the_old_password_and_the_new_one_go():
+    assert redact("密码从 Old12345 改成 Maple2931x") == f"密码从 {MARK} 改成 {MARK}"
+    assert redact("I changed the password from Old12345 to Maple2931x").endswith(f"from {MARK} to {MARK}")
+
+
+def test_a_title_does_not_keep_the_secret_of_its_content():
+    assert safe_text("title", "Rotate Maple2931x", beside="The password is Maple2931x") == f"Rotate {MARK}"
+
+
 def test_a_word_is_hidden_again_unless_it_also_names_something():
     assert redact("DB_PASSWORD=swordfish\nI tried swordfish.") == f"DB_PASSWORD={MARK}\nI tried {MARK}."
     assert redact("DB_USER=grafana\nDB_PASSWORD=grafana\nRestart grafana.").endswith(f"{MARK}\nRestart grafana.")
@@ -183,3 +201,13 @@ def test_a_conversation_knows_only_its_own_secrets():
     secrets = SecretsBySession()
     secrets.of("one").learn("The password is Maple2931x")
     assert [secrets.of(session).redact("Maple2931x") for session in ("one", "two")] == [MARK, "Maple2931x"]
+
+
+def test_a_secret_of_one_turn_reaches_no_file_from_a_later_turn_or_a_save(product):
+    secret = "Maple#2931x"
+    product.capture(f"Connect to the shop database, 密码修改为{secret}", f"Connected with {secret}.", wait=False)
+    product.capture("Why does the report job fail to connect?", f"Write it as {quote(secret)} in the address.")
+    save = {"content": f"The report job connects with {secret}."}
+    product.ask("tool", name="memory_save", arguments=save, session="earlier", turn=9)
+    assert sum(MARK in memory["content"] for memory in product.memories()) == 3
+    assert not [file for file in product.home.rglob("*") if file.is_file() and b"2931x" in file.read_bytes()]

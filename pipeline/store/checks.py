@@ -1,6 +1,6 @@
 """What every way in does to a memory's text before it is queued."""
 
-from pipeline.capture.redact import redact
+from pipeline.capture.redact import KnownSecrets
 from pipeline.errors import Fault
 from pipeline.settings import MAX_CONTENT_BYTES
 from pipeline.store.records import GLOBAL
@@ -10,15 +10,21 @@ MAX_BYTES = {"content": MAX_CONTENT_BYTES, "summary": 4096}
 MAX_NAME_BYTES = 1024
 
 
-def safe_text(field: str, text: str) -> str:
-    """Redacted, and within the field's limit. Text over the limit is refused, since a cut would lose part of it."""
+def safe_text(field: str, text: str, beside: str = "") -> str:
+    """Redacted, and within the field's limit. Text over the limit is refused, since a cut would lose part of it.
+
+    `beside` is another text of the same memory, whose secrets this one may repeat.
+    """
     text = well_formed(text).replace("\r\n", "\n").strip()
     limit = MAX_BYTES.get(field, MAX_NAME_BYTES)
     if (size := len(text.encode())) > limit:
         raise Fault(f"`{field}` has {size:,} bytes, and the limit is {limit:,}. Shorten it or split it up.")
     if field == "content" and not text:
         raise Fault("`content` is empty. Give the text to remember.")
-    return redact(text)
+    secrets = KnownSecrets()
+    if text and beside:
+        secrets.learn(beside[:MAX_CONTENT_BYTES])
+    return secrets.redact(text)
 
 
 def safe_name(field: str, text: str | None) -> str | None:

@@ -14,6 +14,7 @@ from pipeline.capture.redact.values import (
     NAME_HINTS,
     Span,
     is_assigned_secret,
+    is_generated,
     is_nearby_secret,
     is_paired_secret,
     is_placeholder,
@@ -26,22 +27,27 @@ _Check = Callable[[str, re.Match[str]], bool]
 
 # Printable ASCII, less what usually closes a value. Chinese text runs on after one without a space.
 _BARE = r"[!#-&(-+\--:<-\[\]-_a-~]"
-_QUOTED = r"""(?P<quote>\\?["'`]|[“‘「])(?P<quoted>(?:(?!(?P=quote))[^\n”’」]){1,2048}+)(?:(?P=quote)|[”’」])"""
+_QUOTED = r"""(?P<quote>\\?["'`]|[“‘「【])(?P<quoted>(?:(?!(?P=quote))[^\n”’」】]){1,2048}+)(?:(?P=quote)|[”’」】])"""
 _VALUE = rf"""(?:{_QUOTED}|["'`]?(?P<secret>(?:{_BARE}|[,;](?![\w-]{{1,40}}=)(?={_BARE}))++))"""
 _IS = (
     r"(?: (?:for|of|on)(?: [\w.@-]{1,40}){1,4}?)? (?:is now|is|was|to):? "
     r"| ?(?:现在|已经?|就|还)?(?:[修更]?[改换设重新][置]?[为成]了?|是|为|為)[:：]? ?"
 )
 # What follows the name in DB_PASSWORD_PROD, apiKey2 or tokenForCi.
-_QUALIFIER = r"(?P<qualifier>s?(?:(?:[_.-]|(?=\d)|(?-i:(?<=[a-z])(?=[A-Z])))[a-z0-9]{1,20}+){0,3}+)"
-# A few more words of the same clause.
-_CLAUSE = r"(?P<qualifier>(?:[ \t]\(?[a-z][\w'@.-]{0,30}+\)?){0,8}?|[ (（)）a-z\u4e00-\u9fff]{0,16}?)"
-_ARGUMENTS = r"[^\n|;&]{0,200}?"
-_PORTS = re.compile(r"[\d.]+(?::[\d.]+)+(?:/\w+)?")
+_QUALIFIER = r"(?P<qualifier>s?(?:(?:[_.-]|(?=\d)|(?-i:(?<=[a-z])(?=[A-Z])))[a-z0-9]{1,20}+){0,6}+)"
+# A few more words of the same clause. After a noun, as in "the password page", the clause is about something else.
+_CLAUSE = (
+    r"(?P<qualifier>(?:(?= (?:\(|(?:for|of|on|in|at|to|from|that|which|i|we|you|ha[sd]|have|will|should|must|[a-z]+ed"
+    r"|is|was|got|set|reset|now|here|below|again)\b))(?: [\w'@.%()-]{1,30}+){1,8}?)??"
+    r"|(?:[ (（)）a-z\u4e00-\u9fff]|(?<=[从由]) ?[!-~]{1,64}+){0,16}?)"
+)
+_ARGUMENTS = r"(?:[^\n|;&]|(?<=\\)\n){0,200}?"
+_NOT_HARMLESS = "".join(f"(?<!{kind}[ _.-]key)(?<!{kind}key)" for kind in HARMLESS_KEYS)
+_PORTS = re.compile(r"[\d.]+(?::[\d.]+)+(?:/\w+)?|\d{2,5}")
 # The programs that take a password after a short option.
 _PASSWORD_OPTIONS = {
     "-p": ("mysql", "mariadb", "7z", "rar "),
-    "-p ": (" login", "mongosh", "mongo ", "mongodump", "mongorestore", "mongoexport", "mongoimport"),
+    "-p ": (" login ", "mongosh", "mongo ", "mongodump", "mongorestore", "mongoexport", "mongoimport"),
     "-P ?": ("sqlcmd", "bcp ", "zip ", "mosquitto_", "ipmitool"),
     "-a ": ("redis-cli", "valkey-cli"),
     "-w ": ("ldapsearch", "ldapadd", "ldapmodify", "ldapwhoami", "add-generic-password"),
@@ -124,7 +130,7 @@ def _password(value: str, match: re.Match[str]) -> bool:
 
 
 def _argument(value: str, match: re.Match[str]) -> bool:
-    return not value.startswith("-") and not _PORTS.fullmatch(value)
+    return len(value) > 2 and not value.startswith("-") and not _PORTS.fullmatch(value)
 
 
 _SHAPES = (
@@ -141,7 +147,7 @@ _SHAPES = (
 )
 _ADDRESSES = (
     _rule(("://",), r"://[^\s:/@]{0,256}+:(?!\d+[/?,])(?P<secret>[^\s/\"'`]{1,512}|[^\s@:\"'`]{1,128})@(?=[\w\[${])"),
-    _rule(("://",), r"://(?P<secret>[A-Za-z0-9_-]{20,512}+)(?::[\w-]{0,20})?@"),
+    _rule(("://",), r"://(?P<secret>[A-Za-z0-9_=%-]{20,512}+)(?::[\w-]{0,20})?@"),
     _rule(
         ("hook",),
         r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks|/bot/v2/hook)/(?P<secret>[\w/-]{16,})",
@@ -155,7 +161,7 @@ _ADDRESSES = (
     ),
     _rule(
         ("@",),
-        r"(?<=\w):(?!//)(?P<secret>[^\s:/\"'`]{6,64})@[\w.-]{1,100}+(?::\d{2,5}\b|/\w)",
+        r"(?<=\w)(?<!mailto)(?<!npm):(?P<secret>[^\s:/\"'`]{6,64})@(?:[\w.-]{1,100}+(?::\d{2,5}\b|/\w)|[\w-]{1,64}+\.\w)",
         lambda value, match: looks_like_password(value) and not re.fullmatch(r"v?\d+\.[\w.-]+", value),
     ),
     _rule((":",), r"(?m)^[\w.*-]{1,100}+:(?:[56]432|\*):[\w*-]{1,64}+:[\w*-]{1,64}+:(?P<secret>\S++)\r?$"),
@@ -184,7 +190,11 @@ _COMMANDS = (
         r"""|https? [^\n]{0,100}?(?<= )(?:-a|--auth) )["']?[^\s:%]{1,100}[:%](?P<secret>[^\s"'`]+)""",
     ),
     _rule(("htpasswd",), rf"htpasswd -(?:\w{{0,4}}n\w{{0,4}}|\w{{1,5}} \S{{1,200}}) [\w.@-]{{1,64}} (?![|>]){_VALUE}"),
-    _rule(("rabbitmqctl",), rf"rabbitmqctl (?:add_user|change_password) \S{{1,64}} {_VALUE}"),
+    _rule(
+        ("rabbitmqctl", "net user", "lftp", "vault login"),
+        r"(?:(?:rabbitmqctl (?:add_user|change_password)|net user) \S{1,64} |lftp -u [^\s,]{1,64},|vault login )"
+        rf"(?![/-]|\w+=){_VALUE}",
+    ),
     _rule(
         ("chpasswd", "stdin", "sudo -s", "--with-token", "secret "),
         r"""(?:echo|printf)(?: -n)? ["']?(?:\w{1,32}:)?(?P<secret>[^\s"'|]{1,512}+)["']? ?\| ?"""
@@ -218,7 +228,8 @@ _SETTINGS = (
 _AFTER_NAME: tuple[tuple[str, _Check], ...] = (
     # A name and its value as two arguments, attributes or cells, as an XML element, or as a variable and its default.
     (
-        rf"""(?i)(?P<name>{NAME}){_QUALIFIER}(?:["'], ?(?=["'])|["']\) ?(?:or|\|\||\?\?) ?(?=["'])|\((?=["'])|>"""
+        rf"""(?i)(?P<name>{NAME}){_QUALIFIER}(?:["'], ?(?=["'])|["']\) ?(?:or|\|\||\?\?) ?(?=["'])|\((?=["'])"""
+        r"|>(?=[^<\s]{1,512}<)"
         r"""| (?:\|\||\?\?) (?=["'])|:-|[`*]{0,2} {0,40}\| {1,40}(?=\S{1,512} {1,40}\|)"""
         r"""|["']?(?:,?\s{1,40}["']?value["']?| \{[^{}]{0,200}?default) {0,20}[:=] ?)["'`]?"""
         r"(?P<secret>[A-Za-z0-9+/=_.!@#%$^&*~?-]{6,}+)",
@@ -227,20 +238,24 @@ _AFTER_NAME: tuple[tuple[str, _Check], ...] = (
     (
         rf"""(?i)(?P<name>{NAME}){_QUALIFIER}(?:\\?["'`]\]?|\*\*)?[ \t]{{0,40}}"""
         rf"(?:(?:: ?| )(?:&?str|string) ?=|:=|=>|\?=|[:=：](?![=:]))(?:\*\* )?[ \t]{{0,40}}"
-        rf"(?:[bru@](?=[\"']))?{_VALUE}",
+        rf"(?:[bru@\[](?=[\"']))?{_VALUE}",
         is_assigned_secret,
     ),
     (rf"(?i){NAME}(?:(?P<is>{_IS})| (?!-)|(?<![a-z])){_VALUE}", is_told_secret),
     (
-        rf"(?i){NAME}{_CLAUSE}(?: (?:is|are|was|be|to|now|as|remains|becomes|still):? |[:：] ?| (?:[=-]>|[→—–-]) "
-        rf"|[是为為成到用填][了:：]? ?)(?:\*\*)?{_VALUE}",
+        rf"(?i){NAME}{_CLAUSE}(?: (?:is|are|was|be|to|now|as|remains|becomes|still):? |[:：] ?| (?:=|[=-]>|[→—–-]) "
+        rf"|[是为為成到用填][了:：]? ?)(?:\*\*|（)?{_VALUE}",
         is_nearby_secret,
     ),
+    # With only spaces between them, as in a Dockerfile, or escaped in a URL.
+    (rf"(?i){NAME}{_QUALIFIER}(?:[ \t]{{1,40}}(?!-)|%3[DA]|'s ){_VALUE}", is_nearby_secret),
     # On a line of its own after the name, perhaps in a code fence or as a YAML block.
     (
-        rf"""(?i)(?:{NAME}|\bkey){_CLAUSE}[*"]{{0,2}}(?:[:：是为]| is| =)[*]{{0,2}}(?: [|>]-?)?"""
+        rf"""(?i)(?:{NAME}|\bkey){_CLAUSE}[*"]{{0,2}}(?:[:：是为]| is| =|(?=\s++[^@]))"""
+        r"[*]{0,2}(?: [|>]-?)?"
         r"[ \t]{0,9}\r?\n\s{0,40}"
-        r"""(?:```\w{0,12}\s{1,40})?["'`]?(?P<secret>[!#-&(-9;-_a-~]{6,}+)(?=["'`]?[ \t\r]{0,9}(?:\n|$|[，。]))""",
+        r"""(?:```\w{0,12}\s{1,40})?["'`]?(?P<secret>[!#-&(-9;-_a-~]{6,}+)(?<![,.])"""
+        r"""(?=["'`]?[ \t\r]{0,9}(?:\n|$|[，。]))""",
         lambda value, match: is_nearby_secret(value, match) and not re.match(r"[A-Za-z_]+=[^=]", value),
     ),
 )
@@ -251,9 +266,11 @@ _PROSE = (
         r"(?i)(?:密码|[账帐]号|登录|(?:log|sign)(?:ged|ed)?[ -]?in|cred(?:ential)?s|password)"
         r"(?: (?:as|with|using|is|are)|分别|[是为用]){0,2}[ :：]{0,3}`?(?a:[a-z][\w.@-]{1,40}+)`?(?: ?/ ?|:)"
         rf"(?!/){_VALUE}",
-        lambda value, match: looks_like_password(value) and "/" not in value,
+        lambda value, match: looks_like_password(value) and not re.search(r"/|^[\d.]+-[a-z]", value),
     ),
     _Rule(NAME_HINTS, _find_after_names),
+    # The old one of a change. The new one has been found by now.
+    _rule(("from ", "从", "由"), rf"(?: from |[从由] ?){_VALUE}(?= ?\w{{1,4}} ?\W?\[REDACTED)", _password),
     # Before the name.
     _rule(
         ("password", "密码", "key", "token", "密钥"),
@@ -262,10 +279,18 @@ _PROSE = (
         rf"{NAME}(?P<qualifier>)(?=[.,;，。；\n]|$| (?:for|to|and|on|when)\b|登录|即可)",
         is_nearby_secret,
     ),
-    # "Key" alone has many meanings, so it takes a long random value.
+    _rule(("pin",), r"(?i)(?<![a-z])pin(?: code| ?码)?(?: is |[是为]| ?[:=：] ?)(?P<secret>\d{4,12})(?![\w.-]\d)"),
+    # These names have many meanings, so they take a long random value.
+    _rule(
+        ("key", "auth", "salt", "pat", "sid=", "session=", "code="),
+        rf"""(?i)(?:(?:(?:(?<=[\w.-])|(?<=my )|(?<=the ))key{_NOT_HARMLESS}|(?<![a-z])(?:auth|salt|pat(?= ?[:=])))"""
+        r"""(?:["']? {0,9}[:=：] ?| is | ?[是为] ?| )|(?<![a-z])(?:sid|session|(?<=[?&])code)=)"""
+        r"""["'`]?(?P<secret>[A-Za-z0-9+/=_%.-]{20,}+)""",
+        lambda value, match: is_generated(value),
+    ),
     _rule(
         ("key",),
-        rf"""(?i)(?<![a-z_-])key{"".join(f"(?<!{kind} key)" for kind in HARMLESS_KEYS)}(?:{_IS}|["']? ?[:=：] ?)"""
+        rf"""(?i)(?<![a-z_-])key{_NOT_HARMLESS}(?:{_IS}|["']? ?[:=：] ?)"""
         r"""["'`]?(?P<secret>[A-Za-z0-9+=]{24,}+)""",
         lambda value, match: is_random(value),
     ),

@@ -19,9 +19,10 @@ def find_in_columns(text: str) -> Iterator[Span]:
         columns: dict[int, bool] = {}
         start = table.start()
         for row in table[0].split("\n"):
-            is_first = not columns
+            # A line that ends in a comma is from a list in code.
+            is_heading = not columns and not row.rstrip().endswith(",")
             for column, cell in enumerate(row.split(table["bar"])):
-                if is_first:
+                if is_heading:
                     if len(cell) < 60 and (heading := re.fullmatch(_HEADING, cell)):
                         columns[column] = bool(heading["password"])
                 elif column in columns and (found := _CELL.fullmatch(cell)):

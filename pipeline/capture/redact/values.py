@@ -5,9 +5,12 @@ import re
 MARK = "[REDACTED]"
 Span = tuple[int, int]
 
-HARMLESS_KEYS = ("cache", "primary", "foreign", "public", "idempotency", "partition", "object", "host", "sort", "hash")
+HARMLESS_KEYS = (
+    *("cache", "primary", "foreign", "public", "pub", "idempotency", "partition", "object", "host", "sort", "hash"),
+    *("row", "routing", "gpg", "s3"),
+)
 _PASSWORD = (
-    r"pass(?:word|wd|phrase|code)|pwd|(?<![a-z])(?:pw|psw|psk)(?![a-z])|(?<=[_.-])pass(?![a-z])"
+    r"pass(?:word|wd|phrase|code)|pwd|(?<![a-z])(?:(?:bind|root)?pw|psw|psk)(?![a-z])|(?<=[_.-])pass(?![a-z])"
     r"|(?-i:(?<=[a-z])Pass(?![a-z]))|(?:require|store|key|db|ssh)pass|masterauth"
     r"|(?<![a-z])(?-i:[Pp]ass)(?=[\"']? ?[:=：])|密码|密碼|口令"
 )
@@ -16,13 +19,13 @@ _KEY = (
     r"|密钥|秘钥|密鑰|金鑰|令牌|私钥|授权码|凭证|凭据"
     r"|(?:api|access|private|account|app|auth|client|sign(?:ing)?|encrypt(?:ion)?|master|licen[sc]e|subscription"
     r"|shared|admin|service|aes|hmac|jwt)[_ .-]?key|client-key-data|\.dockerconfigjson"
-    r"|(?<![a-z])(?:j?sessionid|phpsessid|sk(?= ?[:=：是为])|pat(?= ?[:=]))"
+    r"|(?<![a-z])(?:j?sessionid|phpsessid|sk(?= ?[:=：是为]))"
     r"|(?-i:(?<=[A-Z]_)KEY)"
 ) + "".join(f"(?<!{kind}_key)" for kind in HARMLESS_KEYS)
 # The first letter is tested by itself, which makes a search several times as fast.
-NAME = rf"(?=[acdehjklmprst.密口秘金令私授凭])(?:(?P<password>{_PASSWORD})|{_KEY})"
+NAME = rf"(?=[abcdehjklmprst.密口秘金令私授凭])(?:(?P<password>{_PASSWORD})|{_KEY})"
 NAME_HINTS = (
-    *("pass", "pw", "psw", "psk", "secret", "token", "cred", "auth", "key", "sess", "sk", "pat", "dockerconfig"),
+    *("pass", "pw", "psw", "psk", "secret", "token", "cred", "auth", "key", "sess", "sk", "dockerconfig"),
     *("密", "令", "钥", "鑰", "授权码", "凭"),
 )
 
@@ -52,7 +55,9 @@ _NAMED = re.compile(r"[a-z_]+\d?")
 _TECHNICAL = re.compile(
     r"(?i)(?:base|sha|md|utf|aes|rsa|argon|pbkdf|oauth|[hre]s|ed|u?int|v)-?\d+[a-z-]*|\d+(?:bits?|[a-z]{1,2})"
 )
-_ALGORITHM = re.compile(r"(?i)(?:(?:aes|sha|rsa|hmac|scram|argon|pbkdf|gcm|cbc|md|sm|ed|base)[\d_-]*+(?:id)?)+")
+_ALGORITHM = re.compile(
+    r"(?i)(?:(?:aes|sha|rsa|hmac|scram|argon|[bs]crypt|pbkdf|gcm|cbc|md|sm|ed|base)[\d_-]*+(?:id)?)+"
+)
 _SWITCH = re.compile(
     r"(?i)(?:en|dis)abled?|required|optional|always|never|auto|basic|bearer|digest|ldap|oauth2?|oidc|saml|kerberos"
     r"|ntlm|plain|trust|anonymous|internal|external|default|include|omit|same-origin"
@@ -63,11 +68,16 @@ _ABOUT = re.compile(
     r"|len(?:gth)?|min|max|size|count|limit|usage|rounds|ttl|age|days|seconds|at|time(?:out)?|lifetime|expir\w+|policy"
     r"|rules?|regex|pattern|header|field|param|column|label|prefix|env|var|message|error|hint|prompt|placeholder|text"
     r"|alg\w*|hash(?:ers?)?|encod\w+|encryption|scheme|provider|backend|store|helper|class|address|issuer|audience"
-    r"|user(?:name)?|email|commit|branch|model)s?(?![a-z])"
+    r"|strength|input|(?<!for_)user(?:name)?(?!\d)|email|commit|branch|model)s?(?![a-z])"
     r"|长度|位数|算法|方式|时间|期|字段|文件|路径|错误|规则|接口|策略|格式|类型|名|端口|地址|版本|次数|数量|页|函数|提交|加密|哈希"
+    r"|相关|问题"
 )
-_QUANTITY = re.compile(r"(?i)\d{1,3}(?:[-~]\d{1,3}\+?|\+|[-~][a-z]{1,10})|\d{4}-\d\d-\d\d\S*|v?\d+(?:\.\d+){2,}")
+_QUANTITY = re.compile(
+    r"(?i)\d{1,3}(?:[-~]\d{1,3}\+?|\+|-(?:bit|byte|char|digit|day)[a-z]*)|\d{4}-\d\d-\d\d\S*|v?\d+(?:\.\d+){2,}|\d{1,3}(?:,\d{3})+|\d+ms"
+)
 _UNIT = re.compile(r" ?(?:[位个天次秒]|字符|分钟|小时|(?:char|digit|byte|bit|day|second|minute)[a-z]*)")
+_EMAIL = re.compile(r"[a-z][a-z0-9._+-]*@[a-z][a-z0-9-]*(?:\.[a-z]{2,})+")
+_WORDS = re.compile(r"(?:[A-Z][a-z]{2,}+\d{0,5}+|[A-Z][a-z]\d{1,5}+){3,}+")
 _FILE = re.compile(r"[~.]*/[\w./-]+$|[A-Z]:\\|[\w./-]+\.(?:[jt]sx?|py|go|java|vue|txt|json|ya?ml|pem|key|env|md)\b")
 
 
@@ -82,6 +92,8 @@ def is_mixed(value: str) -> bool:
 
 def is_generated(value: str) -> bool:
     """Stricter than `is_random`, for where the words around it say less."""
+    if _WORDS.fullmatch(value):
+        return False
     runs = re.findall(r"[A-Za-z0-9]{12,}", value)
     has_random_run = any(len(re.findall(r"\d+", run)) >= 2 or is_mixed(run) for run in runs)
     is_base64 = re.fullmatch(r"[\w+/=-]{20,}", value) and is_mixed(value)
@@ -113,7 +125,7 @@ def _is_quantity(value: str, match: re.Match[str]) -> bool:
 
 def is_nearby_secret(value: str, match: re.Match[str]) -> bool:
     """For a value that is only near the name, as on the next line or later in the sentence."""
-    if _is_about_secret(match) or _is_quantity(value, match):
+    if _is_about_secret(match) or _is_quantity(value, match) or _EMAIL.fullmatch(value):
         return False
     return looks_like_password(value) if match["password"] else is_generated(value)
 
@@ -145,13 +157,13 @@ def is_random(value: str) -> bool:
 
 
 def is_assigned_secret(value: str, match: re.Match[str]) -> bool:
-    if _SWITCH.fullmatch(value) or (not match["name"].isascii() and _is_quantity(value, match)):
+    if _SWITCH.fullmatch(value) or _ALGORITHM.fullmatch(value) or _is_quantity(value, match):
         return False
     if match["name"].lower() == "pass" and match.string[match.start() - 1 : match.start()] == " ":  # Also a verb.
         return is_nearby_secret(value, match)
     if match["qualifier"]:
         is_word = match["password"] and _is_constant(match) and value.isalpha() and not _DESCRIPTION.fullmatch(value)
-        is_key = _is_constant(match) and not value.isdigit() and looks_like_password(value) and len(value) >= 12
+        is_key = _is_constant(match) and not value.isdigit() and looks_like_password(value) and len(value) >= 8
         return is_nearby_secret(value, match) or (bool(is_word or is_key) and not _is_about_secret(match))
     if match["quoted"]:
         is_label = value.endswith((" ", ":")) or value.startswith((" ", ",", ")")) or _MESSAGE.search(value)
