@@ -1,9 +1,9 @@
 """The local operations that a team's server offers too, each with the arguments that it takes there."""
 
 FORWARDED: dict[str, tuple[str, ...]] = {
-    "memory_search": ("query", "limit", "includeExpired", "includeArchived"),
-    "memory_conflicts": (),
-    "memory_get": ("id",),
+    "memory_search": ("query", "limit", "includeExpired", "includeArchived", "page"),
+    "memory_conflicts": ("page",),
+    "memory_get": ("id", "before"),
     "memory_revise": ("id", "content", "key", "title", "summary", "confidence", "expiresAt"),
     "memory_archive": ("id", "restore"),
     "memory_delete": ("id", "confirm", "spare", "preview", "offset"),

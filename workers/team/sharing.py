@@ -117,11 +117,13 @@ class Sharing:
             theirs = _forward(remote, operation, call, arguments, SEARCH_SECONDS)
         except Fault as error:
             return found | {"note": f"Shared memories are left out. {error}"}
+        found |= {name: theirs[name] for name in ("nextPage",) if name in theirs}
         if operation.name == "memory_conflicts":
             known = set(map(_sides, found["conflicts"]))
             news = {_sides(conflict): conflict for conflict in theirs["conflicts"] if _sides(conflict) not in known}
             return found | {"conflicts": [*found["conflicts"], *news.values()]}
-        return {"results": _merged(found["results"], theirs["results"], reranked=arguments.deep)[: arguments.limit]}
+        results = _merged(found["results"], theirs["results"], reranked=arguments.deep)
+        return found | {"results": results[: arguments.limit]}
 
 
 def _stays_here(call: Call) -> bool:
