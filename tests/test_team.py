@@ -40,6 +40,7 @@ ARGUMENTS = {
     "memory_conflict_resolve": {"conflictId": "none", "keep": "old"},
     "reject": {"id": ""},
     "access": {},
+    "conflict_sides": {"id": "none"},
     "relevant": {"prompt": "Where is the deploy script?"},
     "share": {"id": "", "copy": copy("Changed"), "changed": ["content"]},
     "unshare": {"id": ""},

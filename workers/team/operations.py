@@ -15,7 +15,7 @@ from pipeline.queue import jobs
 from pipeline.recall.query import understand
 from pipeline.recall.recall import RecallRequest, relevant_hits
 from pipeline.store.checks import safe_name, safe_text
-from pipeline.store.records import Memory, derived_id, now
+from pipeline.store.records import Conflict, Memory, derived_id, now
 from pipeline.team.merge import TeamHits, team_hits
 from pipeline.team.shared import TEXTS, Copy, shared_id
 from pipeline.team.tokens import Grant
@@ -67,6 +67,12 @@ def relevant(call: TeamCall, arguments: Relevant) -> TeamHits:
         return team_hits(shelves[0], relevant_hits(request, query, shelves))
 
 
+def conflict_sides(call: TeamCall, arguments: ById) -> dict[str, list[str]]:
+    conflict = call.find(Conflict, arguments.id)
+    sides = {"old": call.find(Memory, conflict.old), "new": call.find(Memory, conflict.new)}
+    return {"sides": [f"{side}, shared by {memory.author}: {memory.content}" for side, memory in sides.items()]}
+
+
 class Share(ById, frozen=True):
     copy: Copy
     changed: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
@@ -109,6 +115,7 @@ def unshare(call: TeamCall, arguments: Unshare) -> Result:
 _OWN = {
     Operation("access", "", Arguments, access, writes=False, destructive=False): (),
     Operation("relevant", "", Relevant, relevant, writes=False, destructive=False): ("prompt", "failure", "limit"),
+    Operation("conflict_sides", "", ById, conflict_sides, writes=False, destructive=False): ("id",),
     Operation("share", "", Share, share, writes=True, destructive=False): ("id", "copy", "changed"),
     Operation("unshare", "", Unshare, unshare, writes=True, destructive=True): ("id", "left"),
 }

@@ -108,6 +108,8 @@ class Sharing:
                 raise
             if any(getattr(arguments, name, None) is not None for name in ("pinned", "scope")):
                 raise Refused("A shared memory cannot be pinned or moved. `team adopt` makes it your own.") from None
+            if operation.writes and not operation.destructive and call.caller.can_ask and not call.is_confirmed:
+                call.ask_user(_question(remote, operation, arguments))
             answer = _forward(remote, operation, call, arguments, CALL_SECONDS)
             return answer | {"notes": [*answer.get("notes", ()), ON_THE_SERVER]} if "erased" in answer else answer
         if operation.name not in ("memory_search", "memory_conflicts"):
@@ -128,7 +130,7 @@ class Sharing:
 
 def _stays_here(call: Call) -> bool:
     caller = call.caller
-    excluded = load_settings(call.service.home).exclude_projects
+    excluded = (*load_settings(call.service.home).exclude_projects, *caller.excluded)
     return caller.incognito or is_excluded(excluded, caller.project, caller.former, *caller.earlier, call.project)
 
 
@@ -137,8 +139,20 @@ def _forward(remote: Remote, operation: Operation, call: Call, arguments: Any, s
     given = msgspec.to_builtins(arguments)
     sent = {name: given[name] for name in FORWARDED[operation.name] if given.get(name) is not None}
     sent |= {name: redact(sent[name]) for name in _TEXTS if name in sent}
-    by_model = call.caller.role == "model" and not call.caller.approved
-    return remote.call(operation.name, sent, call_id=call.id, by_model=by_model, seconds=seconds)
+    return remote.call(operation.name, sent, call_id=call.id, by_model=not call.is_confirmed, seconds=seconds)
+
+
+def _question(remote: Remote, operation: Operation, arguments: Any) -> str:
+    """It shows every word that a yes would make the user's. No text can pass for a line of the question."""
+    given = msgspec.to_builtins(arguments)
+    if "id" in given:
+        memory = remote.call("memory_get", {"id": given["id"]})
+        lines = [f"shared by {memory['author']}: {memory['content']}"]
+    else:
+        lines = remote.call("conflict_sides", {"id": given["conflictId"]})["sides"]
+    lines += [f"{name}: {given[name]}" for name in FORWARDED[operation.name][1:] if given.get(name) is not None]
+    asking = f"Make this change for the whole team ({operation.name})?"
+    return "\n".join([asking, *(f"  {' '.join(line.split())}" for line in lines)])
 
 
 def _sides(conflict: Json) -> frozenset[str]:
