@@ -10,6 +10,8 @@ from pathlib import Path
 from pipeline.errors import Unavailable
 
 TRIAL_BYTES = 64 * 1024
+# `backups` may be a link to a folder that has the user's own files, so these names must be ours alone.
+PARTIAL_BACKUP, SCRATCH = "evolving-memory-partial", "evolving-memory-scratch-"
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,11 @@ class Home:
         return self.root / "backups"
 
     @property
+    def previews(self) -> Path:
+        """The ids that the latest previews of a delete listed."""
+        return self.root / "previews"
+
+    @property
     def log(self) -> Path:
         return self.root / "debug" / "runtime.jsonl"
 
@@ -105,7 +112,7 @@ def unwritable(cause: object) -> Unavailable:
 
 def back_up(home: Home, label: str, *paths: Path) -> Path:
     """Copy these files and folders into a new backup, which gets its name only once it is whole."""
-    partial = home.backups / "partial"
+    partial = home.backups / PARTIAL_BACKUP
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.home import Home, back_up, unwritable
+from pipeline.home import SCRATCH, Home, back_up, unwritable
 
 DAMAGE = ("CORRUPT", "NOTADB")
 PAGE_BYTES = 4096
@@ -42,7 +42,7 @@ def salvage(home: Home, file: Path, create: Callable[[Home], None]) -> str:
     """`create` makes an empty file of this kind in a data folder, and closes it. Returns what was done."""
     log, index = (file.with_name(file.name + suffix) for suffix in ("-wal", "-shm"))
     backup = back_up(home, f"damaged-{file.stem}", file, log)
-    with tempfile.TemporaryDirectory(dir=home.backups) as scratch:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH, dir=home.backups) as scratch:
         create(Home(Path(scratch)))
         fresh, damaged = Path(scratch, file.name), shutil.copytree(backup, Path(scratch, "damaged")) / file.name
         _mend_first_page(damaged, fresh)

@@ -9,9 +9,9 @@ import pytest
 
 from pipeline.caller import Caller
 from pipeline.errors import Fault
-from pipeline.queue import jobs, tasks
+from pipeline.queue import jobs
 from pipeline.queue.storage import MAX_ATTEMPTS, LeasedStorage
-from pipeline.store import table, upkeep
+from pipeline.store import erase_job, table, upkeep
 from pipeline.store.records import Memory, Tombstone, new_id, now
 from tests.desk import model_in
 
@@ -55,22 +55,24 @@ def traces(desk, needles):
     return {file.name for file in files for needle in needles if needle in file.read_bytes()}
 
 
-def test_case_9_a_delete_leaves_no_trace(desk):
+def test_a_delete_leaves_no_trace(desk):
     memory, needles = plant(desk)
     assert all(traces(desk, [needle]) for needle in needles)
     preview = desk.call("memory_delete", id=memory)
-    assert (preview["erased"], [m["kind"] for m in preview["memories"]]) == (False, ["fact", "episode", "episode"])
+    assert (preview["erased"], [m["kind"] for m in preview["memories"]]) == (False, ["fact", "episode"])
+    assert [turn["loses"] for turn in preview["trimmed"]] == [f"{FIRST}, and it matches."]
     assert desk.get(memory)["content"] == SECOND
-    assert desk.call("memory_delete", id=memory, confirm=True)["count"] == 3
+    assert desk.call("memory_delete", id=memory, confirm=True)["count"] == 2
     assert traces(desk, needles) == set()
     desk.queue.storage.dlq_requeue()
     desk.drain()
     for _ in range(2):
         found = desk.search("vault marker bystander", includeArchived=True, includeExpired=True)
-        assert {hit["summary"] for hit in found[:2]} == {"The vault marker is unknown", "An innocent bystander"}
+        rest = {"The vault marker is unknown", "An innocent bystander", "I checked it today."}
+        assert {hit["summary"] for hit in found[:3]} == rest
         assert desk.call("memory_conflicts") == {"conflicts": []}
         desk.restart()
-    assert len(desk.memories()) == 151
+    assert len(desk.memories()) == 153
 
 
 @pytest.mark.parametrize(
@@ -78,8 +80,8 @@ def test_case_9_a_delete_leaves_no_trace(desk):
     [
         (upkeep, "rewrite_fragments"),
         (upkeep, "drop_old_versions"),
-        (upkeep, "drop_exports"),
-        (tasks, "purge_queue"),
+        (erase_job, "remove_files"),
+        (erase_job, "purge_queue"),
         (LeasedStorage, "scrub"),
     ],
 )
@@ -98,7 +100,9 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize(("owner", "step"), [(tasks, "erase"), (upkeep, "rewrite_fragments"), (upkeep, "drop_exports")])
+@pytest.mark.parametrize(
+    ("owner", "step"), [(erase_job, "erase"), (upkeep, "rewrite_fragments"), (erase_job, "remove_files")]
+)
 def test_a_crash_half_way_is_made_good(desk, monkeypatch, owner, step):
     def die(*_):
         raise Killed
@@ -133,16 +137,16 @@ def test_a_delete_does_not_break_a_concurrent_read(desk):
     assert set(seen) == {True}
 
 
-def test_a_fact_takes_its_turn_along_and_no_replay_brings_them_back(desk):
+def test_a_facts_turn_loses_only_its_sentence_and_no_replay_brings_that_back(desk):
     turn = desk.turn("We use pnpm in this repository. Never force-push main.", "Noted.")
     desk.writer.submit(turn, new_id())
     [pnpm] = [memory for memory in desk.memories("fact") if "pnpm" in memory.content]
-    asking = model_in(turn=7, said="forget the pnpm thing")
-    erased = desk.call("memory_delete", asking, id=pnpm.id, confirm=True, quote="forget the pnpm thing")
-    assert [memory["title"] for memory in erased["derived"]] == ["Never force-push main."]
+    erased = desk.call("memory_delete", Caller(project="shop", session="talk", turn=7), id=pnpm.id, confirm=True)
+    assert [turn["loses"] for turn in erased["trimmed"]] == ["We use pnpm in this repository."]
     desk.writer.submit(turn, new_id())
     desk.capture("forget the pnpm thing", "I erased the note that we use pnpm.", turn=7)
-    assert [memory.content for memory in desk.memories()] == ["Never force-push main."]
+    left = {"Never force-push main.", "Request: Never force-push main.\n\nResult: Noted."}
+    assert {memory.content for memory in desk.memories()} == left
     assert traces(desk, [b"We use pnpm"]) <= {"queue.db-wal"}  # The replay has only just passed through the queue.
     assert {(stone.session, stone.turn) for stone in desk.table.records(Tombstone)} == {("talk", 1), ("talk", 7)}
 
@@ -174,21 +178,6 @@ def test_forgetting_a_project_leaves_the_others_and_the_global_memories(desk):
     assert desk.call("forget", wholeProject=True, confirm=True)["count"] == 1
     assert desk.active_facts() == {"I like short answers", "The blog runs on Hugo"}
     assert traces(desk, [b"zebra-quartz", b"otter-basalt"]) == set()
-
-
-@pytest.mark.parametrize(
-    ("fact", "result", "goes"),
-    [
-        ("The staging host is zorblax-77.internal", "Staging is on zorblax-77.internal, running Debian 12.", True),
-        ("We use npm for this repo", "As you said, we do use npm for this whole repo.", True),
-        ("We use npm for this repo", "We don't use npm for this repo any more.", False),
-        ("先迁移数据库再部署", "原因是脚本先部署，再迁移数据库，导致锁表。", False),
-        ("The image has python3.12 in it", "I fixed the parser under python3.12.", False),
-    ],
-)
-def test_a_turn_goes_only_if_it_tells_the_memory_again(desk, fact, result, goes):
-    desk.capture("Look into the deployment for me", result)
-    assert desk.call("memory_delete", id=desk.save(fact)["id"])["count"] == 1 + goes
 
 
 def test_an_archived_copy_goes_too_and_a_rival_is_named(desk):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -39,7 +39,7 @@ class Pruning:
         return replace(record, summary="") if path in self.blanked else record
 
 
-def plan_pruning(library: Library, project: str, erased: Collection[Memory]) -> Pruning:
+def plan_pruning(library: Library, project: str, erased: Collection[Memory], trimmed: Mapping[str, Memory]) -> Pruning:
     """`erased` has every version of the erased memories. A word of theirs may stay only if another memory has it."""
     shelf = library.shelf(project)
     nodes = [node for node in shelf.others.values() if isinstance(node, Node)]
@@ -48,7 +48,7 @@ def plan_pruning(library: Library, project: str, erased: Collection[Memory]) -> 
     if not nodes:
         return Pruning(set(), set())
     gone = {memory.id for memory in erased}
-    left = [memory for memory in shelf.memories.values() if memory.id not in gone]
+    left = [trimmed.get(memory.id, memory) for memory in shelf.memories.values() if memory.id not in gone]
     private = _tokens(" ".join(f"{node.path[-1]} {node.summary}" for node in nodes))
     private &= {token for memory in erased for token in _tokens(_text(memory, ()))}
     for memory in left:

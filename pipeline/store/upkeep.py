@@ -1,12 +1,10 @@
 """Keeps the table small and quick, and clears erased text off the disk. Only the writer may call these."""
 
 import os
-import shutil
 import warnings
 
 from lancedb.index import BTree
 
-from pipeline.home import Home
 from pipeline.store.table import Table, lance_folder, manifests
 
 COMMITS_BETWEEN_UPKEEP = 40
@@ -43,13 +41,3 @@ def drop_old_versions(table: Table, *, erasing: bool = True) -> None:
             manifest.unlink()
         table.clean_up(COMPACTION, erasing=erasing)
     table.keep_spare_manifest()
-
-
-def drop_exports(home: Home) -> None:
-    if home.exports.exists():
-        shutil.rmtree(home.exports)
-
-
-def drop_backups(home: Home) -> None:
-    if home.backups.exists():
-        shutil.rmtree(home.backups)

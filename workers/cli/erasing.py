@@ -5,23 +5,33 @@ from typing import Any
 import click
 
 from pipeline.errors import Fault
-from workers.cli.common import ask, json_option, memory_table, project_option, report, say, yes_option
+from workers.cli.common import ask, json_option, project_option, report, say, yes_option
 from workers.client import Json
+from workers.hook.command import describe_erasure
+
+spare_option = click.option(
+    "--spare", multiple=True, metavar="ID_OR_FILE", help="Leave this item of the preview as it is. Can be repeated."
+)
+offset_option = click.option("--offset", type=click.IntRange(0), help="List a long preview from this item on.")
 
 
 @click.command()
 @click.argument("id")
+@spare_option
+@offset_option
 @yes_option
 @project_option
 @json_option
 def delete(yes: bool, as_json: bool, **options: Any) -> None:
-    """Erase a memory for good, with its versions and the turns that hold it."""
+    """Erase a memory for good, with its versions. Turns that repeat it lose that sentence."""
     _erase("memory_delete", yes, as_json, options)
 
 
 @click.command()
 @click.option("--project", is_flag=False, flag_value="", help="Erase this project, or the one with this id.")
 @click.option("--session", help="Erase the DSH conversation with this id.")
+@spare_option
+@offset_option
 @yes_option
 @json_option
 def forget(yes: bool, as_json: bool, **options: Any) -> None:
@@ -33,30 +43,30 @@ def _erase(operation: str, yes: bool, as_json: bool, options: Json) -> None:
     if not yes:
         preview = ask(operation, **options)
         report(preview, as_json, show_erasure)
-        if as_json or not preview["count"]:
+        if as_json or not (preview["count"] or preview["trimmedCount"] or preview["files"]):
             return
         try:
             click.confirm("Erase for good?", abort=True)
         except click.Abort:
             say("")
             raise Fault("Nothing was erased. Answer y, or pass --yes.") from None
+        options = options | {"preview": preview["preview"]}
     report(ask(operation, confirm=True, **options), as_json, show_erasure)
 
 
 def show_erasure(erasure: Json) -> str:
-    if erasure["erased"]:
-        lines = [f"Erased: {erasure['count']:,}. DSH's own session logs keep their copy."]
-    else:
-        lines = [f"To be erased: {erasure['count']:,}.", memory_table(erasure["memories"], "")]
-        if more := erasure["count"] - len(erasure["memories"]):
-            lines.append(f"… and {more:,} more.")
-    lines += erasure.get("notes", [])
-    if erasure["derived"]:
-        lines += [
-            "These are related to it, and stay unless you delete them:",
-            memory_table(erasure["derived"], ""),
-        ]
-    return "\n".join(lines)
+    done = erasure["erased"]
+    heading = f"{'Erased' if done else 'To be erased'}: {erasure['count']:,}."
+    if erasure["trimmedCount"]:
+        heading += f" {'Trimmed' if done else 'To be trimmed'}: {erasure['trimmedCount']:,}."
+    lines = [heading, describe_erasure(erasure)]
+    if done:
+        lines.append("DSH's own session logs keep their copy.")
+    elif erasure["nextOffset"]:
+        lines.append(f"`--offset {erasure['nextOffset']}` lists the next ones.")
+    if not done and erasure["count"] + erasure["trimmedCount"] + len(erasure["files"]) > 1:
+        lines.append("`--spare ID_OR_FILE` leaves one as it is.")
+    return "\n".join(filter(None, lines))
 
 
 COMMANDS = (delete, forget)

@@ -40,10 +40,8 @@ def run_command(line: str, here: Conversation) -> str:
         case ["wrong", memory_id]:
             memory = here.client.call("reject", {"id": memory_id}, here.user)
             return f"Marked as wrong, and no longer recalled:\n{_line(memory)}"
-        case ["forget", target]:
-            return _forget(target, here, confirm=False)
-        case ["forget", target, "confirm"]:
-            return _forget(target, here, confirm=True)
+        case ["forget", target, *words]:
+            return _forget(target, words, here)
     raise Fault(f"Usage: {USAGE}")
 
 
@@ -53,9 +51,17 @@ def recall_notice(memories: Sequence[Json]) -> str:
 
 
 def describe_erasure(erasure: Json) -> str:
-    heading = "Erased" if erasure["erased"] else "This erases for good"
-    sections = _section(heading, erasure["memories"]), _section("Derived from these", erasure["derived"])
-    return "\n".join(filter(None, sections))
+    """A preview, or what a delete did, in full."""
+    done = erasure["erased"]
+    losses = [line for m in erasure["trimmed"] for line in (_line(m, with_project=True), f"      “{m['loses']}”")]
+    sections = {
+        "Erased" if done else "This erases for good": [_line(m, with_project=True) for m in erasure["memories"]],
+        f"These {'lost' if done else 'lose'} the words shown, and keep the rest": losses,
+        "Exports and backups that " + ("went" if done else "go too"): [f"  {name}" for name in erasure["files"]],
+        "Related, and not erased": [_line(m, with_project=True) for m in erasure["derived"]],
+    }
+    lines = [line for heading, items in sections.items() if items for line in (f"{heading}:", *items)]
+    return "\n".join([*lines, *erasure["notes"]])
 
 
 def _overview(here: Conversation) -> str:
@@ -69,19 +75,36 @@ def _overview(here: Conversation) -> str:
     return "\n".join(filter(None, sections))
 
 
-def _forget(target: str, here: Conversation, *, confirm: bool) -> str:
+def _forget(target: str, words: list[str], here: Conversation) -> str:
+    arguments: Json = {"confirm": "confirm" in words}
+    match [word for word in words if word != "confirm"]:
+        case ["from", offset] if offset.isdecimal() and not arguments["confirm"]:
+            arguments["offset"] = offset
+        case ["spare", *spared] if spared:
+            arguments["spare"] = spared
+        case [_, *_]:
+            raise Fault("Usage: /memory forget ID [spare ID …] [confirm], with `conversation` or an id as the first ID")
     if target == "conversation":
-        erasure = here.client.call("forget", {"session": here.session, "confirm": confirm}, here.user)
+        erasure = here.client.call("forget", arguments | {"session": here.session}, here.user)
     else:
-        erasure = here.client.call("memory_delete", {"id": target, "confirm": confirm}, here.user)
-    if not erasure["memories"]:
-        return "There is nothing to erase."
-    return describe_erasure(erasure) + ("" if confirm else f"\nTo go ahead: /memory forget {target} confirm")
+        erasure = here.client.call("memory_delete", arguments | {"id": target}, here.user)
+    if not (items := erasure["count"] + erasure["trimmedCount"] + len(erasure["files"])):
+        return "\n".join(["There is nothing to erase.", *erasure["notes"]])
+    lines, command = [describe_erasure(erasure)], f"/memory forget {target}"
+    if not erasure["erased"]:
+        if erasure["nextOffset"]:
+            lines.append(f"To see the next ones: {command} from {erasure['nextOffset']}")
+        if items > 1:
+            lines.append(f"To leave some as they are: {command} spare ID_OR_FILE …")
+        sparing = ["spare", *arguments["spare"]] if "spare" in arguments else []
+        lines.append(" ".join(["To go ahead:", command, *sparing, "confirm"]))
+    return "\n".join(lines)
 
 
 def _section(heading: str, memories: Sequence[Json]) -> str:
     return "\n".join([f"{heading}:", *map(_line, memories)]) if memories else ""
 
 
-def _line(memory: Json) -> str:
-    return f"  {memory['id'][:SHORT_ID]}  {shorten(memory['title'], 100)}"
+def _line(memory: Json, *, with_project: bool = False) -> str:
+    project = f"  ({shorten(memory['project'] or 'global', 100)})" if with_project else ""
+    return f"  {memory['id'][:SHORT_ID]}  {shorten(memory['title'], 100)}{project}"

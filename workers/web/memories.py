@@ -88,7 +88,12 @@ def confirm_delete(visit: Visit) -> Response:
 
 @action("delete")
 def delete(visit: Visit) -> Response:
-    visit.ask("memory_delete", id=visit["id"], confirm=True)
+    # A browser sends nothing for a box that is not ticked, so each item has a hidden field too.
+    items = [name.removeprefix("item-") for name in visit.given if name.startswith("item-")]
+    spare = [item for item in items if not visit[f"erase-{item}"]]
+    erased = visit.ask("memory_delete", id=visit["id"], confirm=True, spare=spare, preview=visit["preview"] or None)
+    if erased["notes"]:
+        return visit.show("delete_done.html", "memories", notes=erased["notes"])
     return visit.done("deleted", to=visit.url("memories"))
 
 
