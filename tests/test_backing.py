@@ -9,6 +9,7 @@ from pipeline.reconcile.backing import Backing
 
 # What the user said, the quote (None for all of it), and the content.
 FAITHFUL = [
+    ("Save to memory that the VPN host is vpn.test", None, "The VPN host is vpn.test"),
     ("Please remember: always answer in Chinese, everywhere.", "always answer in Chinese", "Always answer in Chinese"),
     ("Note this down: 发布前先跑 make check", "发布前先跑 make check", "Run make check before a release"),
     ("Fix the login test, and never push to main.", "never push to main", "Never push to main."),

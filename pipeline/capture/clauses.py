@@ -16,7 +16,7 @@ KEEP_REQUEST = any_of(
     r"|don't forget(?= that|:)|(?:make a )?note|(?:save|store|record|write)(?= (?:this|that|it)\b[\w ]{0,40}:"
     r"| (?:to|in) memory| that\b)|for future reference"
     r"|(?:(?:here's|here is|save|add) )?(?:an? |my )?(?:new )?(?:rule|decision|convention|policy)(?: for you)?(?=:))\b"
-    r"(?:[\w ,]{0,40}:(?!\S)| that\b| to\b)?[\s,]*",
+    r"(?: (?:to|in) memory)?(?:[\w ,]{0,40}:(?!\S)| that\b| to\b)?[\s,]*",
     r"^(?:请|帮我|你要|你得|要|全局)*(?:记住|牢记|记一下|记下来?|记录一下|记得|(?:保存|规则|约定|规范|决定)(?=[^，,]{0,6}[:：]))"
     r"(?:[^，,。:：]{0,10}[:：])?[\s，,]*",
 )

@@ -51,11 +51,19 @@ class Tools:
             arguments = _with_project_id(arguments, request.cwd, settings, caller)
         if request.name == "memory_delete":
             self.deleting_turns.add((request.session, request.turn))
-            if request.can_ask and not request.approved and arguments.get("confirm") and not read_only:
-                preview = self._client.call(request.name, arguments | {"confirm": False}, caller)
-                return {"question": describe_erasure(preview)}
+            if caller.can_ask or caller.approved:
+                # The user's yes is to the preview that they were shown, and not to one that the model names.
+                arguments = {name: value for name, value in arguments.items() if name != "preview"}
+            if caller.can_ask and not caller.approved and arguments.get("confirm") and not read_only:
+                return {"question": self._erasure_question(arguments, caller)}
         result = self._client.call(request.name, arguments, caller)
         return result if "question" in result else {"result": result}
+
+    def _erasure_question(self, arguments: Json, caller: Caller) -> str:
+        """The first preview refuses what the model may not ask. Only the user reads the second, so it hides nothing."""
+        asked = {name: value for name, value in arguments.items() if name != "offset"} | {"confirm": False}
+        self._client.call("memory_delete", asked, caller)
+        return describe_erasure(self._client.call("memory_delete", asked, replace(caller, role="user")))
 
 
 def _with_project_id(arguments: Json, cwd: str | None, settings: Settings, caller: Caller) -> Json:

@@ -49,7 +49,7 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
     """Remember one lasting fact, rule or preference. Turns are captured anyway, so save only what matters.
     If the user said it or asked for it, pass their whole sentence as `quote`, here and in other writing tools."""
     caller, content = call.caller, safe_text("content", arguments.content)
-    headings = {"title": safe_text("title", arguments.title), "summary": safe_text("summary", arguments.summary)}
+    headings = {name: safe_text(name, getattr(arguments, name), arguments.content) for name in ("title", "summary")}
     key, expiry = safe_name("key", arguments.key), _expiry(arguments.expires_at)
     wants_global = arguments.scope == "global"
     is_global = wants_global and call.ask_user(_question("Remember this in every project?", content, headings))
@@ -99,7 +99,8 @@ def revise(call: Call, arguments: Revise) -> dict[str, Any]:
     """Correct a memory. Its earlier versions are kept."""
     given = {name: value for name, value in msgspec.structs.asdict(arguments).items() if value is not None}
     fields: dict[str, Any] = {name: given[name] for name in ("confidence", "pinned") if name in given}
-    fields |= {name: safe_text(name, given[name]) for name in ("content", "title", "summary") if name in given}
+    texts = [name for name in ("content", "title", "summary") if name in given]
+    fields |= {name: safe_text(name, given[name], arguments.content or "") for name in texts}
     if arguments.key is not None:
         fields["key"] = safe_name("key", arguments.key)
     if arguments.expires_at is not None:
