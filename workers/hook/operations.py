@@ -77,8 +77,9 @@ class Hook:
 
     def answer(self, request: Request) -> Json:
         reply = self._answer(request)
-        if request.options and "fault" not in reply and (warning := self._settings(request)[1]):
-            return reply | {"warning": warning}
+        with suppress(Fault, OSError):  # Then the reply tells of that fault already.
+            if request.options and (warning := self._settings(request)[1]):
+                return reply | {"warning": warning}
         return reply
 
     def _answer(self, request: Request) -> Json:
