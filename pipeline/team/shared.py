@@ -14,6 +14,7 @@ from pipeline.reconcile.admit import admit, conflict_between
 from pipeline.store.draft import Draft
 from pipeline.store.history import successor_of
 from pipeline.store.records import Memory, Record, Repeat, Speaker, derived_id, turn_id
+from pipeline.store.subjects import MOST_PAIRS, strength
 
 TEXTS = ("content", "title", "summary")
 WORDING = (*TEXTS, "key", "confidence", "expires_at")
@@ -72,7 +73,7 @@ def take_shared(draft: Draft, job: Share) -> None:
         if new.state == "active" and (admitted := admit(draft, new, "shared", fold=False)).outcome == "duplicate":
             twin = draft.need(Memory, admitted.id)
             rivals = [draft.need(Memory, c.new if c.old == twin.id else c.old) for c in draft.conflicts(twin)]
-            conflicts = [conflict_between(rival, new) for rival in rivals]
+            conflicts = [conflict_between(rival, new) for rival in sorted(rivals, key=strength)[-MOST_PAIRS:]]
             draft.change("created", "shared", new.speaker, new, *conflicts)
     elif isinstance(old := draft.get(new.id), Memory):
         if fields := {name: getattr(new, name) for name in WORDING if name in job.changed}:

@@ -25,7 +25,6 @@ from workers.operations.call import Call, Service
 from workers.operations.declare import Arguments, Operation, Result
 from workers.operations.reads import ById
 from workers.team.offered import FORWARDED
-from workers.team.resolving import resolve_alike
 
 Text = Annotated[str, Meta(max_length=20_000)]
 
@@ -120,7 +119,6 @@ _OWN = {
     Operation("unshare", "", Unshare, unshare, writes=True, destructive=True): ("id", "left"),
 }
 OFFERED = {name: OPERATIONS[name] for name in FORWARDED} | {operation.name: operation for operation in _OWN}
-OFFERED["memory_conflict_resolve"] = dataclasses.replace(OFFERED["memory_conflict_resolve"], handler=resolve_alike)
 _ARGUMENTS = FORWARDED | {operation.name: names for operation, names in _OWN.items()}
 
 
