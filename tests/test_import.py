@@ -223,3 +223,9 @@ def test_a_deleted_row_is_left_out_and_an_archived_or_paused_one_is_archived(tmp
     states = {memory.content: memory.state for memory in memories}
     assert states == {"active": "active", "paused": "archived", "archived": "archived", "back": "active"}
     assert messages == ["Left out because the file marks them as deleted: 2."]
+
+
+def test_an_archived_row_is_not_doubled_by_a_second_import(desk, tmp_path):
+    row = {"id": "3c1d9a7e-52b4-4f08-9a61-7e2d4b8c0f13", "content": "Staging is on port 81.", "state": "archived"}
+    (tmp_path / "memories.jsonl").write_text(json.dumps(row))
+    assert [bring(desk, tmp_path / "memories.jsonl") for _ in range(2)] == [{"created": 1}, {"unchanged": 1}]

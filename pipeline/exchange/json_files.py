@@ -149,6 +149,9 @@ def _memories(value: Any, project: str, started: datetime, order: int) -> Sequen
         return [Deleted()]
     memories = _from_fields(fields, project, started, order)
     if _is_marked(fields, ARCHIVED_STATES, ARCHIVED_FIELDS):
+        # An archived memory folds into nothing, so only a lasting id keeps a second import from doubling it.
+        if "content" in fields and _UUID.fullmatch(str(fields.get("id"))):
+            memories = [replace(memory, id=derived_id("mem0", memory.project, fields["id"])) for memory in memories]
         return [replace(memory, state="archived") for memory in memories]
     return memories
 
