@@ -174,7 +174,7 @@ def test_damaged_rows_cost_their_commit_which_the_backup_keeps_until_an_erasure(
     desk.restart()
     assert desk.active_facts() == {PORT}
     desk.call("memory_delete", id=first, confirm=True)
-    assert not desk.home.backups.exists()
+    assert not any(desk.home.backups.iterdir())
 
 
 def test_a_store_beyond_repair_is_left_as_it_was(desk):
