@@ -74,8 +74,7 @@ def refreshed(shelves: Sequence[Shelf], hits: Sequence[Hit]) -> list[Hit]:
 
 def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...]:
     """The current memories that an open conflict sets against this one."""
-    ids = (conflict.new if conflict.old == memory.id else conflict.old for conflict in shelf.conflicts(memory.id))
-    return tuple(other for other in map(shelf.memories.get, ids) if other and other.is_current(at))
+    return tuple(other for other in map(shelf.memories.get, shelf.rivals(memory)) if other and other.is_current(at))
 
 
 def _up_to_date(hits: Iterable[Hit], known: Sequence[Replacement], at: datetime) -> Iterator[Hit]:
