@@ -9,6 +9,7 @@ import click
 import msgspec
 
 from pipeline.errors import Fault
+from pipeline.exclusion import is_excluded
 from pipeline.queue.jobs import Import, Job, Restore
 from pipeline.store.records import GLOBAL, Memory, Node
 from workers.cli.bulk import Run, batches, dry_run_option, progress, settings_to_write
@@ -50,8 +51,8 @@ def import_path(path: Path, form: str | None, project: str | None, dry_run: bool
     from pipeline.exchange.sources import open_source
 
     settings, caller, run = settings_to_write(dry_run), locate(project), Run()
-    excluded = {*settings.exclude_projects, *([caller.project] if caller.former in settings.exclude_projects else [])}
-    tally = _Tally(run, excluded)
+    is_here_excluded = is_excluded(settings.exclude_projects, caller.project, caller.former, *caller.earlier)
+    tally = _Tally(run, (*settings.exclude_projects, *([caller.project] if is_here_excluded else [])))
 
     def known() -> Json:
         return {} if dry_run else ask("sources", prefix=SOURCE_PREFIX, project=project)
@@ -74,7 +75,7 @@ def import_path(path: Path, form: str | None, project: str | None, dry_run: bool
 
 
 class _Tally:
-    def __init__(self, run: Run, excluded_projects: set[str]) -> None:
+    def __init__(self, run: Run, excluded_projects: tuple[str, ...]) -> None:
         self._run, self._excluded_projects = run, excluded_projects
         self.projects = Counter[str]()
         self.total = self.excluded = 0
@@ -89,7 +90,7 @@ class _Tally:
                 say(found.text, err=True)
             else:
                 record = found.records[-1] if isinstance(found, Stored) else found
-                if record.project in self._excluded_projects:
+                if is_excluded(self._excluded_projects, record.project):
                     self.excluded += isinstance(record, Memory)
                     continue
                 if isinstance(record, Memory):
