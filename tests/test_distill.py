@@ -198,7 +198,9 @@ def test_an_erasure_takes_the_lesson_its_nodes_and_its_proposals(desk, target):
         desk.call("forget", confirm=True, **{"session": "talk"} if target == "session" else {"wholeProject": True})
     assert traces(desk, [b"zebraquartz"]) == set()
     assert not desk.table.ids(record="proposal")
-    assert [memory.path for memory in desk.memories("fact")] == [()] * (target != "project")
+    # A deleted lesson's turn stays, with its question about the vault.
+    paths = {"lesson": [("Vault",)], "project": []}.get(target, [()])
+    assert [memory.path for memory in desk.memories("fact")] == paths
     assert all(desk.get(memory.id)["history"] for memory in desk.memories())
 
 

@@ -18,6 +18,7 @@ from pipeline.queue.broker import DISTILL, Queue
 from pipeline.queue.jobs import BULK, Distill, Learn, Lesson
 from pipeline.queue.storage import Row
 from pipeline.settings import load_settings
+from pipeline.store.erase_text import is_intact
 from pipeline.store.records import Memory, lesson_id, now, turn_id
 from pipeline.usage import Usage
 
@@ -146,9 +147,10 @@ class Distiller:
 
     def _queue_lessons(self, question: Question, lessons: list[Lesson]) -> bool:
         """False if something that the model saw has been erased meanwhile: none of its words may reach the disk."""
-        shown = tuple(memory.id for memory in (*question.turns, *question.known))
+        seen = (*question.turns, *question.known)
+        shown = tuple(memory.id for memory in seen)
         with self._erasing:
-            if not all(map(self._library.find, shown)):
+            if not all(is_intact(memory, self._library.find(memory.id)) for memory in seen):
                 return False
             if wanted := [lesson for lesson in lessons if not self._usage.incognito(lesson.memory.session or "")]:
                 self._main.enqueue(Learn(project=question.turns[0].project, lessons=tuple(wanted), shown=shown))

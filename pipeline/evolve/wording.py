@@ -24,6 +24,7 @@ from pipeline.queue.jobs import Word
 from pipeline.settings import load_settings
 from pipeline.store.checks import safe_text
 from pipeline.store.depths import SUMMARY_WEIGHT, TITLE_WEIGHT
+from pipeline.store.erase_text import is_intact
 from pipeline.store.records import GLOBAL, Ability, Memory, derived_id
 from pipeline.text import shorten, weight, wide_characters
 from pipeline.usage import Usage
@@ -117,7 +118,7 @@ class Wording:
                 log("model fault", purpose="consolidation", fault="no sound pattern", count=1)
                 return Settled(False)
             with self._erasing:
-                if all(map(self._library.find, job.shown)):
+                if all(is_intact(memory, self._library.find(memory.id)) for memory in (pattern, *shown)):
                     self._queue.enqueue(job)
             return Settled(True)
         finally:
