@@ -8,6 +8,7 @@ from starlette.background import BackgroundTask
 from starlette.responses import FileResponse, Response
 
 from pipeline.errors import Fault
+from workers.paging import with_all_history
 from workers.web.visit import Visit, action, page
 
 PAGE_SIZE, RESULTS = 30, 20
@@ -40,7 +41,7 @@ def _path(visit: Visit) -> Any:
 
 @page("memory")
 def read(visit: Visit) -> Response:
-    memory = visit.ask("memory_get", id=visit["id"])
+    memory = with_all_history(visit.ask, id=visit["id"])
     return visit.show("memory.html", "memories", memory=memory, **visit.ask("related", id=memory["id"]))
 
 
