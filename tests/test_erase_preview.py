@@ -13,10 +13,12 @@ from pipeline.caller import Caller
 from pipeline.errors import Fault
 from pipeline.home import back_up
 from pipeline.queue.storage import MAX_ATTEMPTS
+from pipeline.reconcile.admit import REPEATS_KEPT
 from pipeline.store.erase_text import is_intact
 from pipeline.store.records import new_id
 from pipeline.store.text_matcher import TextMatcher
 from tests.desk import USER, model_in
+from tests.exchanging import bring, export
 from tests.test_erase import imported, traces, uncompressed  # noqa: F401 (the fixture applies here too)
 from workers.hook.command import Conversation, run_command
 from workers.operations import deletes
@@ -159,6 +161,17 @@ def test_a_source_turn_loses_the_fact_in_other_words_too(desk):
     assert contents(desk)[turn].endswith("Result: The job had a typo.")
 
 
+@pytest.mark.parametrize(
+    ("gone", "kept"),
+    [
+        ("We always use pnpm in the billing repository.", "We always use vitest in the billing repository."),
+        ("我们的测试环境统一用 MySQL。", "我们的测试环境统一用 Redis。"),
+    ],
+)
+def test_a_source_turn_keeps_a_like_sentence_about_something_else(gone, kept):
+    assert TextMatcher([gone]).split(f"{gone} {kept}", paraphrases=True) == (kept, [gone])
+
+
 def test_another_fact_loses_only_a_sentence_that_is_the_text_alone(desk):
     longer = desk.save(f"Backups run nightly. {FACT}. Ask Mina for access.", key=None)["id"]
     narrower = desk.save(f"{FACT} only during the migration")["id"]
@@ -283,3 +296,21 @@ def test_the_forget_command_lists_everything_and_spares_what_it_is_told_to(desk)
     last = run_command(f"forget {target} spare {spared[:8]}", here).splitlines()[-1]
     assert "Erased" in run_command(last.partition("/memory ")[2], here)
     assert [one for one, content in contents(desk).items() if FACT in content] == [spared]
+
+
+def test_forgetting_a_conversation_reaches_a_repeat_that_later_ones_have_pushed_out(desk):
+    kept = desk.save("We deploy with Ansible on Fridays")["id"]
+    desk.capture("We deploy with Ansible on Fridays!", session="private", keep=False)
+    for _ in range(REPEATS_KEPT):
+        desk.capture("We deploy with Ansible on Fridays.", keep=False)
+    assert ids(desk.call("forget", session="private", confirm=True)["trimmed"]) == {kept}
+    assert traces(desk, [b"Fridays!"]) == set()
+
+
+def test_an_older_backup_does_not_bring_a_trimmed_sentence_back(desk, tmp_path):
+    target, turn = desk.save(FACT)["id"], repeat(desk)
+    backup = export(desk, tmp_path / "backup.json")
+    desk.call("memory_archive", id=turn)
+    desk.call("memory_delete", id=target, confirm=True)
+    bring(desk, backup)
+    assert not any(FACT in content for content in contents(desk).values())

@@ -185,6 +185,19 @@ def test_save_edit_pin_archive_restore_and_undo(enter, site):
     assert stored["content"] == "The cache lives in Redis.\nIt is flushed nightly."
 
 
+def test_an_item_that_is_unticked_is_spared(enter, site):
+    said = "The relay host is heron-42.internal."
+    turns = [{"content": f"{job} hung. {said}", "kind": "episode", "project": "sparing"} for job in ("Mail", "Cron")]
+    site.load(turns)
+    doomed = site.tool("memory_save", content=said, project="sparing")["id"]
+    page = enter("sparing")
+    page.goto(f"{page.folder}/delete?id={doomed}&project=sparing")
+    page.get_by_role("checkbox", name="Mail hung").uncheck()
+    click(page, "Erase for good")
+    says(page, "Erased for good.")
+    assert {m["content"] for m in site.memories() if m["project"] == "sparing"} == {f"Mail hung. {said}", "Cron hung."}
+
+
 def test_export_then_delete_after_a_confirmation(enter, site):
     doomed = site.tool("memory_save", content="The vault's codename is Zanzibar.", project="deleting")["id"]
     page = enter("deleting")

@@ -66,10 +66,11 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
     ids = _ids(gone.values(), earlier)
     trimmer = replace(trimmer, ids=ids)
     # The others may hold an erased memory as a repeat.
-    for memory_id, history in histories.items():
-        has_repeat = any(r.id in ids or (job.session and r.session == job.session) for m in history for r in m.repeats)
-        if has_repeat and memory_id not in gone and may_touch(history[-1]):
-            trimmed[memory_id] = _trim(trimmer, history)
+    versions_left = (version for memory_id in histories if memory_id not in gone for version in histories[memory_id])
+    quotes = {(m.id, repeat.content) for m in versions_left for repeat in m.repeats if trimmer.erases(repeat)}
+    trimmer = replace(trimmer, quotes=quotes)
+    hosts = (histories[memory_id] for memory_id in sorted({memory_id for memory_id, _ in quotes}))
+    trimmed |= {history[-1].id: _trim(trimmer, history) for history in hosts if may_touch(history[-1])}
     staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
     held = {told.id for memory in staying for told in memory.sayings()}
     rivals = _rivals(library, versions[-1]) if versions else set()
@@ -128,8 +129,8 @@ def _trimmer(versions: list[Memory], job: Erase) -> Trimmer:
     texts = {told.content for version in versions for told in version.sayings()} | {one.sentence for one in evidence}
     # Many turns have a sentence in common, such as "All the tests pass now", without being copies of each other.
     by_sentence = all(version.kind == "fact" for version in versions)
-    titles = {text for version in versions if version.is_lesson() for text in (version.title, version.summary)}
-    matcher = TextMatcher(texts, by_sentence=by_sentence, titles=titles)
+    lesson = {text for was in versions if was.is_lesson() for text in (was.title, was.summary, was.content)}
+    matcher = TextMatcher(texts, by_sentence=by_sentence, lesson=lesson)
     keys = {None, *(version.key for version in versions)}
     return Trimmer(matcher, sources={one.episode for one in evidence}, keys=keys, session=job.session)
 

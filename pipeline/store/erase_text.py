@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from pipeline.capture.small_talk import is_small_talk
 from pipeline.store.depths import REQUEST, turn_content, turn_parts
-from pipeline.store.records import Memory, lesson_id
+from pipeline.store.records import Memory, Repeat, lesson_id
 from pipeline.store.text_matcher import TextMatcher
 
 ERASED = "[erased]"
@@ -32,16 +32,20 @@ class Trimmer:
     """The erased memories, which others may hold as repeats."""
     session: str | None = None
     """The conversation that is being forgotten."""
+    quotes: Collection[tuple[str, str]] = ()
+    """A memory's id and the words of an erased repeat, which its evidence may quote in another version."""
+
+    def erases(self, repeat: Repeat) -> bool:
+        return repeat.id in self.ids or (self.session is not None and repeat.session == self.session)
 
     def trim(self, memory: Memory) -> Trimmed:
-        gone = [r for r in memory.repeats if r.id in self.ids or (self.session and r.session == self.session)]
-        lost, memory = [repeat.content for repeat in gone], memory.without_repeats(gone)
+        memory, lost = self._without_repeats(memory)
         # A fact that the user worded, and that says more in the same sentence, is a fact of its own.
         is_stated = memory.kind != "episode" and not memory.is_lesson() and not memory.members
         if is_stated and memory.key not in self.keys:
             return Trimmed(memory, lost)
         is_source = memory.id in self.sources or any(
-            one.episode in self.sources and memory.id == lesson_id(one.episode) for one in memory.evidence
+            one.episode in self.sources and memory.id == lesson_id(one.episode) for one in memory.evidence[:1]
         )
 
         def rest(text: str) -> str:
@@ -65,6 +69,17 @@ class Trimmer:
             evidence=tuple(replace(one, sentence=rest(one.sentence)) for one in memory.evidence),
         )
         return Trimmed(left if lost else memory, list(dict.fromkeys(lost)))
+
+    def _without_repeats(self, memory: Memory) -> Trimmed:
+        lost = [repeat.content for repeat in memory.repeats if self.erases(repeat)]
+        quoting = {
+            e for e in memory.evidence if (memory.id, e.sentence) in self.quotes and e.sentence != memory.content
+        }
+        if not (lost or quoting):
+            return Trimmed(memory, [])
+        repeats = tuple(repeat for repeat in memory.repeats if not self.erases(repeat))
+        evidence = tuple(one for one in memory.evidence if one not in quoting)
+        return Trimmed(replace(memory, repeats=repeats, evidence=evidence), lost + sorted(e.sentence for e in quoting))
 
 
 def is_intact(seen: Memory, stored: object) -> bool:

@@ -108,6 +108,11 @@ class _Phrase:
                     break
 
     def is_paraphrased(self, sentence: _Words) -> bool:
+        """Whether the sentence says most of the text, and puts no other word in the place of one of the text's."""
+        mine, theirs = self.words.stems, sentence.stems
+        return sentence.covers(self.words) and (mine <= theirs or theirs <= mine)
+
+    def sums_up(self, sentence: _Words) -> bool:
         """Whether the sentence says most of the text or, in more than a word, little but a part of it."""
         is_part = len(sentence.stems & self.words.stems) > 1 and self.words.covers(sentence)
         return is_part or sentence.covers(self.words)
@@ -116,14 +121,15 @@ class _Phrase:
 class TextMatcher:
     """A copy has a text's words in their order, whatever the case and punctuation. Sharing a name makes none.
 
-    With `by_sentence`, each sentence of a text counts by itself too. `titles` count only as paraphrases.
+    With `by_sentence`, each sentence of a text counts by itself too. `lesson` has the title, summary and content of
+    a text that a model has distilled, and whose source therefore has other words.
     """
 
-    def __init__(self, texts: Iterable[str] = (), *, by_sentence: bool = True, titles: Iterable[str] = ()) -> None:
+    def __init__(self, texts: Iterable[str] = (), *, by_sentence: bool = True, lesson: Iterable[str] = ()) -> None:
         whole = {text.strip() for text in texts}
         parts = {part for text in whole if by_sentence for part in sentences(text) if weight(part) >= SHORTEST_SENTENCE}
         self._phrases = [phrase for phrase in map(_Phrase.of, whole | parts) if phrase.words.words]
-        self._titles = [_Phrase.of(title) for title in titles if title]
+        self._lesson = [_Phrase.of(text) for text in lesson if text]
 
     def is_in(self, text: str) -> bool:
         return bool(self.split(text)[1])
@@ -141,12 +147,15 @@ class TextMatcher:
         spans = _sentence_spans(text)
         lost = set(_copies(text, spans, phrases, only_whole))
         if paraphrases:
-            known = phrases + self._titles
             told = (_Words.of(text[start:end]) for start, end in spans)
-            lost |= {n for n, words in enumerate(told) if any(one.is_paraphrased(words) for one in known)}
+            lost |= {n for n, words in enumerate(told) if self._is_paraphrase(words)}
         if not lost:
             return text, []
         return _without(text, spans, lost), [text[slice(*spans[number])] for number in sorted(lost)]
+
+    def _is_paraphrase(self, sentence: _Words) -> bool:
+        is_summed_up = any(phrase.sums_up(sentence) for phrase in self._lesson)
+        return is_summed_up or any(phrase.is_paraphrased(sentence) for phrase in self._phrases)
 
 
 def _copies(text: str, spans: list[Span], phrases: list[_Phrase], only_whole: bool) -> Iterator[int]:
