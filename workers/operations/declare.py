@@ -108,4 +108,4 @@ def tool_schemas() -> list[dict[str, Any]]:
 def _simplified(field: dict[str, Any]) -> dict[str, Any]:
     merged = field | next(iter(field.get("anyOf", [])), {})
     typed = {"type": "string"} | merged if "enum" in merged else merged
-    return {key: value for key, value in typed.items() if key in ("type", "enum", "description")}
+    return {key: value for key, value in typed.items() if key in ("type", "items", "enum", "description")}
