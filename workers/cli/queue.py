@@ -62,7 +62,9 @@ def list_jobs(state: "JobState | None", limit: int, as_json: bool) -> None:
     columns = ("id", "job", "state", "attempts", "enqueuedAt", "error")
 
     def show(found: Json) -> str:
-        rows = (["" if job[column] is None else shown(column, job[column]) for column in columns] for job in found["jobs"])
+        rows = (
+            ["" if job[column] is None else shown(column, job[column]) for column in columns] for job in found["jobs"]
+        )
         return table(("ID", "JOB", "STATE", "ATTEMPTS", "QUEUED", "ERROR"), rows, "The queue is empty.")
 
     described = map(jobs.describe, jobs.storage.rows(limit=limit, state=state))
