@@ -188,7 +188,8 @@ class _Restore:
             return "unchanged"
         past = self._draft.library.table.records(Version, id=[version_id(here.id, n) for n in range(1, here.version)])
         known = {plain(was.content) for was in (here, *(each.was for each in past)) if isinstance(was, Memory)}
-        if plain(record.content) in known:
+        # A version that was here once may have had a sentence that has been erased since.
+        if plain(record.content) in known or any(each.was.entry == record.entry for each in past):
             return "unchanged"
         # It was reworded in the backup and changed here too, and nobody picks a side.
         fork = replace(record, id=_fork_id(record), version=0, project=here.project, repeats=())
