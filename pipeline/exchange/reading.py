@@ -69,7 +69,7 @@ def attempt(file: str, line: int, read: Callable[..., Iterable[T]], *arguments: 
 
 def imported(project: str, content: str, said_at: datetime, **fields: Any) -> Memory:
     """A fact from a document, unless `fields` say otherwise, with its texts redacted and within their limits."""
-    texts = {name: safe_text(name, fields[name]) for name in ("title", "summary") if fields.get(name)}
+    texts = {name: safe_text(name, fields[name], content) for name in ("title", "summary") if fields.get(name)}
     names = {
         name: safe_name(name, fields[name]) for name in ("key", "session", "source") if fields.get(name) is not None
     }
