@@ -51,7 +51,8 @@ def _import(draft: Draft, job: Import) -> Counter[str]:
         if nodes := missing_nodes(draft, draft.library.resolve(node.project), node.path, node.summary):
             draft.change("created", "imported", "import", *nodes, run=job.run)
     memories = [replace(memory, project=draft.library.resolve(memory.project)) for memory in job.memories]
-    taken = draft.taken([memory.id for memory in memories]) if job.revises else set()
+    lasting_ids = [memory.id for memory in memories if job.revises or memory.state != "active"]
+    taken = draft.taken(lasting_ids) if lasting_ids else set()
     hosts = _hosts(draft, {memory.project for memory in memories if memory.related})
     outcomes = Counter[str]()
     for memory in memories:
