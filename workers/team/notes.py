@@ -9,7 +9,6 @@ Access = Literal["writes", "unknown", "unreachable", "refused", "unlinked"]
 NAMED = 10
 SHORT_ID = 8
 
-ON_THE_SERVER = "This is on the team's server, so it is erased for the whole team. Copies on their machines stay."
 _TEAMMATES = "What a teammate saved, reworded or adopted stays."
 
 

@@ -15,12 +15,13 @@ from pipeline.queue import jobs
 from pipeline.recall.query import understand
 from pipeline.recall.recall import RecallRequest, relevant_hits
 from pipeline.store.checks import safe_name, safe_text
+from pipeline.store.erase_plan import plan_erasure
 from pipeline.store.records import Conflict, Memory, derived_id, now
 from pipeline.team.merge import TeamHits, team_hits
 from pipeline.team.shared import TEXTS, Copy, shared_id
 from pipeline.team.tokens import Grant
 from workers.api import Envelope
-from workers.operations import OPERATIONS
+from workers.operations import OPERATIONS, deletes
 from workers.operations.call import Call, Service
 from workers.operations.declare import Arguments, Operation, Result
 from workers.operations.reads import ById
@@ -111,6 +112,24 @@ def unshare(call: TeamCall, arguments: Unshare) -> Result:
     return Result()
 
 
+def delete_shared(call: TeamCall, arguments: deletes.Delete) -> object:
+    """Spares other people's facts, which they saved in their own right, and says whose memories it reaches."""
+    if call.was_committed():
+        return deletes.delete(call, arguments)
+    target = call.find(Memory, arguments.id)
+    touched = plan_erasure(call.service.library, jobs.Erase(id=target.id)).touched()
+    others = [memory.id for memory in touched if memory.kind == "fact" and memory.author != target.author]
+    spare = [*(arguments.spare or ()), *others]
+    result = deletes.delete(call, replace(arguments, spare=spare))
+    authors = sorted({memory.author or "" for memory in touched if not memory.id.startswith(tuple(spare))})
+    notes = [
+        f"This is on the team's server, for the whole team. Shared by: {', '.join(authors)}. Their own copies stay."
+    ]
+    if others:
+        notes.append(f"Facts of other people that say the same, and stay: {len(others):,}.")
+    return replace(result, notes=(*result.notes, *notes)) if isinstance(result, deletes.Erased) else result
+
+
 _OWN = {
     Operation("access", "", Arguments, access, writes=False, destructive=False): (),
     Operation("relevant", "", Relevant, relevant, writes=False, destructive=False): ("prompt", "failure", "limit"),
@@ -119,6 +138,7 @@ _OWN = {
     Operation("unshare", "", Unshare, unshare, writes=True, destructive=True): ("id", "left"),
 }
 OFFERED = {name: OPERATIONS[name] for name in FORWARDED} | {operation.name: operation for operation in _OWN}
+OFFERED["memory_delete"] = dataclasses.replace(OFFERED["memory_delete"], handler=delete_shared)
 _ARGUMENTS = FORWARDED | {operation.name: names for operation, names in _OWN.items()}
 
 

@@ -30,7 +30,7 @@ from workers.operations.call import Call, Service
 from workers.operations.declare import Operation
 from workers.team.copies import Place
 from workers.team.link import CALL_SECONDS, Remote, read_links
-from workers.team.notes import ON_THE_SERVER, Access, copies_note
+from workers.team.notes import Access, copies_note
 from workers.team.offered import FORWARDED
 from workers.team.outbox import SharingWriter
 
@@ -110,8 +110,7 @@ class Sharing:
                 raise Refused("A shared memory cannot be pinned or moved. `team adopt` makes it your own.") from None
             if operation.writes and not operation.destructive and call.caller.can_ask and not call.is_confirmed:
                 call.ask_user(_question(remote, operation, arguments))
-            answer = _forward(remote, operation, call, arguments, CALL_SECONDS)
-            return answer | {"notes": [*answer.get("notes", ()), ON_THE_SERVER]} if "erased" in answer else answer
+            return _forward(remote, operation, call, arguments, CALL_SECONDS)
         if operation.name not in ("memory_search", "memory_conflicts"):
             return own
         found: Json = msgspec.to_builtins(own)
