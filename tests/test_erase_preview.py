@@ -314,3 +314,11 @@ def test_an_older_backup_does_not_bring_a_trimmed_sentence_back(desk, tmp_path):
     desk.call("memory_delete", id=target, confirm=True)
     bring(desk, backup)
     assert not any(FACT in content for content in contents(desk).values())
+
+
+def test_the_delete_command_shows_what_is_trimmed_and_spares_what_it_is_told_to(product):
+    product.load([{"content": f"{job}卡住了。{CHINESE}。", "kind": "episode"} for job in ("邮件", "报表")])
+    [spared] = [memory["id"][:8] for memory in product.memories() if "邮件" in memory["content"]]
+    shown = product.cli("delete", product.json("save", CHINESE)["id"], "--spare", spared, input="y\n")
+    assert ("To be trimmed: 1" in shown, spared in shown) == (True, False)
+    assert {memory["content"] for memory in product.memories()} == {f"邮件卡住了。{CHINESE}。", "报表卡住了。"}

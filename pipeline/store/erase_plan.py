@@ -29,7 +29,7 @@ class Erasure:
     trimmed: list[Trimmed]
     """Those that stay, as they will be, and what each loses in any of its versions."""
     derived: list[Memory]
-    """Facts from an erased turn, and the memory's rivals. They stay until they are deleted themselves."""
+    """Facts from an erased or trimmed turn, and the memory's rivals. They stay until they are deleted themselves."""
     unlisted: list[Memory]
     """Those that would go or be trimmed, had the preview listed them as they are now. They stay."""
     ids: set[str]
@@ -74,11 +74,12 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
     staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
     held = {told.id for memory in staying for told in memory.sayings()}
     rivals = _rivals(library, versions[-1]) if versions else set()
+    changed = ids | trimmed.keys()
     derived = [
         m
         for m in staying
         if m.id not in trimmed
-        and (m.id in rivals or m.superseded_by in ids or any(one.episode in ids for one in m.evidence))
+        and (m.id in rivals or m.superseded_by in ids or any(one.episode in changed for one in m.evidence))
     ]
     memories = sorted(gone.values(), key=lambda memory: memory.id != job.id)
     barred = {told.id for m in memories for v in (*earlier[m.id], m) for told in v.sayings()}
