@@ -168,7 +168,7 @@ def test_a_delete_leaves_no_trace_in_the_bucket_in_redis_or_on_another_server(te
     assert traces(team.servers.objects(team.prefix).values()) and traces(redis_log())
     desk.call("memory_delete", id=memory, confirm=True)
     assert not traces(team.servers.objects(team.prefix).values())
-    assert list(desk.queue.all_rows()) == []
+    assert [desk.queue.decode(row)[1].result for row in desk.queue.all_rows()] == [""]
     eventually(lambda: not traces(redis_log()))
     other.catch_up()
     assert [memory.content for memory in other.shelf("shop").memories.values()] == [
