@@ -17,7 +17,7 @@ CONTRACT = [
     test_queue.test_a_job_committed_but_not_acknowledged_takes_effect_once,
     test_queue.test_a_store_that_cannot_be_written_uses_up_no_attempts,
     test_queue.test_a_save_that_cannot_be_decided_is_reported_and_kept,
-    test_erase.test_a_fact_takes_its_turn_along_and_no_replay_brings_them_back,
+    test_erase.test_a_facts_turn_loses_only_its_sentence_and_no_replay_brings_that_back,
     test_erase.test_a_delete_cannot_be_undone,
     test_erase.test_forgetting_a_project_leaves_the_others_and_the_global_memories,
 ]
