@@ -11,7 +11,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 .PHONY: demo test lint bench
 
 demo: $(VENV)/demo.done
-	$(BIN)/python -m workers.dsh.demo
+	$(BIN)/python -m workers.hosts.dsh.demo
 
 test: $(VENV)/test.done $(VENV)/servers.done
 	$(BIN)/python -m pytest $(PYTEST_ARGS)

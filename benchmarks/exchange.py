@@ -12,9 +12,9 @@ import psutil
 
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
-from tests.desk import Desk
-from tests.filling import fill
-from tests.product import COMMAND, Product
+from tests.support.filling import fill
+from tests.support.product import COMMAND, Product
+from tests.support.worker import Desk
 
 MEGABYTE = 1e6
 

@@ -20,9 +20,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from pipeline.domain.records import Memory, Version, turn_id
 from pipeline.home import Home
 from pipeline.queue.broker import Queue
-from pipeline.store.records import Memory, Version, turn_id
 
 PHASES = ("elsewhere", "commit", "acknowledgement", "upkeep", "erasure")
 AIMS = {"elsewhere": 3, "commit": 4, "acknowledgement": 1, "upkeep": 2, "erasure": 2}

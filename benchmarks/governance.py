@@ -11,14 +11,14 @@ from pathlib import Path
 import click
 import numpy as np
 
+from pipeline.domain.jobs import Govern, Save
+from pipeline.domain.records import Memory, new_id, now
+from pipeline.models.calibration import unit
 from pipeline.models.serve import Models
-from pipeline.queue.jobs import Govern, Save
-from pipeline.recall.chance import unit
 from pipeline.settings import Settings
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
-from pipeline.store.records import Memory, new_id, now
-from tests.desk import Desk
+from tests.support.worker import Desk
 
 PROJECT, TOPICS, SUBTOPICS, BATCH = "shop", 12, 10, 5000
 

@@ -19,16 +19,16 @@ import psutil
 from benchmarks.notes import make_notes, make_prompts
 from benchmarks.service import recaller, timed
 from benchmarks.timing import cpu_seconds, race
+from pipeline.domain.jobs import Import
+from pipeline.domain.records import new_id, now
 from pipeline.log import start_log
-from pipeline.queue.jobs import Import
 from pipeline.reconcile.turns import candidates
 from pipeline.store import upkeep
-from pipeline.store.records import new_id, now
-from tests.desk import Desk
-from tests.filling import fill
-from tests.product import Product
-from tests.wearing import QuickModels, bytes_in, import_afresh, save_and_revise
-from workers import writer
+from tests.support.aged_store import QuickModels, bytes_in, import_afresh, save_and_revise
+from tests.support.filling import fill
+from tests.support.product import Product
+from tests.support.worker import Desk
+from workers.daemon import writer
 
 PROJECTS = [f"project-{number}" for number in range(20)]
 TURNS_A_DAY, DAYS, CAPTURED_DAYS = 50, 365, 7

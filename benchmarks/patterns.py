@@ -8,12 +8,12 @@ from pathlib import Path
 import click
 
 from benchmarks.governance import BATCH, PROJECT, Synthetic, note
-from pipeline.queue.jobs import Examine
+from pipeline.domain.jobs import Examine
+from pipeline.domain.records import new_id
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
-from pipeline.store.records import new_id
-from tests.desk import Desk
-from tests.evolving import NPM_ERROR, TASKS, fixes
+from tests.support.evolving import NPM_ERROR, TASKS, fixes
+from tests.support.worker import Desk
 
 
 def fill(desk, size):

@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.notes import read_texts
-from pipeline.capture.redact import MARK, redact
+from pipeline.language.redact import MARK, redact
 
 LETTERS, HEX = string.ascii_letters + string.digits, "0123456789abcdef"
 WORDS = ["amber", "tiger", "maple", "river", "stone", "cloud", "piano", "lemon"]

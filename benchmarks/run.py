@@ -12,7 +12,7 @@ from benchmarks import peers, service
 from benchmarks.notes import make_notes, make_prompts, read_texts
 from benchmarks.timing import markdown_table, milliseconds, race
 from pipeline.store.table import Table, matching
-from tests.product import Product
+from tests.support.product import Product
 
 OURS, PLAIN, TUNED, MEM0 = "evolving-memory, through the hook", "plain stack", "tuned LanceDB, in process", "mem0"
 USUAL_SIZE, TIMED_IMPORT = 10_000, 4_999  # A project is named by its size, so this one is no round number.

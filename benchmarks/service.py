@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.notes import make_notes
 from benchmarks.timing import milliseconds, summarise
-from tests.product import COMMAND
+from tests.support.product import COMMAND
 
 REPEATS = 5
 

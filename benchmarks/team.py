@@ -17,15 +17,15 @@ import psutil
 
 from benchmarks.notes import make_notes, make_prompts
 from benchmarks.timing import cpu_seconds, markdown_table, milliseconds, summarise
+from pipeline.domain.jobs import Share
+from pipeline.domain.records import Memory, new_id
 from pipeline.models.serve import Models
-from pipeline.queue.jobs import Share
 from pipeline.settings import Settings
 from pipeline.store import upkeep
-from pipeline.store.records import Memory, new_id
-from tests.filling import fill
-from tests.product import eventually
-from tests.servers import Team, end, insist, running_servers
-from tests.team_desk import copy, new_writer
+from tests.support.filling import fill
+from tests.support.product import eventually
+from tests.support.servers import Team, end, insist, running_servers
+from tests.support.team_worker import copy, new_writer
 
 JOBS, PROJECTS, CLIENTS, PROMPTS_EACH = 600, 20, 50, 20
 SIZES = (10_000, 100_000)

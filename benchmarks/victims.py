@@ -15,16 +15,17 @@ from types import SimpleNamespace
 
 import pyarrow as pa
 
-import workers.serve  # noqa: F401 (imported here, no worker has to)
+import workers.daemon.serve  # noqa: F401 (imported here, no worker has to)
+from pipeline import tasks
 from pipeline.home import open_home
 from pipeline.models import serve
-from pipeline.queue import tasks
 from pipeline.queue.storage import LeasedStorage
 from pipeline.settings import Settings
 from pipeline.store import table, upkeep
-from workers import client, launch, writer
+from workers import client, launch
+from workers.daemon import writer
+from workers.daemon.worker import run_worker
 from workers.hook import run_hook
-from workers.worker import run_worker
 
 warnings.filterwarnings("ignore", message="lancedb fork support")  # It has done no work yet.
 

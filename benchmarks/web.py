@@ -13,15 +13,15 @@ from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_ope
 
 from benchmarks.notes import make_notes, make_prompts
 from benchmarks.timing import markdown_table, milliseconds
+from pipeline.domain.records import now
 from pipeline.models.prepare import prepare_models
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import upkeep
-from pipeline.store.records import now
-from tests.desk import Desk
-from tests.filling import fill
-from tests.product import Product
-from tests.showcase import FILED, stock
+from tests.support.filling import fill
+from tests.support.product import Product
+from tests.support.showcase import FILED, stock
+from tests.support.worker import Desk
 
 ROUNDS, WARM_UP, CONVERSATIONS = 25, 3, 50
 

@@ -9,7 +9,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-TARGET = Path(__file__).parents[1] / "pipeline/capture/redact/betterleaks.json"
+TARGET = Path(__file__).parents[1] / "pipeline/language/redact/betterleaks.json"
 # What may follow a key there is too narrow for prose, where a comma or a Chinese word does.
 ENDING = r"""(?:\\?['"\x60]|[\s;]|\\[nr]|$)"""
 NEEDS_CONTEXT = re.compile(r"\\s|\\n|\(\?s|\(\?P|\(\?-i|\[\^|\[:|\\z|://|[ @$]|(?<!\[)\^|\w=[\[(]")

@@ -7,9 +7,9 @@ from hypothesis import settings
 from pipeline.models.prepare import prepare_models
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
-from tests.desk import Desk
-from tests.harness import installed_dsh
-from tests.product import Product
+from tests.support.dsh import installed_dsh
+from tests.support.product import Product
+from tests.support.worker import Desk
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -52,7 +52,7 @@ def dsh(product):
 
 @pytest.fixture(scope="session")
 def servers(tmp_path_factory):
-    from tests.servers import MISSING, REDIS, WEED, running_servers
+    from tests.support.servers import MISSING, REDIS, WEED, running_servers
 
     if not (REDIS and WEED):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(MISSING)
@@ -62,7 +62,7 @@ def servers(tmp_path_factory):
 
 @pytest.fixture
 def team(servers, models, tmp_path):
-    from tests.servers import Team
+    from tests.support.servers import Team
 
     with closing(Team(tmp_path / "server", servers)) as team:
         yield team

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.domain.records import Memory, Version, new_id
 from pipeline.recall.search import Hit
-from pipeline.store.records import Memory, Version, new_id
 from pipeline.team.merge import TeamHits, merge
-from tests.product import Refused
-from tests.servers import end
-from tests.team_desk import copy
-from tests.test_team import DEPLOY, machine, project, recalled, send, shared, team  # noqa: F401 (fixtures)
+from tests.support.product import Refused
+from tests.support.servers import end
+from tests.support.team_worker import copy
+from tests.workers.team.test_team import DEPLOY, machine, project, recalled, send, shared, team  # noqa: F401 (fixtures)
 
 pytestmark = pytest.mark.team
 # ruff: noqa: F811

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from pipeline.caller import Caller
+from pipeline.domain.records import new_id
 from pipeline.errors import Fault, Unavailable
 from pipeline.home import Home
-from pipeline.store.records import new_id
 from workers import launch
 from workers.address import VERSION, Address, is_running, read_address
 

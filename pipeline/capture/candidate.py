@@ -6,16 +6,16 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from pipeline.caller import Caller
-from pipeline.capture.cut import cut, share
-from pipeline.capture.events import Turn
 from pipeline.capture.fixes import describe_fixes
-from pipeline.capture.lift import lasting_statements
-from pipeline.capture.redact import KnownSecrets
-from pipeline.capture.rejections import rejects
-from pipeline.capture.small_talk import is_small_talk
-from pipeline.queue.jobs import Capture
+from pipeline.domain.jobs import Capture
+from pipeline.language.cut import cut, share
+from pipeline.language.redact import KnownSecrets
+from pipeline.language.rejections import rejects
+from pipeline.language.small_talk import is_small_talk
+from pipeline.language.statements import lasting_statements
 from pipeline.settings import Settings
 from pipeline.text import weight, well_formed
+from workers.hosts.dsh.events import Turn
 
 # What a report of work must weigh to be kept though the user only said "go on".
 LEAST_REPORT = 80

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pipeline.capture.cut import TROUBLE
-from pipeline.capture.events import Call
-from pipeline.capture.redact import KnownSecrets
+from pipeline.language.cut import TROUBLE
+from pipeline.language.redact import KnownSecrets
 from pipeline.text import shorten
+from workers.hosts.dsh.events import Call
 
 MOST_FAILURES = 3
 MOST_STEPS = 3

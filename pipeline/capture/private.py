@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pipeline.capture.events import Call, Turn
-from pipeline.capture.off_record import off_record_rest
-from pipeline.recall.terms import terms
+from pipeline.language.keywords import terms
+from pipeline.language.off_record import off_record_rest
 from pipeline.text import HAN, sentences
+from workers.hosts.dsh.events import Call, Turn
 
 GAP = "[private]"
 

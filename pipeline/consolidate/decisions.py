@@ -8,17 +8,17 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
-from pipeline.capture.lift import own_sentences
-from pipeline.capture.standing import is_standing
-from pipeline.consolidate.catalog import MAX_LEVELS, Path
-from pipeline.consolidate.lending import Prompt
-from pipeline.consolidate.replies import as_data, objects_with
+from pipeline.chat.replies import as_data, objects_with
+from pipeline.chat.requests import Prompt
+from pipeline.domain.checks import safe_name, safe_text
+from pipeline.domain.depths import SUMMARY_WEIGHT, TITLE_WEIGHT, summary_of, title_of, turn_parts
+from pipeline.domain.jobs import Lesson
+from pipeline.domain.records import Evidence, Memory, lesson_id
+from pipeline.domain.trust import LESSON_CONFIDENCE, USER_CONFIDENCE
 from pipeline.errors import Fault
-from pipeline.queue.jobs import Lesson
-from pipeline.store.checks import safe_name, safe_text
-from pipeline.store.depths import SUMMARY_WEIGHT, TITLE_WEIGHT, summary_of, title_of, turn_parts
-from pipeline.store.records import Evidence, Memory, lesson_id
-from pipeline.store.trust import LESSON_CONFIDENCE, USER_CONFIDENCE
+from pipeline.language.standing import is_standing
+from pipeline.language.statements import own_sentences
+from pipeline.store.catalog import MAX_LEVELS, Path
 from pipeline.text import plain, shorten, weight
 
 TOKENS_A_TURN = 600

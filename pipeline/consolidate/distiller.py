@@ -8,22 +8,22 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from pipeline.activity.usage import Usage
+from pipeline.chat.requests import ENDPOINT, Answer, Errand, Lender, Settled
 from pipeline.consolidate.decisions import Question
-from pipeline.consolidate.lending import ENDPOINT, Answer, Errand, Lender, Settled
+from pipeline.domain.jobs import BULK, Distill, Learn, Lesson
+from pipeline.domain.records import Memory, lesson_id, now, turn_id
+from pipeline.erase.trimming import is_intact
 from pipeline.errors import Fault
 from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import log
 from pipeline.queue.broker import DISTILL, Queue
-from pipeline.queue.jobs import BULK, Distill, Learn, Lesson
 from pipeline.queue.storage import Row
 from pipeline.settings import load_settings
-from pipeline.store.erase_text import is_intact
-from pipeline.store.records import Memory, lesson_id, now, turn_id
-from pipeline.usage import Usage
 
 if TYPE_CHECKING:
-    from pipeline.store.library import Library
+    from pipeline.store.store import Library
 
 TURNS_AT_ONCE, NEAREST_A_TURN, MOST_PATHS = 6, 4, 60
 ATTEMPTS = 2

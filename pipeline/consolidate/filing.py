@@ -7,12 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from pipeline.consolidate.catalog import GOVERNANCE, MAX_LEVELS, Path, missing_nodes
 from pipeline.consolidate.naming import keywords, summary_from, title_from
-from pipeline.recall.chance import chance_of, unit
+from pipeline.domain.records import GLOBAL, Memory, Node
+from pipeline.models.calibration import chance_of, unit
+from pipeline.store.cache import Shelf
+from pipeline.store.catalog import GOVERNANCE, MAX_LEVELS, Path, missing_nodes
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Memory, Node
-from pipeline.store.shelf import Shelf
 from pipeline.text import wide_characters
 
 FILED_FROM, FILED_AT_ONCE = 8, 512

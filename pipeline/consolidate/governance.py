@@ -3,17 +3,17 @@
 from msgspec import Struct
 
 from pipeline.consolidate import filing
-from pipeline.consolidate.catalog import GOVERNANCE
-from pipeline.consolidate.personal import is_personal
 from pipeline.consolidate.proposals import close_lapsed, has_room, merged, propose
-from pipeline.queue.jobs import Govern
-from pipeline.recall.chunking import chunk_texts
+from pipeline.domain.jobs import Govern
+from pipeline.domain.records import GLOBAL, Conflict, Memory, new_id, now
+from pipeline.domain.trust import is_the_users
+from pipeline.index.chunking import chunk_texts
+from pipeline.language.personal import is_personal
+from pipeline.language.terms import read_terms
 from pipeline.reconcile.admit import LOOK_ALIKE_COSINE, NEIGHBOURS, conflict_between, replaces
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
-from pipeline.reconcile.terms import read_terms
+from pipeline.store.catalog import GOVERNANCE
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Conflict, Memory, new_id, now
-from pipeline.store.trust import is_the_users
 from pipeline.text import plain
 
 NOTICED_AT_ONCE = 16

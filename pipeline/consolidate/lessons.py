@@ -4,12 +4,12 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import GOVERNANCE, missing_nodes, spelled_as_known
 from pipeline.consolidate.proposals import propose
-from pipeline.queue.jobs import Learn, Lesson
+from pipeline.domain.jobs import Learn, Lesson
+from pipeline.domain.records import GLOBAL, Memory, new_id, now
 from pipeline.reconcile.admit import admit
+from pipeline.store.catalog import GOVERNANCE, missing_nodes, spelled_as_known
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Memory, new_id, now
 
 
 def learn(draft: Draft, job: Learn) -> Counter[str]:

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from pipeline.recall.chunking import passages
-from pipeline.recall.terms import terms
-from pipeline.reconcile.roles import is_content
-from pipeline.reconcile.terms import read_terms
-from pipeline.store.records import Memory
+from pipeline.domain.records import Memory
+from pipeline.index.chunking import passages
+from pipeline.language.keywords import terms
+from pipeline.language.roles import is_content
+from pipeline.language.terms import read_terms
 from pipeline.text import shorten
 
 SAMPLE = 24

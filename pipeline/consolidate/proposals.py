@@ -2,15 +2,15 @@
 
 from msgspec.structs import replace
 
-from pipeline.capture.standing import is_standing
-from pipeline.consolidate.catalog import GOVERNANCE, missing_nodes
+from pipeline.domain.jobs import Decide
+from pipeline.domain.records import GLOBAL, Head, Memory, Proposal, Suggestion, derived_id, now
+from pipeline.domain.trust import USER_CONFIDENCE
 from pipeline.errors import Refused
-from pipeline.queue.jobs import Decide
+from pipeline.language.standing import is_standing
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
+from pipeline.store.cache import Shelf
+from pipeline.store.catalog import GOVERNANCE, missing_nodes
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Head, Memory, Proposal, Suggestion, derived_id, now
-from pipeline.store.shelf import Shelf
-from pipeline.store.trust import USER_CONFIDENCE
 
 MOST_OPEN = 200
 """For each project. Nobody reviews more."""

@@ -8,14 +8,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import GOVERNANCE
+from pipeline.activity.usage import Usage
 from pipeline.consolidate.proposals import MOST_OPEN, fresh_proposal, has_room, proposal_id
-from pipeline.queue.jobs import Flag
+from pipeline.domain.jobs import Flag
+from pipeline.domain.records import Entry, Memory, Proposal, Staleness, new_id, now
+from pipeline.store.catalog import GOVERNANCE
 from pipeline.store.draft import Draft
-from pipeline.store.library import Library
-from pipeline.store.records import Entry, Memory, Proposal, Staleness, new_id, now
+from pipeline.store.store import Library
 from pipeline.store.table import Table
-from pipeline.usage import Usage
 
 MOST_FILES = 20
 _FILE = re.compile(

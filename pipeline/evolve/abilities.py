@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from pipeline.domain.jobs import Advance, Fired
+from pipeline.domain.records import INSTALLED, Ability, Memory, Stage, Versioned, new_id, now
 from pipeline.errors import Refused
-from pipeline.queue.jobs import Advance, Fired
-from pipeline.store.records import INSTALLED, Ability, Memory, Stage, Versioned, new_id, now
 
 if TYPE_CHECKING:
     from pipeline.store.draft import Draft

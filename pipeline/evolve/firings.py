@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from pipeline.capture.events import Turn
-from pipeline.evolve.commands import SHELLS
+from pipeline.domain.jobs import Fired, Firing
+from pipeline.domain.records import derived_id
+from pipeline.language.shell import SHELLS
 from pipeline.queue.broker import Queue
-from pipeline.queue.jobs import Fired, Firing
-from pipeline.store.records import derived_id
+from workers.hosts.dsh.events import Turn
 
 
 def queue_firings(

@@ -3,12 +3,12 @@
 import re
 from functools import lru_cache
 
-from pipeline.capture.cut import TROUBLE
-from pipeline.evolve.slips import Slip, slips_of
-from pipeline.recall.terms import terms
-from pipeline.reconcile.terms import Terms, gaps, keys, read_terms
-from pipeline.store.depths import turn_parts
-from pipeline.store.records import Memory
+from pipeline.domain.depths import turn_parts
+from pipeline.domain.records import Memory
+from pipeline.evolve.command_fixes import Slip, slips_of
+from pipeline.language.cut import TROUBLE
+from pipeline.language.keywords import terms
+from pipeline.language.terms import Terms, gaps, keys, read_terms
 from pipeline.text import sentences
 
 ALIKE_COSINE = 0.83

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from pipeline.domain.jobs import BULK, Erase, Examine, Job, Restore
+from pipeline.domain.records import GLOBAL, PROBE, Conflict, Memory, Tombstone
 from pipeline.evolve.abilities import holds
+from pipeline.evolve.command_fixes import slips_of
 from pipeline.evolve.likeness import ALIKE_COSINE, may_teach
 from pipeline.evolve.patterns import NEIGHBOURS
-from pipeline.evolve.slips import slips_of
 from pipeline.evolve.support import is_enough, kin
-from pipeline.queue.jobs import BULK, Erase, Examine, Job, Restore
-from pipeline.recall.chunking import chunk_texts
+from pipeline.index.chunking import chunk_texts
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, PROBE, Conflict, Memory, Tombstone
 
 EXAMINED_AT_ONCE = 32
 _BULK_ROWS = 500

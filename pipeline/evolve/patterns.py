@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from pipeline.consolidate.proposals import propose
+from pipeline.domain.jobs import Examine, Word
+from pipeline.domain.records import GLOBAL, Memory, derived_id, new_id, now
+from pipeline.domain.trust import LESSON_CONFIDENCE, is_the_users
 from pipeline.evolve import abilities
+from pipeline.evolve.command_fixes import slips_of
 from pipeline.evolve.likeness import ALIKE_COSINE, overlap, says_the_same, shared_slip
-from pipeline.evolve.plainly import plain_ability, plain_wording
-from pipeline.evolve.slips import slips_of
 from pipeline.evolve.support import MOST_MEMBERS, is_enough, is_sound, kin
+from pipeline.evolve.templates import plain_ability, plain_wording
+from pipeline.index.chunking import passages
 from pipeline.models.serve import Vector
-from pipeline.queue.jobs import Examine, Word
-from pipeline.recall.chunking import passages
+from pipeline.store.cache import Shelf
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Memory, derived_id, new_id, now
-from pipeline.store.shelf import Shelf
-from pipeline.store.trust import LESSON_CONFIDENCE, is_the_users
 
 NEIGHBOURS = 16
 _CENTRES = 3

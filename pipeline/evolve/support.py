@@ -2,9 +2,9 @@
 
 from collections.abc import Hashable, Iterable
 
+from pipeline.domain.records import Memory, Repeat, lesson_id
 from pipeline.evolve.likeness import may_teach
-from pipeline.store.records import Memory, Repeat, lesson_id
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 
 FEWEST_OCCASIONS, FEWEST_CONVERSATIONS = 3, 2
 MOST_MEMBERS = 50

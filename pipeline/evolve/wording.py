@@ -11,26 +11,26 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from pipeline.consolidate.lending import ENDPOINT, Answer, Errand, Lender, Prompt, Settled
-from pipeline.consolidate.replies import as_data, objects_with
+from pipeline.activity.usage import Usage
+from pipeline.chat.replies import as_data, objects_with
+from pipeline.chat.requests import ENDPOINT, Answer, Errand, Lender, Prompt, Settled
+from pipeline.domain.checks import safe_text
+from pipeline.domain.depths import SUMMARY_WEIGHT, TITLE_WEIGHT
+from pipeline.domain.jobs import Word
+from pipeline.domain.records import GLOBAL, Ability, Memory, derived_id
+from pipeline.erase.trimming import is_intact
 from pipeline.errors import Fault
-from pipeline.evolve.commands import matches, simple_commands, slug
-from pipeline.evolve.slips import slips_of
+from pipeline.evolve.command_fixes import slips_of
 from pipeline.exclusion import is_excluded
 from pipeline.home import Home
+from pipeline.language.shell import matches, simple_commands, slug
 from pipeline.log import log
 from pipeline.queue.broker import Queue
-from pipeline.queue.jobs import Word
 from pipeline.settings import load_settings
-from pipeline.store.checks import safe_text
-from pipeline.store.depths import SUMMARY_WEIGHT, TITLE_WEIGHT
-from pipeline.store.erase_text import is_intact
-from pipeline.store.records import GLOBAL, Ability, Memory, derived_id
 from pipeline.text import shorten, weight, wide_characters
-from pipeline.usage import Usage
 
 if TYPE_CHECKING:
-    from pipeline.store.library import Library
+    from pipeline.store.store import Library
 
 MOST_SHOWN, SHOWN_CHARS, ANSWER_TOKENS = 6, 4000, 900
 PART_WEIGHT, SKILL_WEIGHT = 900, 6000

@@ -8,14 +8,14 @@ from typing import Any
 
 import msgspec
 
+from pipeline.domain.records import GLOBAL, AnyRecord, Memory, Version, Versioned, version_id
+from pipeline.domain.views import every_field
 from pipeline.errors import Fault
 from pipeline.exchange.reading import Stored, redacted
 from pipeline.exchange.snapshot import KINDS, Snapshot
 from pipeline.settings import MAX_CONTENT_BYTES
-from pipeline.store.records import GLOBAL, AnyRecord, Memory, Version, Versioned, version_id
-from pipeline.store.shelf import wording
+from pipeline.store.cache import wording
 from pipeline.store.versions import abridged_history
-from pipeline.store.views import every_field
 
 FORMAT = "evolving-memory/1"
 SECTIONS = ("ledger", "memories", "records")

@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 import msgspec
 
+from pipeline.domain.depths import summary_of, title_of
+from pipeline.domain.records import GLOBAL, Memory, Node
 from pipeline.exchange import frontmatter
-from pipeline.store.depths import summary_of, title_of
-from pipeline.store.records import GLOBAL, Memory, Node
 
 OURS = "evolving_memory"
 """The frontmatter key for what OKF has no key for."""

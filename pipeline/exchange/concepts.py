@@ -12,12 +12,12 @@ from urllib.parse import unquote
 import msgspec
 from msgspec.structs import replace
 
+from pipeline.domain.checks import safe_project, safe_text
+from pipeline.domain.records import GLOBAL, Memory, Node, derived_id, new_id
 from pipeline.errors import Fault
 from pipeline.exchange.bundle import CATALOG, OURS, OWN_FIELDS, SOURCE_PREFIX, Place, checksum
 from pipeline.exchange.frontmatter import MAX_FILE_BYTES, Document
 from pipeline.exchange.reading import BadLine, catalog_path, extra_of, imported, optional_time, redacted
-from pipeline.store.checks import safe_project, safe_text
-from pipeline.store.records import GLOBAL, Memory, Node, derived_id, new_id
 
 MAPPED = ("title", "description", "stale_after", OURS)
 STATUSES = ("stable", "draft", "deprecated")

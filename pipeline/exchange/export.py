@@ -4,10 +4,10 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from pipeline.domain.records import Memory
 from pipeline.exchange.backup import write_backup
 from pipeline.exchange.listing import write_listing
 from pipeline.exchange.snapshot import KINDS, Visible, paced, snapshot
-from pipeline.store.records import Memory
 
 if TYPE_CHECKING:
     from pipeline.store.table import Table

@@ -4,14 +4,14 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import missing_nodes
+from pipeline.domain.jobs import Backfill, Capture, Import, Restore
+from pipeline.domain.records import Memory, now
 from pipeline.exchange.restore import restore
 from pipeline.exchange.revisions import revise_from_file
-from pipeline.queue.jobs import Backfill, Capture, Import, Restore
 from pipeline.reconcile import turns
 from pipeline.reconcile.admit import admit
+from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
-from pipeline.store.records import Memory, now
 
 Bulk = Import | Restore | Backfill
 

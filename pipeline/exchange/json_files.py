@@ -11,6 +11,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pipeline.domain.checks import safe_project
+from pipeline.domain.records import Memory, derived_id, new_id, now
+from pipeline.domain.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
 from pipeline.errors import Fault
 from pipeline.exchange.backup import FORMAT, SECTIONS, read_stored
 from pipeline.exchange.json_stream import members
@@ -25,9 +28,6 @@ from pipeline.exchange.reading import (
     imported,
     optional_time,
 )
-from pipeline.store.checks import safe_project
-from pipeline.store.records import Memory, derived_id, new_id, now
-from pipeline.store.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
 from pipeline.times import parse_time
 
 DEFAULT_CONFIDENCE = {"fact": DOCUMENT_CONFIDENCE, "episode": TURN_CONFIDENCE}

@@ -7,13 +7,13 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
+from pipeline.domain.checks import safe_project
+from pipeline.domain.depths import title_of
+from pipeline.domain.records import GLOBAL, Memory
+from pipeline.domain.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
+from pipeline.domain.views import state_of
 from pipeline.errors import Fault
 from pipeline.exchange.reading import MAX_RECORD_BYTES, BadLine, Found, attempt, imported, optional_time
-from pipeline.store.checks import safe_project
-from pipeline.store.depths import title_of
-from pipeline.store.records import GLOBAL, Memory
-from pipeline.store.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
-from pipeline.store.views import state_of
 from pipeline.times import local_day, parse_time
 
 GLOBAL_HEADING = "Global"

@@ -10,10 +10,10 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from pipeline.domain.checks import safe_text
+from pipeline.domain.records import Memory, Node, derived_id
 from pipeline.errors import Fault
 from pipeline.exchange.reading import MAX_RECORD_BYTES, Found, Remark, attempt, catalog_path, imported
-from pipeline.store.checks import safe_text
-from pipeline.store.records import Memory, Node, derived_id
 from pipeline.times import parse_recorded_time
 
 T = TypeVar("T")

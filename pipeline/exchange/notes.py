@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from pipeline.capture.redact import redact
+from pipeline.domain.depths import TITLE_WEIGHT
+from pipeline.domain.records import Memory
 from pipeline.exchange.frontmatter import Document
 from pipeline.exchange.reading import catalog_path, imported
-from pipeline.store.depths import TITLE_WEIGHT
-from pipeline.store.records import Memory
+from pipeline.language.redact import redact
 from pipeline.text import shorten, words
 
 PROSE_CHARS = 1200

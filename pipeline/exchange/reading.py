@@ -9,12 +9,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from pipeline.capture.redact import redact
-from pipeline.consolidate.catalog import MAX_LEVELS
+from pipeline.domain.checks import safe_name, safe_text
+from pipeline.domain.records import AnyRecord, Memory, Node, new_id
+from pipeline.domain.trust import DOCUMENT_CONFIDENCE
 from pipeline.errors import Fault
-from pipeline.store.checks import safe_name, safe_text
-from pipeline.store.records import AnyRecord, Memory, Node, new_id
-from pipeline.store.trust import DOCUMENT_CONFIDENCE
+from pipeline.language.redact import redact
+from pipeline.store.catalog import MAX_LEVELS
 from pipeline.text import well_formed
 from pipeline.times import parse_recorded_time
 

@@ -10,14 +10,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import is_within
-from pipeline.exchange.snapshot import KINDS
-from pipeline.queue.jobs import Merge, Restore
-from pipeline.reconcile.admit import admit, conflict_between, fresh_conflicts, superseded
-from pipeline.reconcile.edits import merge_projects
-from pipeline.store.draft import Draft
-from pipeline.store.erase import forgotten_ids
-from pipeline.store.records import (
+from pipeline.domain.jobs import Merge, Restore
+from pipeline.domain.records import (
     INSTALLED,
     Ability,
     Alias,
@@ -35,6 +29,12 @@ from pipeline.store.records import (
     now,
     version_id,
 )
+from pipeline.erase.commit import forgotten_ids
+from pipeline.exchange.snapshot import KINDS
+from pipeline.reconcile.admit import admit, conflict_between, fresh_conflicts, superseded
+from pipeline.reconcile.edits import merge_projects
+from pipeline.store.catalog import is_within
+from pipeline.store.draft import Draft
 from pipeline.text import plain
 
 ACTION, CAUSE = "restored", "from a backup"

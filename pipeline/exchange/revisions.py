@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import msgspec
 
-from pipeline.consolidate.catalog import missing_nodes
-from pipeline.queue.jobs import Revise
+from pipeline.domain.jobs import Revise
+from pipeline.domain.records import Entry, Memory, now
 from pipeline.reconcile.edits import revise
+from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
-from pipeline.store.records import Entry, Memory, now
 
 OURS_ALONE = ("key", "confidence", "pinned")
 """Another program's file says nothing of these, so it doesn't put them back to their defaults."""

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, get_args
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.store.records import (
+from pipeline.domain.records import (
     PROBE,
     AnyRecord,
     Entry,

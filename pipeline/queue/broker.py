@@ -9,11 +9,11 @@ from huey import Huey
 from huey.registry import Message
 from huey.serializer import JSONSerializer
 
+from pipeline.domain.jobs import AnyJob, Capture, Distill, Job, Save, Share
+from pipeline.domain.records import new_id
 from pipeline.errors import Fault
 from pipeline.home import Home
-from pipeline.queue.jobs import AnyJob, Capture, Distill, Job, Save, Share
 from pipeline.queue.storage import LeasedStorage, Row
-from pipeline.store.records import new_id
 
 MOST_JOBS = 50_000
 MAIN = "memory"

@@ -6,12 +6,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from pipeline.domain.depths import turn_parts
 from pipeline.models.serve import CORES, Models
 from pipeline.recall.query import Query
 from pipeline.recall.rank import ANSWER, NEARBY
 from pipeline.recall.search import Hit
-from pipeline.store.depths import turn_parts
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 
 DEEP_CANDIDATES = 40
 RERANKER = 0.5

@@ -10,11 +10,11 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from pipeline.store.records import Kind, Memory, State, now
+from pipeline.domain.records import Kind, Memory, State, now
 
 if TYPE_CHECKING:
-    from pipeline.recall.index import Index, View
-    from pipeline.store.shelf import Shelf
+    from pipeline.index.index import Index, View
+    from pipeline.store.cache import Shelf
 
 Mask = NDArray[np.bool_]
 Shown = Literal["active", "superseded", "archived", "expired", "pinned", "any"]

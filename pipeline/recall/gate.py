@@ -5,12 +5,12 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.recall.gist import error_lines
+from pipeline.domain.depths import turn_parts
+from pipeline.language.gist import error_lines
+from pipeline.language.keywords import terms
 from pipeline.recall.query import Query
 from pipeline.recall.search import Hit
-from pipeline.recall.terms import terms
-from pipeline.store.depths import turn_parts
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 
 # The best of n unrelated chunks lies about sqrt(2 ln n) deviations above chance, so the bar rises in step with that.
 BAR_BASE, BAR_SLOPE = 1.35, 1.17

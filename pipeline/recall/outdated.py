@@ -3,8 +3,8 @@
 import re
 from collections.abc import Collection
 
-from pipeline.recall.terms import names, terms, topics
-from pipeline.store.depths import REQUEST, turn_content, turn_parts
+from pipeline.domain.depths import REQUEST, turn_content, turn_parts
+from pipeline.language.keywords import names, terms, topics
 from pipeline.text import plain, sentences, weight
 
 # An answer lighter than this, to a request that is gone, is an acknowledgement.

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from pipeline.domain.records import Memory, now
+from pipeline.language.keywords import terms
 from pipeline.recall.query import Query
 from pipeline.recall.search import Hit
-from pipeline.recall.terms import terms
-from pipeline.store.records import Memory, now
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 
 
 def with_patterns(shelves: Sequence[Shelf], hits: Sequence[Hit], query: Query | None) -> list[Hit]:

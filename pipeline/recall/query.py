@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.domain.records import now
+from pipeline.language.gist import gist
+from pipeline.language.keywords import names, terms, topical_share, topics
+from pipeline.language.periods import find_periods
+from pipeline.models.calibration import Chance, chance_of, unit
 from pipeline.models.serve import Models, Vector
-from pipeline.recall.chance import Chance, chance_of, unit
-from pipeline.recall.gist import gist
-from pipeline.recall.periods import find_periods
-from pipeline.recall.terms import names, terms, topical_share, topics
-from pipeline.store.records import now
 from pipeline.text import shorten, weight, well_formed, wide_characters
 
 WORD, NAME, TOPIC = range(3)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.recall.index import Index, View, highest
+from pipeline.index.index import Index, View, highest
 from pipeline.recall.query import TOPIC, Query
 
 Scores = NDArray[np.float32]

@@ -6,6 +6,8 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
+from pipeline.domain.depths import title_of, turn_parts
+from pipeline.domain.records import Memory
 from pipeline.models.serve import Models
 from pipeline.recall.choose import choose, with_other_sides
 from pipeline.recall.gate import Bars, bars_for, judge_failure, judge_prompt
@@ -24,9 +26,7 @@ from pipeline.recall.render import (
 )
 from pipeline.recall.search import Hit, refreshed, search
 from pipeline.recall.standing import already_known, standing_rules
-from pipeline.store.depths import title_of, turn_parts
-from pipeline.store.records import Memory
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 
 Reading = Callable[[], AbstractContextManager[Sequence[Shelf]]]
 Shared = Callable[[Sequence[Hit]], tuple[list[Hit], dict[str, str]]]

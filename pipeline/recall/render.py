@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pipeline.domain.depths import SUMMARY_WEIGHT, summary_of, title_of, turn_parts
+from pipeline.domain.records import Memory
+from pipeline.language.keywords import keywords
 from pipeline.recall.search import Hit
-from pipeline.recall.terms import keywords
-from pipeline.store.depths import SUMMARY_WEIGHT, summary_of, title_of, turn_parts
-from pipeline.store.records import Memory
 from pipeline.text import estimate_tokens, sentences, shorten, weight
 from pipeline.times import local_day
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from pipeline.domain.records import Memory
+from pipeline.language.corrections import dropped_values
 from pipeline.recall.outdated import without_naming
-from pipeline.reconcile.corrections import dropped_values
+from pipeline.store.cache import Shelf
 from pipeline.store.history import successor_of
-from pipeline.store.records import Memory
-from pipeline.store.shelf import Shelf
 
 _LATEST = 64
 

@@ -7,15 +7,15 @@ from itertools import islice
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pipeline.recall.chunking import passages
+from pipeline.domain.records import Memory, now
+from pipeline.index.chunking import passages
+from pipeline.language.keywords import terms
 from pipeline.recall.filters import Filter
 from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
 from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank
 from pipeline.recall.replaced import Replacement, brought_up_to_date, replacements
-from pipeline.recall.terms import terms
-from pipeline.store.records import Memory, now
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 
 # Asked for beyond the limit, since a turn may have nothing left that still holds.
 _SPARE = 10

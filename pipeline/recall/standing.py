@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from pipeline.domain.records import Memory, now
+from pipeline.language.keywords import terms
 from pipeline.recall.search import Hit, other_sides
-from pipeline.recall.terms import terms
-from pipeline.store.records import Memory, now
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 from pipeline.text import sentences
 
 MOST_RULES = 40

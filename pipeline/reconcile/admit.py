@@ -7,14 +7,14 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import missing_nodes
-from pipeline.consolidate.personal import is_personal
-from pipeline.recall.chunking import chunk_texts
+from pipeline.domain.records import GLOBAL, UNKNOWN_TIME, Conflict, Evidence, Head, Memory, Repeat, new_id, now
+from pipeline.domain.trust import is_the_users
+from pipeline.index.chunking import chunk_texts
+from pipeline.language.personal import is_personal
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
+from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, UNKNOWN_TIME, Conflict, Evidence, Head, Memory, Repeat, new_id, now
 from pipeline.store.subjects import MOST_PAIRS, strength
-from pipeline.store.trust import is_the_users
 
 MARGIN = 0.15
 NEIGHBOURS = 6

@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from pipeline.capture.clauses import asks_to_keep, own_clauses, quoted_clauses
-from pipeline.capture.standing import is_standing, states_rule
-from pipeline.capture.wording import any_of, core_of
+from pipeline.domain.records import Memory
+from pipeline.language.clauses import asks_to_keep, own_clauses, quoted_clauses
+from pipeline.language.standing import is_standing, states_rule
+from pipeline.language.terms import gaps, read_terms
+from pipeline.language.wording import any_of, core_of
 from pipeline.models.serve import Models
 from pipeline.reconcile.compare import compare
 from pipeline.reconcile.restating import cosine, missing, says_the_same, subject_words
-from pipeline.reconcile.terms import gaps, read_terms
-from pipeline.store.records import Memory
 from pipeline.text import negations, sentences
 
 _MOST_SENTENCES = 8

@@ -4,17 +4,15 @@ import re
 from collections import Counter
 from typing import Literal
 
-from pipeline.models.serve import Models
-from pipeline.reconcile.alternatives import listed_under, rivals
-from pipeline.reconcile.corrections import (
+from pipeline.language.alternatives import listed_under, rivals
+from pipeline.language.corrections import (
     chooses_otherwise_in_translation,
     effect,
     read_change,
     read_new_choice,
     without_revising,
 )
-from pipeline.reconcile.meaning import contradicts, relate_chinese, restates
-from pipeline.reconcile.roles import (
+from pipeline.language.roles import (
     CHOOSING,
     COPULAS,
     MOODS,
@@ -26,7 +24,9 @@ from pipeline.reconcile.roles import (
     takes_many,
     verb_at,
 )
-from pipeline.reconcile.terms import Gap, Terms, gaps, is_chinese, keys, read_terms, same_thing, word_set
+from pipeline.language.terms import Gap, Terms, gaps, is_chinese, keys, read_terms, same_thing, word_set
+from pipeline.models.serve import Models
+from pipeline.reconcile.meaning import contradicts, relate_chinese, restates
 from pipeline.text import plain, sentences, weight
 
 Verdict = Literal["different", "same", "conflicts", "corrects"]

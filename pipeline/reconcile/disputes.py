@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
+from pipeline.domain.records import Conflict, Head, Memory
 from pipeline.reconcile.admit import fresh_conflicts, opposing, superseded
 from pipeline.store.draft import Draft
-from pipeline.store.records import Conflict, Head, Memory
 
 
 def all_hold(draft: Draft, conflict: Conflict) -> list[Conflict]:

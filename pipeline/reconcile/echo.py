@@ -4,10 +4,10 @@ import re
 
 import Stemmer
 
-from pipeline.queue.jobs import Capture
-from pipeline.store.depths import turn_parts
+from pipeline.domain.depths import turn_parts
+from pipeline.domain.jobs import Capture
+from pipeline.domain.records import GLOBAL, Kind, Memory
 from pipeline.store.draft import Draft
-from pipeline.store.records import GLOBAL, Kind, Memory
 from pipeline.text import is_subsequence, negations, sentences, weight, word_list
 from pipeline.times import local_day
 

@@ -6,17 +6,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.capture.standing import is_standing
-from pipeline.consolidate.catalog import missing_nodes, moved_nodes
-from pipeline.errors import Refused
-from pipeline.queue.jobs import Archive, Merge, Resolve, Revise
-from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
-from pipeline.reconcile.disputes import all_hold, settle
-from pipeline.reconcile.headings import updated_heading
-from pipeline.reconcile.requests import awaiting_agreement
-from pipeline.store.draft import Draft
-from pipeline.store.history import successor_of
-from pipeline.store.records import (
+from pipeline.domain.jobs import Archive, Merge, Resolve, Revise
+from pipeline.domain.records import (
     GLOBAL,
     Alias,
     Conflict,
@@ -30,7 +21,16 @@ from pipeline.store.records import (
     now,
     turn_id,
 )
-from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
+from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
+from pipeline.errors import Refused
+from pipeline.language.standing import is_standing
+from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
+from pipeline.reconcile.disputes import all_hold, settle
+from pipeline.reconcile.headings import updated_heading
+from pipeline.reconcile.requests import awaiting_agreement
+from pipeline.store.catalog import missing_nodes, moved_nodes
+from pipeline.store.draft import Draft
+from pipeline.store.history import successor_of
 from pipeline.text import plain
 
 

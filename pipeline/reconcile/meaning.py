@@ -5,11 +5,11 @@ from itertools import product
 from statistics import fmean
 from typing import Literal
 
+from pipeline.language.alternatives import memberships
+from pipeline.language.dictionary import is_only_verb, senses
+from pipeline.language.roles import PREPOSITIONS, is_content, is_verbal, survives_omission, verb_at
+from pipeline.language.terms import Gap, Terms, read_terms, spell
 from pipeline.models.serve import Inference, Models, Vector
-from pipeline.reconcile.alternatives import memberships
-from pipeline.reconcile.dictionary import is_only_verb, senses
-from pipeline.reconcile.roles import PREPOSITIONS, is_content, is_verbal, survives_omission, verb_at
-from pipeline.reconcile.terms import Gap, Terms, read_terms, spell
 
 Relation = Literal["equivalent", "opposed", "unclear"]
 

@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import GOVERNANCE
 from pipeline.consolidate.proposals import MOST_OPEN, has_room, proposal_id
+from pipeline.domain.jobs import Propose
+from pipeline.domain.records import Head, Memory, Proposal, Request, new_id, now
+from pipeline.domain.trust import ASSISTANT_CONFIDENCE
 from pipeline.errors import Refused
-from pipeline.queue.jobs import Propose
+from pipeline.store.catalog import GOVERNANCE
 from pipeline.store.draft import Draft
-from pipeline.store.records import Head, Memory, Proposal, Request, new_id, now
-from pipeline.store.trust import ASSISTANT_CONFIDENCE
 
 
 def leave_request(draft: Draft, job: Propose) -> str:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
-from pipeline.capture.wording import OPENER, PASSING, REMEMBER, any_of
+from pipeline.language.alternatives import rivals
+from pipeline.language.corrections import read_change, without_revising
+from pipeline.language.dictionary import senses
+from pipeline.language.roles import CHOOSING, is_content, verb_at
+from pipeline.language.terms import Term, Terms, is_chinese, read_terms, same_thing, spell, word_set
+from pipeline.language.wording import OPENER, PASSING, REMEMBER, any_of
 from pipeline.models.serve import Models
-from pipeline.reconcile.alternatives import rivals
 from pipeline.reconcile.compare import compare
-from pipeline.reconcile.corrections import read_change, without_revising
-from pipeline.reconcile.dictionary import senses
-from pipeline.reconcile.roles import CHOOSING, is_content, verb_at
-from pipeline.reconcile.terms import Term, Terms, is_chinese, read_terms, same_thing, spell, word_set
 
 _ENTAILED, _CONTRADICTED = 0.9, 0.5
 _TRANSLATED_COSINE, _SYNONYM_COSINE = 0.8, 0.75

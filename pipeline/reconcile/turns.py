@@ -4,15 +4,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pipeline.capture.standing import is_standing
-from pipeline.queue.jobs import Capture
+from pipeline.domain.depths import turn_content
+from pipeline.domain.jobs import Capture
+from pipeline.domain.records import GLOBAL, Evidence, Memory, Tombstone, derived_id, now, turn_id
+from pipeline.domain.trust import TURN_CONFIDENCE, USER_CONFIDENCE
+from pipeline.erase.commit import forgotten_ids
+from pipeline.language.standing import is_standing
 from pipeline.reconcile.admit import admit
 from pipeline.reconcile.echo import is_echo
-from pipeline.store.depths import turn_content
 from pipeline.store.draft import Draft
-from pipeline.store.erase import forgotten_ids
-from pipeline.store.records import GLOBAL, Evidence, Memory, Tombstone, derived_id, now, turn_id
-from pipeline.store.trust import TURN_CONFIDENCE, USER_CONFIDENCE
 
 
 def candidates(job: Capture) -> list[Memory]:

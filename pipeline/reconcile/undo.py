@@ -4,12 +4,12 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from pipeline.consolidate.catalog import mend_catalog
+from pipeline.domain.records import Entry, Head, Memory, Version, new_id, now, version_id
 from pipeline.errors import Refused
 from pipeline.reconcile.admit import REPEATS_KEPT, fresh_conflicts, judge_rivals
+from pipeline.store.catalog import mend_catalog
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
-from pipeline.store.records import Entry, Head, Memory, Version, new_id, now, version_id
 from pipeline.store.versions import abridged, in_full, put_back
 
 BOOKKEEPING = ("version", "entry", "refiled", "differs")

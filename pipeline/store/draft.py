@@ -6,12 +6,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from pipeline.errors import Refused
-from pipeline.models.serve import Models, Vector
-from pipeline.recall.chunking import chunk_terms, chunk_texts
-from pipeline.store.chunks import Chunk
-from pipeline.store.library import Library
-from pipeline.store.records import (
+from pipeline.domain.records import (
     Change,
     Conflict,
     Entry,
@@ -28,7 +23,12 @@ from pipeline.store.records import (
     now,
     version_id,
 )
-from pipeline.store.shelf import Lookup, links, wording, wordings
+from pipeline.errors import Refused
+from pipeline.index.chunking import chunk_terms, chunk_texts
+from pipeline.index.chunks import Chunk
+from pipeline.models.serve import Models, Vector
+from pipeline.store.cache import Lookup, links, wording, wordings
+from pipeline.store.store import Library
 from pipeline.store.subjects import Subject, subject_of
 from pipeline.store.table import chunk_id
 from pipeline.store.versions import abridged

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
-from pipeline.store.records import Entry, Memory, Version, version_id
+from pipeline.domain.records import Entry, Memory, Version, version_id
+from pipeline.domain.views import MOST_ITEMS, quoted, whole
 from pipeline.store.versions import confined
-from pipeline.store.views import MOST_ITEMS, quoted, whole
 
 if TYPE_CHECKING:
-    from pipeline.store.library import Library
+    from pipeline.store.store import Library
     from pipeline.store.table import Table
 
 LEFT_OUT = ("version", "entry", "content", "evidence", "evidenceCount", "repeats", "differs", "scope", "refiled")

@@ -5,11 +5,11 @@ from typing import Any
 
 import pyarrow as pa
 
+from pipeline.domain.records import Format
 from pipeline.home import Home, back_up
 from pipeline.log import log
 from pipeline.store import table as tables
 from pipeline.store import upkeep
-from pipeline.store.records import Format
 from pipeline.store.table import Table
 
 Row = dict[str, Any]

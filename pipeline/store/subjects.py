@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from pipeline.store.records import Conflict, Memory, now
-from pipeline.store.trust import is_the_users
+from pipeline.domain.records import Conflict, Memory, now
+from pipeline.domain.trust import is_the_users
 
 MOST_PAIRS = 6
 """A few pairs join a new value to its subject, and keep it joined when one of its rivals goes."""

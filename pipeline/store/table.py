@@ -17,10 +17,10 @@ import pyarrow.compute as pc
 from lancedb.expr import col
 from numpy.typing import NDArray
 
+from pipeline.domain.records import PROBE, AnyRecord, Entry, Format, Memory, Record, Version
 from pipeline.errors import Fault
 from pipeline.home import write_private
-from pipeline.store.chunks import Chunk, ChunkColumns
-from pipeline.store.records import PROBE, AnyRecord, Entry, Format, Memory, Record, Version
+from pipeline.index.chunks import Chunk, ChunkColumns
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from pipeline.store.records import Evidence, Memory, Repeat
+from pipeline.domain.records import Evidence, Memory, Repeat
 
 T = TypeVar("T")
 Item = TypeVar("Item", Evidence, Repeat)

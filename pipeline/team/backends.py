@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from pipeline.domain.records import derived_id
 from pipeline.errors import Fault, Unavailable
 from pipeline.settings import Settings
-from pipeline.store.records import derived_id
 from pipeline.team.network import check_private
 
 try:

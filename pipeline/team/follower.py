@@ -1,9 +1,9 @@
 """An API server's library. It commits nothing, and keeps its shelves in step with the writer's commits."""
 
+from pipeline.domain.records import Conflict
 from pipeline.errors import Fault, Unavailable
-from pipeline.store.library import Library, load_shelf
-from pipeline.store.records import Conflict
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
+from pipeline.store.store import Library, load_shelf
 from pipeline.store.table import LANCE_ERRORS, again_if_cleaned
 from pipeline.team.table import RING, TeamTable
 

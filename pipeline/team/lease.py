@@ -4,8 +4,8 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 
+from pipeline.domain.records import new_id
 from pipeline.errors import Unavailable
-from pipeline.store.records import new_id
 from pipeline.team.backends import Backends
 
 Command = Sequence[str | bytes | float]

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pipeline.domain.records import Memory
 from pipeline.recall.search import Hit
-from pipeline.store.records import Memory
-from pipeline.store.shelf import Shelf
+from pipeline.store.cache import Shelf
 from pipeline.text import plain
 
 

@@ -17,11 +17,11 @@ from huey import Huey
 from huey.serializer import JSONSerializer
 from huey.storage import PriorityRedisStorage
 
+from pipeline.domain.records import new_id
 from pipeline.errors import Unavailable
 from pipeline.queue import storage as local
 from pipeline.queue.broker import MAIN, Queue
 from pipeline.queue.storage import JobState, Row, first_batch
-from pipeline.store.records import new_id
 from pipeline.team.backends import Backends, Redis
 from pipeline.team.lease import Command, Lease
 

@@ -6,14 +6,14 @@ from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
-from pipeline.capture.lift import MAX_STATEMENTS
+from pipeline.domain.jobs import Archive, Revise, Share
+from pipeline.domain.records import Memory, Record, Repeat, Speaker, derived_id, turn_id
 from pipeline.errors import Refused
-from pipeline.queue.jobs import Archive, Revise, Share
+from pipeline.language.statements import MAX_STATEMENTS
 from pipeline.reconcile import edits
 from pipeline.reconcile.admit import admit, conflict_between
 from pipeline.store.draft import Draft
 from pipeline.store.history import successor_of
-from pipeline.store.records import Memory, Record, Repeat, Speaker, derived_id, turn_id
 from pipeline.store.subjects import MOST_PAIRS, strength
 
 TEXTS = ("content", "title", "summary")

@@ -15,9 +15,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from pipeline.domain.records import Alias, AnyRecord, Conflict, Format, Memory, Record, Tombstone
 from pipeline.errors import Unavailable
-from pipeline.store.chunks import ChunkColumns
-from pipeline.store.records import Alias, AnyRecord, Conflict, Format, Memory, Record, Tombstone
+from pipeline.index.chunks import ChunkColumns
 from pipeline.store.table import CHUNK, FORMAT, LANCE_ERRORS, NAME, SCHEMA, Table, connect, matching, row_of, tag
 from pipeline.team.backends import Backends
 from pipeline.team.lease import Lease

@@ -6,9 +6,9 @@ from collections.abc import Collection
 
 import msgspec
 
+from pipeline.domain.checks import safe_project
+from pipeline.domain.records import PROBE, Person
 from pipeline.errors import Fault
-from pipeline.store.checks import safe_project
-from pipeline.store.records import PROBE, Person
 from pipeline.team.backends import Backends
 
 ID_LENGTH = 12

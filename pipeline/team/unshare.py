@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
+from pipeline.domain.jobs import Share, Unshare
+from pipeline.domain.records import Conflict, Entry, Memory, Tombstone, new_id, now, version_id
 from pipeline.errors import Fault, Refused
 from pipeline.queue.broker import Queue
-from pipeline.queue.jobs import Share, Unshare
 from pipeline.store.draft import Draft
-from pipeline.store.records import Conflict, Entry, Memory, Tombstone, new_id, now, version_id
 
 
 def unshare(draft: Draft, queue: Queue, job: Unshare) -> None:

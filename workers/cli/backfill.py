@@ -11,23 +11,23 @@ from typing import TYPE_CHECKING
 import click
 from msgspec.structs import replace
 
-from pipeline.activity import Activity
+from pipeline.activity.events import Activity
 from pipeline.caller import Caller
+from pipeline.domain.jobs import Backfill, Distill
+from pipeline.domain.records import turn_id
 from pipeline.errors import Fault
 from pipeline.home import open_home
 from pipeline.project import identify
-from pipeline.queue.jobs import Backfill, Distill
 from pipeline.settings import Settings
-from pipeline.store.records import turn_id
 from workers.cli.bulk import Run, batches, dry_run_option, progress, settings_to_write
 from workers.cli.common import NOWHERE, json_option, report, say, table, yes_option
 from workers.client import Client, Json
-from workers.dsh import kept_out
-from workers.dsh.home import dsh_home
+from workers.hosts.dsh import kept_out
+from workers.hosts.dsh.home import dsh_home
 from workers.user import locate
 
 if TYPE_CHECKING:
-    from pipeline.exchange.backfill import Candidate, Conversation
+    from workers.hosts.dsh.backfill import Candidate, Conversation
 
 TURNS_AT_ONCE = 256
 TURN_BYTES = 400
@@ -42,7 +42,7 @@ CAPTURE_OFF = "while `enabled`, `mode` or `autoCapture` turns capture off, in co
 @json_option
 def backfill(project: str | None, distill: bool, dry_run: bool, yes: bool, as_json: bool) -> None:
     """Remember the conversations in DSH's logs. It can be interrupted and repeated."""
-    from workers.dsh.options import settings_in_dsh
+    from workers.hosts.dsh.options import settings_in_dsh
 
     settings_to_write(dry_run)
     run, settings = Run(), settings_in_dsh(open_home())
@@ -68,7 +68,7 @@ def backfill(project: str | None, distill: bool, dry_run: bool, yes: bool, as_js
 
 class _History:
     def __init__(self, settings: Settings, project: str | None, run: Run) -> None:
-        from pipeline.exchange.backfill import find_conversations
+        from workers.hosts.dsh.backfill import find_conversations
 
         self._settings, self._run, self._client = settings, run, Client(open_home())
         self._conversations: list[Conversation] = []
@@ -122,7 +122,7 @@ class _History:
         self, conversation: "Conversation", complain: Callable[[Fault], None]
     ) -> Iterator[tuple["Candidate", bool]]:
         """Each turn that is worth keeping, and whether it is new. The writer decides; this saves it the embedding."""
-        from pipeline.exchange.backfill import candidates
+        from workers.hosts.dsh.backfill import candidates
 
         found = candidates(conversation, self._settings, lambda ids: bool(self._known(ids)["deleted"]))
         while some := list(islice(found, TURNS_AT_ONCE)):

@@ -7,11 +7,11 @@ from typing import TypeVar
 
 import click
 
+from pipeline.domain.jobs import BULK, Job
+from pipeline.domain.records import new_id
 from pipeline.errors import Fault
 from pipeline.home import open_home
-from pipeline.queue.jobs import BULK, Job
 from pipeline.settings import Settings, load_settings
-from pipeline.store.records import new_id
 from workers.cli.common import NOWHERE, say, short
 from workers.cli.queue import open_queue, wait_until
 from workers.client import Client

@@ -8,8 +8,8 @@ import click
 import msgspec
 
 from pipeline.caller import Caller
+from pipeline.domain.records import GLOBAL
 from pipeline.home import open_home
-from pipeline.store.records import GLOBAL
 from pipeline.text import wide_characters
 from pipeline.times import local_day, local_time
 from workers.client import Client, Json

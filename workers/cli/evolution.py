@@ -9,7 +9,7 @@ from pipeline.errors import Fault
 from pipeline.times import local_day, local_time
 from workers.cli.common import ask, json_option, project_option, report, say, short, table, yes_option
 from workers.client import Json
-from workers.dsh.home import dsh_home
+from workers.hosts.dsh.home import dsh_home
 
 id_argument = click.argument("ability", metavar="ID")
 

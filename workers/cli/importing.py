@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from pipeline.domain.jobs import Import, Job, Restore
+from pipeline.domain.records import GLOBAL, Memory, Node
 from pipeline.errors import Fault
 from pipeline.exclusion import is_excluded
-from pipeline.queue.jobs import Import, Job, Restore
-from pipeline.store.records import GLOBAL, Memory, Node
 from workers.cli.bulk import Run, batches, dry_run_option, progress, settings_to_write
 from workers.cli.common import ask, json_option, report, say, table
 from workers.client import Json
@@ -122,7 +122,7 @@ def _size(found: Any) -> int:
 
 def _remarks(path: Path, form: str, working_project: str | None) -> Iterator[str]:
     from pipeline.exchange.mnemosyne import FOLDER
-    from workers.dsh.home import INSTRUCTION_FILES
+    from workers.hosts.dsh.home import INSTRUCTION_FILES
 
     if path.name in INSTRUCTION_FILES:
         yield f"DSH loads a project's {path.name} by itself, so its notes are worth importing only from elsewhere."

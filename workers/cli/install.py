@@ -16,7 +16,7 @@ from workers.client import Json
 def setup(as_json: bool) -> None:
     """Prepare the models and install the plugin into DSH. Safe to repeat."""
     from pipeline.models.prepare import prepare_models
-    from workers.dsh.install import install_plugin
+    from workers.hosts.dsh.install import install_plugin
     from workers.operations import tool_schemas
 
     home = open_home()
@@ -50,7 +50,7 @@ def _distilling(settings: Settings) -> str:
 @json_option
 def uninstall(as_json: bool) -> None:
     """Take the plugin out of DSH. The memories stay."""
-    from workers.dsh.install import uninstall_plugin
+    from workers.hosts.dsh.install import uninstall_plugin
 
     home = open_home()
     removed = uninstall_plugin()
@@ -64,7 +64,7 @@ def uninstall(as_json: bool) -> None:
 @json_option
 def doctor(fix: bool, as_json: bool) -> None:
     """Check each part, and say how to mend what fails. Prints no memory."""
-    from workers.doctor import examine
+    from workers.cli.doctor import examine
 
     def show(result: Json) -> str:
         return "\n".join(f"{'ok  ' if c['ok'] else 'FAIL'}  {c['name']:<9} {c['detail']}" for c in result["checks"])

@@ -44,7 +44,7 @@ def worker_status(as_json: bool) -> None:
 @worker.command("run")
 def run_in_foreground() -> None:
     """Run the worker in the foreground."""
-    from workers.worker import run_worker
+    from workers.daemon.worker import run_worker
 
     if not run_worker(open_home()):
         say("This data folder has a worker already.", err=True)

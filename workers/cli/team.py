@@ -64,8 +64,8 @@ def connect(
 
 
 def _queue_erasures(home: Home, project: str, link: "Link") -> int:
+    from pipeline.domain.jobs import Send
     from pipeline.queue.broker import OUTBOX, Queue
-    from pipeline.queue.jobs import Send
     from workers.team.copies import ERASED, Copies, Place
 
     copies, outbox = Copies(home), Queue(home, OUTBOX)
@@ -91,9 +91,9 @@ def _left_on_servers(home: Home) -> list[str]:
 
 
 def _queue_existing(home: Home, project: str, turns: bool) -> int:
+    from pipeline.domain.jobs import Send
+    from pipeline.domain.records import Memory
     from pipeline.queue.broker import OUTBOX, Queue
-    from pipeline.queue.jobs import Send
-    from pipeline.store.records import Memory
     from pipeline.store.table import Table
     from pipeline.team.shared import copy_of
 
@@ -221,7 +221,7 @@ def preparer() -> None:
 
 
 def _server_home() -> Home:
-    from workers.allocator import be_frugal
+    from workers.daemon.allocator import be_frugal
 
     os.environ.setdefault("LANCEDB_LOG", "error")
     be_frugal()

@@ -8,7 +8,7 @@ from pipeline.errors import Unavailable
 from pipeline.home import open_home
 from workers.cli.common import ask, json_option, project_option, report
 from workers.client import Client
-from workers.web.door import TICKET_SECONDS
+from workers.web_auth import TICKET_SECONDS
 
 
 @click.command()

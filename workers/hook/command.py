@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pipeline.activity import Activity
+from pipeline.activity.events import Activity
 from pipeline.caller import Caller
 from pipeline.errors import Fault
 from pipeline.text import shorten

@@ -8,30 +8,30 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from pipeline.activity.usage import Usage
 from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
-from pipeline.capture.events import Turn, parse_turn
-from pipeline.capture.redact import SecretsBySession
+from pipeline.domain.jobs import Distill
 from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
 from pipeline.exclusion import is_folder_excluded
 from pipeline.home import Home, open_home
+from pipeline.language.redact import SecretsBySession
 from pipeline.log import log_beside
 from pipeline.plugin_options import share_options
 from pipeline.project import identify, stamp
 from pipeline.queue.broker import Queue
-from pipeline.queue.jobs import Distill
 from pipeline.salvage import database_fault
 from pipeline.settings import Settings, load_settings, refusal
-from pipeline.usage import Usage
 from workers.client import Client
-from workers.dsh import kept_out
-from workers.dsh.home import loaded_instructions
 from workers.hook.command import Conversation, recall_notice, run_command
-from workers.hook.loans import Loans
+from workers.hook.model_requests import Loans
 from workers.hook.privacy import Privacy
 from workers.hook.protocol import Abilities, Borrow, Capture, Command, Json, Recall, Repay, Request, Spent, Tool
 from workers.hook.tools import Tools, read_only_mode, require_on
+from workers.hosts.dsh import kept_out
+from workers.hosts.dsh.events import Turn, parse_turn
+from workers.hosts.dsh.home import loaded_instructions
 
 RECALL_SECONDS = 0.5
 STARTING_SECONDS = 5

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from pipeline.capture.events import Turn
 from pipeline.capture.private import Message, PrivateWords, public_turn, split_message
 from pipeline.errors import Refused
 from workers.hook.protocol import Capture, Recall, Request, Tool
+from workers.hosts.dsh.events import Turn
 
 _STORING_TOOLS = ("memory_save", "memory_revise", "memory_conflict_resolve")
 

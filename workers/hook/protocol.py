@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from pipeline.activity.usage import Outcome, Tokens
 from pipeline.errors import Fault
 from pipeline.text import well_formed
-from pipeline.usage import Outcome, Tokens
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64

@@ -2,10 +2,10 @@
 
 import os
 
+from pipeline.domain import jobs
+from pipeline.domain.records import PROBE, new_id
 from pipeline.errors import Fault
-from pipeline.queue import jobs
 from pipeline.recall.recall import RecallRequest, recall
-from pipeline.store.records import PROBE, new_id
 from workers.address import VERSION
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from pipeline.store.records import Memory
-from pipeline.store.views import Brief, brief
+from pipeline.domain.records import Memory
+from pipeline.domain.views import Brief, brief
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import ById, Dispute, dispute

@@ -8,28 +8,28 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pipeline.activity import Activity
+from pipeline.activity.events import Activity
+from pipeline.activity.trends import Trends
+from pipeline.activity.usage import Usage
 from pipeline.caller import Caller
-from pipeline.consolidate.lending import Lending
+from pipeline.chat.requests import Lending
+from pipeline.domain.jobs import Job, Merge
+from pipeline.domain.records import GLOBAL, Alias, Speaker, Versioned, derived_id, new_id
 from pipeline.errors import Fault, NotFound, Refused
 from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import describe, log
-from pipeline.queue.jobs import Job, Merge
 from pipeline.settings import load_settings
-from pipeline.store.records import GLOBAL, Alias, Speaker, Versioned, derived_id, new_id
-from pipeline.trends import Trends
-from pipeline.usage import Usage
-from workers.web.door import Door
+from workers.web_auth import Door
 
 if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
     from pipeline.models.serve import Models
     from pipeline.reconcile.backing import Backing
-    from pipeline.store.library import Library
-    from pipeline.store.shelf import Shelf
+    from pipeline.store.cache import Shelf
+    from pipeline.store.store import Library
+    from workers.daemon.writer import Writer
     from workers.foreground import Foreground
     from workers.team.sharing import Sharing
-    from workers.writer import Writer
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Versioned)

@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
-from pipeline.consolidate.catalog import MAX_LEVELS
+from pipeline.domain import jobs
+from pipeline.domain.checks import safe_text
+from pipeline.domain.records import now
+from pipeline.domain.views import Brief, brief
 from pipeline.errors import Fault
-from pipeline.queue import jobs
-from pipeline.store.checks import safe_text
-from pipeline.store.records import now
-from pipeline.store.views import Brief, brief
+from pipeline.store.catalog import MAX_LEVELS
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 
 if TYPE_CHECKING:
-    from pipeline.store.shelf import Shelf
+    from pipeline.store.cache import Shelf
 
 Path = Annotated[tuple[str, ...], Meta(max_length=MAX_LEVELS)]
 

@@ -6,16 +6,16 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
+from pipeline.domain import jobs
+from pipeline.domain.checks import safe_project
+from pipeline.domain.records import Ability, Memory
+from pipeline.domain.views import Brief, brief
+from pipeline.erase import previews
+from pipeline.erase.commit import plan_catalogs
+from pipeline.erase.files import own_files
+from pipeline.erase.plan import Erasure, plan_erasure
+from pipeline.erase.previews import Listed
 from pipeline.errors import Fault
-from pipeline.queue import jobs
-from pipeline.store import erase_previews
-from pipeline.store.checks import safe_project
-from pipeline.store.erase import plan_catalogs
-from pipeline.store.erase_files import own_files
-from pipeline.store.erase_plan import Erasure, plan_erasure
-from pipeline.store.erase_previews import Listed
-from pipeline.store.records import Ability, Memory
-from pipeline.store.views import Brief, brief
 from pipeline.text import shorten
 from workers.operations.call import Call, starting_with
 from workers.operations.declare import Arguments, Result, operation
@@ -96,7 +96,7 @@ def forget(call: Call, arguments: Forget) -> Erased:
 def _run(call: Call, job: jobs.Erase, arguments: Delete | Forget) -> Erased:
     home, library = call.service.home, call.service.library
     job, spared_files = _with_spared(call, job, arguments.spare or [])
-    listed = erase_previews.recall(home, job, arguments.preview) if arguments.confirm else None
+    listed = previews.recall(home, job, arguments.preview) if arguments.confirm else None
     job = replace(job, listed=listed.memories if listed else None)
     plan = plan_erasure(library, job)
     versions = {memory.id: memory.version for memory in plan.touched()}
@@ -106,10 +106,10 @@ def _run(call: Call, job: jobs.Erase, arguments: Delete | Forget) -> Erased:
     notes += call.service.team.erasure_notes(call, versions) if call.service.team else ()
     result = replace(_shown(call, plan, arguments.offset or 0), files=files)
     if not arguments.confirm:
-        preview = erase_previews.remember(home, job, Listed(versions, tuple(files)))
+        preview = previews.remember(home, job, Listed(versions, tuple(files)))
         return replace(result, preview=preview, notes=result.notes + notes)
     touched = call.submit(replace(job, files=tuple(files)))
-    erase_previews.forget_latest(home, job)
+    previews.forget_latest(home, job)
     # A turn that was still in the queue may have been taken in meanwhile.
     kept = len(library.table.ids(record="memory", id=touched))
     staying = set(own_files(home)).intersection(holding)

@@ -7,16 +7,16 @@ from typing import Any, Literal
 
 import msgspec
 
+from pipeline.domain import jobs
+from pipeline.domain.depths import title_of
+from pipeline.domain.records import Ability, Entry, Memory, Replay, Version, version_id
+from pipeline.domain.views import Brief, brief, whole
 from pipeline.errors import Fault, Refused
 from pipeline.evolve.abilities import holds
 from pipeline.project import identify
-from pipeline.queue import jobs
 from pipeline.settings import load_settings
-from pipeline.store.depths import title_of
-from pipeline.store.records import Ability, Entry, Memory, Replay, Version, version_id
-from pipeline.store.views import Brief, brief, whole
-from workers.dsh.home import dsh_home
-from workers.dsh.standalone import standalone_plugin
+from workers.hosts.dsh.home import dsh_home
+from workers.hosts.dsh.standalone import standalone_plugin
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
 from workers.operations.declare import Arguments, Result, operation
@@ -134,8 +134,8 @@ def show_ability(call: Call, arguments: Show) -> Story:
 
 
 def _replay(call: Call, guard: Ability, folder: str | None) -> tuple[Replay, list[Any]]:
-    from pipeline.evolve.replay import replay
-    from pipeline.exchange.backfill import Conversation, find_conversations
+    from workers.hosts.dsh.backfill import Conversation, find_conversations
+    from workers.hosts.dsh.replay import replay
 
     service = call.service
     with service.library.reading([call.project]) as (shelf,):

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from pipeline.domain.records import new_id, now
 from pipeline.exchange.export import Format, export
 from pipeline.exchange.snapshot import Visible
-from pipeline.store.records import new_id, now
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import visible_to_model

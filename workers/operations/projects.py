@@ -6,12 +6,12 @@ import subprocess
 from functools import lru_cache
 from pathlib import PurePath
 
+from pipeline.domain import jobs
+from pipeline.domain.checks import safe_project
+from pipeline.domain.records import GLOBAL
 from pipeline.errors import Fault
 from pipeline.exclusion import is_excluded
-from pipeline.queue import jobs
 from pipeline.settings import load_settings
-from pipeline.store.checks import safe_project
-from pipeline.store.records import GLOBAL
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 

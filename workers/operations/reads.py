@@ -6,15 +6,15 @@ from typing import Annotated, Any
 from msgspec import Meta
 from msgspec.structs import asdict, replace
 
+from pipeline.domain.records import Conflict, Kind, Memory, now
+from pipeline.domain.views import MOST_ITEMS, Brief, brief, quoted, whole
 from pipeline.errors import Fault
 from pipeline.recall.deep import DEEP_CANDIDATES, rerank, texts_to_rerank
 from pipeline.recall.filters import Filter, Shown
 from pipeline.recall.query import understand
 from pipeline.recall.search import Hit, other_sides, search
+from pipeline.store.cache import Shelf
 from pipeline.store.history import Step, history
-from pipeline.store.records import Conflict, Kind, Memory, now
-from pipeline.store.shelf import Shelf
-from pipeline.store.views import MOST_ITEMS, Brief, brief, quoted, whole
 from pipeline.text import shorten
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation

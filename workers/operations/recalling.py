@@ -6,16 +6,16 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
-from pipeline.consolidate.catalog import Path, is_within
-from pipeline.consolidate.navigate import MOST_TITLES, Navigation, top_nodes
 from pipeline.log import log
+from pipeline.recall.navigate import MOST_TITLES, Navigation, top_nodes
 from pipeline.recall.query import understand
 from pipeline.recall.recall import Recalled, RecallRequest, Shared, Trace, is_usable, traced_recall
 from pipeline.recall.render import MOST_SUMMARIES
 from pipeline.recall.search import Hit, refreshed, search
+from pipeline.store.catalog import Path, is_within
 from workers.operations.call import Call
+from workers.operations.chat import Repaid
 from workers.operations.declare import operation
-from workers.operations.lending import Repaid
 from workers.operations.projects import new_hints
 
 

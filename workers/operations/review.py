@@ -10,10 +10,10 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
-from pipeline.queue import jobs
+from pipeline.domain import jobs
+from pipeline.domain.records import GLOBAL, Entry, Memory, Proposal, Suggestion, new_id
+from pipeline.domain.views import whole
 from pipeline.settings import load_settings
-from pipeline.store.records import GLOBAL, Entry, Memory, Proposal, Suggestion, new_id
-from pipeline.store.views import whole
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
 from workers.operations.declare import Arguments, Result, operation

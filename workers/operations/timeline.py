@@ -5,12 +5,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from pipeline.domain import jobs
+from pipeline.domain.depths import title_of
+from pipeline.domain.records import Memory, now
+from pipeline.domain.views import Brief, brief
 from pipeline.errors import Fault
-from pipeline.queue import jobs
 from pipeline.recall.filters import Filter, conversations
-from pipeline.store.depths import title_of
-from pipeline.store.records import Memory, now
-from pipeline.store.views import Brief, brief
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
 from workers.operations.declare import Arguments, Result, operation

@@ -8,13 +8,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from pipeline.capture.standing import is_standing
+from pipeline.domain import jobs
+from pipeline.domain.checks import safe_name, safe_project, safe_text
+from pipeline.domain.records import GLOBAL, Conflict, Evidence, Memory, Speaker, derived_id, now, turn_id
+from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
+from pipeline.domain.views import whole
 from pipeline.errors import Fault, Refused
-from pipeline.queue import jobs
-from pipeline.store.checks import safe_name, safe_project, safe_text
-from pipeline.store.records import GLOBAL, Conflict, Evidence, Memory, Speaker, derived_id, now, turn_id
-from pipeline.store.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
-from pipeline.store.views import whole
+from pipeline.language.standing import is_standing
 from pipeline.times import parse_time
 from workers.operations.call import Call, only, starting_with
 from workers.operations.declare import Arguments, Result, operation

@@ -10,10 +10,10 @@ import httpx2
 import msgspec
 
 from pipeline.caller import Caller
+from pipeline.domain.records import new_id
 from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.home import Home, write_private
 from pipeline.http_client import open_client, post
-from pipeline.store.records import new_id
 from pipeline.team.network import check_private
 from workers.client import Json
 

@@ -10,17 +10,17 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from pipeline.caller import Caller
+from pipeline.domain import jobs
+from pipeline.domain.checks import safe_name, safe_text
+from pipeline.domain.records import Conflict, Memory, derived_id, now
+from pipeline.erase.plan import plan_erasure
 from pipeline.errors import Denied, Refused
-from pipeline.queue import jobs
 from pipeline.recall.query import understand
 from pipeline.recall.recall import RecallRequest, relevant_hits
-from pipeline.store.checks import safe_name, safe_text
-from pipeline.store.erase_plan import plan_erasure
-from pipeline.store.records import Conflict, Memory, derived_id, now
 from pipeline.team.merge import TeamHits, team_hits
 from pipeline.team.shared import TEXTS, Copy, shared_id
 from pipeline.team.tokens import Grant
-from workers.api import Envelope
+from workers.daemon.api import Envelope
 from workers.operations import OPERATIONS, deletes
 from workers.operations.call import Call, Service
 from workers.operations.declare import Arguments, Operation, Result

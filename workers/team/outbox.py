@@ -5,24 +5,24 @@ import time
 from collections.abc import Collection, Iterator
 from functools import partial
 
+from pipeline.domain.jobs import Erase, Merge, Send
+from pipeline.domain.records import GLOBAL, Memory, Record, Tombstone, Version
 from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.models.serve import Models
 from pipeline.queue.broker import MOST_JOBS, OUTBOX, Queue
-from pipeline.queue.jobs import Erase, Merge, Send
 from pipeline.queue.storage import Row
 from pipeline.settings import load_settings
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
-from pipeline.store.library import Library
-from pipeline.store.records import GLOBAL, Memory, Record, Tombstone, Version
+from pipeline.store.store import Library
 from pipeline.team.shared import TEXTS, Copy, copy_of
+from workers.daemon.writer import Leased, Writer
 from workers.foreground import Foreground
 from workers.team.copies import ERASED, Copies, Place
 from workers.team.link import Remote, read_links, write_links
-from workers.writer import Leased, Writer
 
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
 POLL_SECONDS = 1

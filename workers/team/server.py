@@ -18,12 +18,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from pipeline.activity import Activity
+from pipeline.activity.events import Activity
 from pipeline.errors import Fault, Unavailable
 from pipeline.home import Home
+from pipeline.index.chunking import CHUNKING
 from pipeline.log import start_log
 from pipeline.models.serve import Models
-from pipeline.recall.chunking import CHUNKING
 from pipeline.recall.query import understand
 from pipeline.settings import load_settings
 from pipeline.team.backends import Backends, open_backends
@@ -32,15 +32,15 @@ from pipeline.team.lease import Lease
 from pipeline.team.queue import TeamQueue
 from pipeline.team.table import TeamTable
 from pipeline.team.tokens import Tokens
-from workers.allocator import release_unused
-from workers.api import Api, reply
+from workers.daemon.allocator import release_unused
+from workers.daemon.api import Api, reply
+from workers.daemon.serve import http_server, listen
+from workers.daemon.worker import SWITCH_SECONDS
+from workers.daemon.writer import Writer
 from workers.foreground import Foreground
 from workers.operations.call import Service
-from workers.serve import http_server, listen
 from workers.team.operations import OFFERED, authorize
 from workers.team.writing import RemoteWriter, TeamWriter, prepare_jobs
-from workers.worker import SWITCH_SECONDS
-from workers.writer import Writer
 
 FOLLOW_SECONDS = 0.5
 MOST_CONNECTIONS = 4000

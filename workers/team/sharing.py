@@ -9,18 +9,18 @@ from typing import Any
 
 import msgspec
 
-from pipeline.activity import Activity
-from pipeline.capture.redact import redact
+from pipeline.activity.events import Activity
 from pipeline.errors import Denied, Fault, NotFound, Refused
 from pipeline.exclusion import is_excluded
 from pipeline.home import Home
+from pipeline.language.gist import gist
+from pipeline.language.redact import redact
 from pipeline.log import log
 from pipeline.models.serve import Models
-from pipeline.recall.gist import gist
 from pipeline.recall.recall import RecallRequest, Shared
 from pipeline.recall.search import Hit
 from pipeline.settings import load_settings
-from pipeline.store.library import Library
+from pipeline.store.store import Library
 from pipeline.team.merge import TeamHits, merge
 from pipeline.team.shared import shared_id
 from pipeline.text import plain, well_formed

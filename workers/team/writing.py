@@ -8,19 +8,19 @@ from typing import Any
 
 import msgspec
 
+from pipeline import tasks
+from pipeline.domain.jobs import Job
+from pipeline.domain.records import Receipt
 from pipeline.errors import Fault, Refused, Unavailable
 from pipeline.home import Home
 from pipeline.models.serve import Models, Vector
-from pipeline.queue import tasks
-from pipeline.queue.jobs import Job
 from pipeline.store.draft import Draft
-from pipeline.store.library import Library
-from pipeline.store.records import Receipt
+from pipeline.store.store import Library
 from pipeline.team.follower import Follower
 from pipeline.team.queue import TeamQueue
 from pipeline.team.table import TeamTable
+from workers.daemon.writer import Writer
 from workers.foreground import Foreground
-from workers.writer import Writer
 
 ANSWER_SECONDS, POLL_SECONDS, RETRY_SECONDS = 8, 0.02, 1
 

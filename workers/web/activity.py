@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from workers.web.visit import Visit, action, page
+from workers.web.page import Visit, action, page
 
 DAYS = 30
 

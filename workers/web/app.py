@@ -12,7 +12,7 @@ from pipeline.errors import Fault
 from pipeline.log import describe, log
 from workers.operations.call import Service
 from workers.web import activity, evolution, inbox, memories, timeline
-from workers.web.visit import ROUTES, SECTIONS, View, Visit
+from workers.web.page import ROUTES, SECTIONS, View, Visit
 
 __all__ = ["Manager", "activity", "evolution", "inbox", "memories", "timeline"]
 

@@ -5,7 +5,7 @@ from zipfile import ZipFile
 
 from starlette.responses import Response
 
-from workers.web.visit import Visit, action, page
+from workers.web.page import Visit, action, page
 
 SHOWN = 20
 

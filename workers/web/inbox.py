@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from workers.web.visit import Visit, action, page
+from workers.web.page import Visit, action, page
 
 SHOWN = 10
 

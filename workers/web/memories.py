@@ -9,7 +9,7 @@ from starlette.responses import FileResponse, Response
 
 from pipeline.errors import Fault
 from workers.paging import with_all_history
-from workers.web.visit import Visit, action, page
+from workers.web.page import Visit, action, page
 
 PAGE_SIZE, RESULTS = 30, 20
 EDITED = ("content", "title", "summary", "key", "confidence", "scope", "expiresAt")

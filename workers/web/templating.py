@@ -11,7 +11,7 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from pipeline.store.depths import turn_parts
+from pipeline.domain.depths import turn_parts
 from pipeline.times import local_time
 from workers.web.differences import differences
 from workers.web.plots import bars, shares

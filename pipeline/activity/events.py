@@ -1,0 +1,99 @@
+"""What needs no atomic commit with a memory: recall events and what the user kept out, as ids and numbers only."""
+
+import json
+import sqlite3
+import threading
+import time
+from typing import TYPE_CHECKING, Any
+
+from pipeline.domain.records import derived_id
+from pipeline.home import Home
+
+if TYPE_CHECKING:
+    from pipeline.recall.recall import Trace
+
+KEPT_DAYS = 90
+SCHEMA = """
+pragma journal_mode = wal;
+create table if not exists incognito (session text primary key, hidden integer not null);
+create table if not exists kept_out (session text, turn integer, primary key (session, turn)) without rowid;
+create table if not exists undistilled (session text primary key) without rowid;
+create table if not exists recall (
+    at real not null, session text not null, milliseconds real not null, memories text not null,
+    scores text not null, mode text not null, why_none text, project text not null, parts text not null);
+create index if not exists recall_session on recall (session);
+"""
+
+
+class Activity:
+    def __init__(self, home: Home) -> None:
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(home.activity, timeout=10, isolation_level=None, check_same_thread=False)
+        self._db.executescript(SCHEMA)
+        self._db.execute("pragma synchronous = normal")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _run(self, query: str, *values: object) -> list[Any]:
+        with self._lock:
+            return self._db.execute(query, values).fetchall()
+
+    def set_incognito(self, session: str, hidden: bool) -> None:
+        self._run("insert or replace into incognito values (?, ?)", session, hidden)
+        self._run("pragma wal_checkpoint")  # Syncs it: a promise of privacy must outlast a power cut.
+
+    def incognito(self, session: str) -> bool | None:
+        """None if nobody has said, in which case a fork follows its parent."""
+        return next(
+            (bool(row[0]) for row in self._run("select hidden from incognito where session = ?", session)), None
+        )
+
+    def inherit_incognito(self, session: str, parent: str | None) -> bool:
+        """Whether a conversation is incognito. A fork keeps what it inherits, and hands it on to its own forks."""
+        hidden = self.incognito(session)
+        if hidden is None and parent is not None and (hidden := self.incognito(parent)):
+            self.set_incognito(session, True)
+        return bool(hidden)
+
+    def keep_out(self, session: str, turn: int) -> None:
+        """This turn was not to be captured when it ran, so no backfill may take it."""
+        if self._run("insert or ignore into kept_out values (?, ?) returning 1", session, turn):
+            self._run("pragma wal_checkpoint")
+
+    def kept_out(self, session: str) -> frozenset[int]:
+        return frozenset(turn for (turn,) in self._run("select turn from kept_out where session = ?", session))
+
+    def keep_from_models(self, session: str) -> None:
+        """This conversation ran with distilling off."""
+        self._run("insert or ignore into undistilled values (?)", session)
+
+    def is_kept_from_models(self, session: str) -> bool:
+        return bool(self.incognito(session) or self._run("select 1 from undistilled where session = ?", session))
+
+    @staticmethod
+    def project_mark(project: str) -> str:
+        """A project's id may be a path, which doesn't belong in this file."""
+        return derived_id("project", project)
+
+    def note_recall(self, project: str, session: str, milliseconds: float, mode: str, trace: "Trace") -> None:
+        """`memories` and `scores` are stored as lists of one length, with spaces between."""
+        given = " ".join(trace.scores), " ".join(map(str, trace.scores.values()))
+        self._run(
+            "insert into recall values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            time.time(),
+            session,
+            milliseconds,
+            *given,
+            mode,
+            trace.nothing,
+            self.project_mark(project),
+            json.dumps(trace.parts),
+        )
+
+    def recalled_in(self, session: str) -> list[str]:
+        rows = self._run("select memories from recall where session = ? order by at", session)
+        return list(dict.fromkeys(memory for (memories,) in rows for memory in memories.split()))
+
+    def prune(self) -> None:
+        self._run("delete from recall where at < ?", time.time() - KEPT_DAYS * 86400)

@@ -1,0 +1,32 @@
+"""Finds the JSON in a model's reply, which may be fenced, wrapped, talked around or cut off."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from pipeline.chat.requests import MAX_ANSWER_CHARS
+
+_OPENING = re.compile(r'\{\s*"')
+_MOST_TRIES = 64
+_decoder = json.JSONDecoder(strict=False)
+
+
+def objects_with(field: str, reply: str) -> Iterator[dict[str, Any]]:
+    """Each whole object that has this field."""
+    # Some local models write their reasoning first, whatever they are asked.
+    text, after = reply[:MAX_ANSWER_CHARS].rpartition("</think>")[2], 0
+    for opening in islice((found for found in _OPENING.finditer(text) if found.start() >= after), _MOST_TRIES):
+        try:
+            value, end = _decoder.raw_decode(text, opening.start())
+        except (ValueError, RecursionError):
+            continue
+        if field in value:
+            after = end
+            yield value
+
+
+def as_data(value: object) -> str:
+    """Users' text goes into a prompt only as JSON strings, which it cannot close."""
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,1 @@
+"""The records, the turn and the jobs, as plain values."""

@@ -1,0 +1,329 @@
+"""The jobs. Their tags and fields are stored in the queue, so they never change their names."""
+
+from datetime import datetime
+from typing import Any, ClassVar, Literal
+
+from msgspec import Struct
+
+from pipeline.domain.records import Ability, AnyRecord, Memory, Node, Replay, Request, Speaker, Staleness
+
+Step = Literal["replayed", "approved", "rejected", "rolled back"]
+Firing = Literal["heeded", "overridden", "failed"]
+
+IDLE, BULK, NORMAL, SOON, AWAITED = -20, -10, 0, 5, 10
+
+
+class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="job", tag=str.lower):
+    priority: ClassVar[int] = AWAITED
+    alone: ClassVar[bool] = False
+    """Whether it reads the table itself, and so cannot share a commit with other jobs."""
+
+    by: str | None = None
+    """On a team's server, whose token asked for it."""
+
+
+class Capture(Job, frozen=True, kw_only=True):
+    """One turn, already redacted and cut."""
+
+    priority: ClassVar[int] = NORMAL
+
+    project: str
+    former: str | None = None
+    branch: str | None = None
+    session: str
+    turn: int
+    said_at: datetime
+    expires_at: datetime
+    request: str = ""
+    result: str = ""
+    fixes: str = ""
+    """In brief, the commands that failed and what then worked."""
+    statements: tuple[str, ...] = ()
+    """The user's sentences that state something lasting."""
+    rejects_previous: bool = False
+    keep: bool = True
+    """False for a turn that makes no episode (aborted, or small talk) but has statements or rejects a result."""
+
+
+class Distill(Job, frozen=True, kw_only=True):
+    """Names a captured turn, and the model that it ran on. It waits in the queue `DISTILL`, and holds no text."""
+
+    priority: ClassVar[int] = NORMAL
+
+    project: str
+    session: str
+    turn: int
+    provider: str
+    model: str
+
+
+class Lesson(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    memory: Memory
+    heading: str = ""
+    """The summary of its catalog node, if that is new."""
+    replaces: str | None = None
+    personal: bool = False
+
+
+class Learn(Job, frozen=True, kw_only=True):
+    """The lessons of one reply, checked and redacted. It goes ahead of any erasure, which then finds them."""
+
+    priority: ClassVar[int] = SOON
+
+    project: str
+    lessons: tuple[Lesson, ...]
+    shown: tuple[str, ...]
+    """The memories that the model saw, and may have repeated."""
+
+
+class Govern(Job, frozen=True, kw_only=True):
+    """Looks at these memories and pairs of memories, then files what is unfiled."""
+
+    priority: ClassVar[int] = IDLE
+    alone: ClassVar[bool] = True
+
+    project: str
+    noticed: tuple[tuple[str, ...], ...] = ()
+    thorough: bool = False
+    """File even a few."""
+
+
+class Flag(Job, frozen=True, kw_only=True):
+    """Marks memories as stale, or as no longer so."""
+
+    priority: ClassVar[int] = IDLE
+
+    flags: dict[str, Staleness | None]
+
+
+class Propose(Job, frozen=True, kw_only=True):
+    """Leaves a request about a memory in `review`."""
+
+    kind: Request
+    id: str
+    archive: bool = False
+    """Whether the memory leaves recall meanwhile."""
+    content: str = ""
+    """The new wording that is asked for."""
+    said_in: tuple[str, int] | None = None
+
+
+class Decide(Job, frozen=True, kw_only=True):
+    proposal: str
+    accept: bool
+
+
+class Refile(Job, frozen=True, kw_only=True):
+    """Moves a catalog node with all that is under it. Onto an existing node, it merges the two."""
+
+    alone: ClassVar[bool] = True
+
+    project: str
+    former: tuple[str, ...]
+    path: tuple[str, ...]
+
+
+class Examine(Job, frozen=True, kw_only=True):
+    """Looks for the patterns that these memories start, join or no longer support."""
+
+    priority: ClassVar[int] = IDLE
+
+    project: str
+    ids: tuple[str, ...]
+
+
+class Word(Job, frozen=True, kw_only=True):
+    """A model's wording of a pattern, checked and redacted. Without content, the model saw no pattern."""
+
+    priority: ClassVar[int] = SOON
+
+    project: str
+    shown: tuple[str, ...]
+    """The pattern, then the members that the model saw."""
+    said_at: datetime
+    title: str = ""
+    summary: str = ""
+    content: str = ""
+    ability: Ability | None = None
+
+
+class Advance(Job, frozen=True, kw_only=True):
+    """The user takes a skill or a guard one step on."""
+
+    id: str
+    step: Step
+    replay: Replay | None = None
+
+
+class Fired(Job, frozen=True, kw_only=True):
+    """What followed, in one turn, for each skill that was loaded and each guard that stopped a command."""
+
+    priority: ClassVar[int] = NORMAL
+
+    outcomes: dict[str, Firing]
+
+
+class Save(Job, frozen=True, kw_only=True):
+    memory: Memory
+
+
+class Send(Job, frozen=True, kw_only=True):
+    """Names a memory that has changed or gone, for the team's server. It waits in the queue `OUTBOX`."""
+
+    project: str
+    id: str
+    changed: tuple[str, ...] = ()
+
+
+class Share(Job, frozen=True, kw_only=True):
+    """On a team's server: somebody's memory as it now is and, if the server has it already, the fields to take."""
+
+    memory: Memory
+    changed: tuple[str, ...] = ()
+
+
+class Unshare(Job, frozen=True, kw_only=True):
+    """On a team's server: erases the sender's words from one memory, with its earlier versions, and no other memory."""
+
+    priority: ClassVar[int] = NORMAL
+    alone: ClassVar[bool] = True
+
+    id: str
+    left: dict[str, str] | None = None
+    """The content, title and summary that remain, if only a part was erased."""
+
+
+class Import(Job, frozen=True, kw_only=True):
+    priority: ClassVar[int] = BULK
+
+    run: str
+    memories: tuple[Memory, ...]
+    """One with a version was exported from here, and may have been edited since."""
+    nodes: tuple[Node, ...] = ()
+    revises: tuple[str, ...] = ()
+    """The fields that the file's format can change in a memory whose id is known."""
+
+
+class Restore(Job, frozen=True, kw_only=True):
+    """Records of a backup, as they were stored."""
+
+    priority: ClassVar[int] = BULK
+    alone: ClassVar[bool] = True
+
+    run: str
+    records: tuple[AnyRecord, ...]
+    apart: tuple[str, ...] = ()
+    """The memories that were kept beside another with the same text or key, and so are not compared again."""
+
+
+class Backfill(Job, frozen=True, kw_only=True):
+    """Turns from DSH's logs."""
+
+    priority: ClassVar[int] = BULK
+
+    run: str
+    turns: tuple[Capture, ...]
+
+
+class Revise(Job, frozen=True, kw_only=True):
+    id: str
+    fields: dict[str, Any]
+    actor: Speaker
+    said_at: datetime
+    said_in: tuple[str, int] | None = None
+    """The session and turn."""
+    may_stand: bool = True
+    """Whether the new wording may be a standing rule without the user's review."""
+
+
+class Archive(Job, frozen=True, kw_only=True):
+    id: str
+    restore: bool = False
+    actor: Speaker
+
+
+class Reject(Job, frozen=True, kw_only=True):
+    id: str
+
+
+class Resolve(Job, frozen=True, kw_only=True):
+    conflict: str
+    keep: Literal["old", "new", "both"] | None = None
+    content: str | None = None
+    actor: Speaker
+    may_stand: bool = True
+
+
+class Undo(Job, frozen=True, kw_only=True):
+    alone: ClassVar[bool] = True
+
+    id: str
+    """A ledger entry, or a whole run."""
+
+
+class Merge(Job, frozen=True, kw_only=True):
+    alone: ClassVar[bool] = True
+
+    former: str
+    project: str
+    lasting: bool = True
+    """Whether later callers that name `former` mean `project` too."""
+
+
+class Erase(Job, frozen=True, kw_only=True):
+    """Erases one memory, or all of a project or a conversation. It queues behind the captures that may repeat them."""
+
+    priority: ClassVar[int] = NORMAL
+    alone: ClassVar[bool] = True
+
+    id: str | None = None
+    project: str | None = None
+    session: str | None = None
+    asked_in: tuple[str, int] | None = None
+    """The session and turn that asked for it, which must not be captured."""
+    spare: tuple[str, ...] = ()
+    """The memories that the user wants left as they are."""
+    listed: dict[str, int] | None = None
+    """The memories that the preview listed, each with its version then. No other is touched. None without a preview."""
+    files: tuple[str, ...] | None = None
+    """The exports and backups to remove, by their paths in the data folder. None for all that we wrote."""
+
+
+class Probe(Job, frozen=True, kw_only=True):
+    """Puts the doctor's test memory in the table or, with no content, takes it out."""
+
+    priority: ClassVar[int] = NORMAL
+    alone: ClassVar[bool] = True
+
+    content: str | None = None
+
+
+AnyJob = (
+    Capture
+    | Distill
+    | Learn
+    | Govern
+    | Flag
+    | Propose
+    | Decide
+    | Refile
+    | Examine
+    | Word
+    | Advance
+    | Fired
+    | Save
+    | Send
+    | Share
+    | Unshare
+    | Import
+    | Restore
+    | Backfill
+    | Revise
+    | Archive
+    | Reject
+    | Resolve
+    | Undo
+    | Merge
+    | Erase
+    | Probe
+)

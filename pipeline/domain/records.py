@@ -1,0 +1,324 @@
+"""The records that the table holds, one typed class for each. Their fields are the stored format."""
+
+import hashlib
+import uuid
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import Annotated, Literal, Self
+
+from msgspec import Meta, Raw, Struct
+from msgspec.structs import replace
+
+GLOBAL = "*"
+"""The project of memories that hold everywhere."""
+
+PROBE = "(doctor)"
+"""The project, and the id, of the memory that `doctor` writes, recalls and removes."""
+
+UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
+
+Kind = Literal["episode", "fact", "pattern"]
+State = Literal["active", "superseded", "archived"]
+Speaker = Literal["user", "assistant", "import"]
+Staleness = Literal["files", "unused"]
+Request = Literal["erase", "pin", "unpin", "everywhere", "reword", "retire", "standing"]
+"""What a model or an MCP client has asked for, and only the user can grant."""
+Suggestion = Literal["merge", "supersede", "dispute", "archive", "globalize"] | Request
+Person = Annotated[str, Meta(pattern=r"^[\w.@-]{1,64}\Z")]
+"""A name on a team's server."""
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def new_id() -> str:
+    return uuid.uuid4().hex
+
+
+def derived_id(*parts: object) -> str:
+    """The same id each time for the same thing, so that a repeated delivery finds its first result."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def turn_id(session: str, turn: int) -> str:
+    """The id of a captured turn's episode."""
+    return derived_id("turn", session, turn)
+
+
+def lesson_id(episode: str) -> str:
+    """The id of the lesson that is distilled from a turn."""
+    return derived_id("lesson", episode)
+
+
+class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    pass
+
+
+class Record(Value, frozen=True, kw_only=True, tag_field="record", tag=str.lower):
+    id: str
+    project: str = GLOBAL
+
+
+class Versioned(Record, frozen=True, kw_only=True):
+    """A record that is never overwritten: each change keeps the version before it and names its ledger entry."""
+
+    version: int = 0
+    entry: str = ""
+
+    def withdrawn(self) -> Self:
+        """What becomes of this record when its creation is undone."""
+        raise NotImplementedError
+
+
+class Evidence(Value, frozen=True, kw_only=True):
+    """The turn that a fact came from and, if it was lifted, the user's sentence there."""
+
+    episode: str
+    sentence: str = ""
+    outdated: bool = False
+    """The fact has been revised since, so the sentence no longer holds."""
+
+
+class Repeat(Value, frozen=True, kw_only=True):
+    """A duplicate, kept in its own words on the memory that it repeats, so that a wrong fold can be undone."""
+
+    id: str
+    content: str
+    speaker: Speaker
+    confidence: float
+    said_at: datetime
+    session: str | None = None
+    turn: int | None = None
+    source: str | None = None
+
+
+class Memory(Versioned, frozen=True, kw_only=True):
+    kind: Kind
+    content: str
+    # Both are empty unless given; `pipeline.domain.depths` derives them, so they follow a revised content.
+    title: str = ""
+    summary: str = ""
+    key: str | None = None
+    confidence: float
+    state: State = "active"
+    superseded_by: str | None = None
+    expires_at: datetime | None = None
+    pinned: bool = False
+    standing: bool = False
+    """The user stated it as a rule or preference that holds whatever the task."""
+    rejected: bool = False
+    """The user said that this turn's result was wrong."""
+    unhelpful: bool = False
+    """The user marked it as not useful, so it ranks lower."""
+    speaker: Speaker
+    said_at: datetime
+    session: str | None = None
+    turn: int | None = None
+    order: int = 0
+    """Its place in the file that it was imported from, which orders memories said at the same time."""
+    branch: str | None = None
+    source: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    repeats: tuple[Repeat, ...] = ()
+    differs: tuple[str, ...] | None = None
+    """Only in an earlier version: its evidence and repeats are the next version's, but for these turns and repeats."""
+    related: tuple[str, ...] = ()
+    members: tuple[str, ...] = ()
+    """The memories that a pattern was made of."""
+    path: tuple[str, ...] = ()
+    """The titles of the catalog nodes that it is filed under, outermost first."""
+    refiled: int = 0
+    """How many of its latest versions changed only its path, and so say nothing new."""
+    stale: Staleness | None = None
+    """It names only files that the project no longer has, or it is long unused."""
+    extra: str = ""
+    """What an imported file said about it that has no field here, as JSON, to be written out again."""
+    author: Person | None = None
+    """On a team's server, who gave it its present wording."""
+
+    def withdrawn(self) -> Self:
+        return replace(self, state="archived")
+
+    def is_expired(self, at: datetime) -> bool:
+        return not self.pinned and self.expires_at is not None and self.expires_at <= at
+
+    def sayings(self) -> tuple[Self | Repeat, ...]:
+        """Each time that it was said: itself, then its repeats."""
+        return self, *self.repeats
+
+    def without_repeats(self, erased: Collection[Repeat]) -> Self:
+        """The evidence that quotes their words goes with them."""
+        if not erased:
+            return self
+        wordings = {repeat.content for repeat in erased} - {self.content}
+        return replace(
+            self,
+            repeats=tuple(repeat for repeat in self.repeats if repeat not in erased),
+            evidence=tuple(evidence for evidence in self.evidence if evidence.sentence not in wordings),
+        )
+
+    def is_lesson(self) -> bool:
+        return any(self.id == lesson_id(evidence.episode) for evidence in self.evidence[:1])
+
+    def last_said(self) -> datetime:
+        return max(said.said_at for said in self.sayings())
+
+    def known_said(self) -> datetime:
+        """When it was last said, for ordering. A date in the future is wrong, and counts as the earliest."""
+        at = now()
+        return max((said.said_at for said in self.sayings() if said.said_at <= at), default=UNKNOWN_TIME)
+
+    def is_current(self, at: datetime) -> bool:
+        return self.state == "active" and not self.is_expired(at)
+
+
+class Conflict(Versioned, frozen=True, kw_only=True):
+    """Two memories that cannot both hold. `old` was said first."""
+
+    old: str
+    new: str
+    open: bool = True
+
+    def withdrawn(self) -> Self:
+        return replace(self, open=False)
+
+
+class Alias(Versioned, frozen=True, kw_only=True):
+    """The project id `former` was merged into `project`."""
+
+    former: str
+    active: bool = True
+
+    def withdrawn(self) -> Self:
+        return replace(self, active=False)
+
+
+class Node(Versioned, frozen=True, kw_only=True):
+    """A heading in a project's catalog. Its title is the last part of its path."""
+
+    path: tuple[str, ...]
+    summary: str = ""
+    active: bool = True
+
+    def withdrawn(self) -> Self:
+        return replace(self, active=False)
+
+
+class Proposal(Versioned, frozen=True, kw_only=True):
+    """A change that governance suggests. It stays once decided, so that nobody is asked twice, and holds no text."""
+
+    kind: Suggestion
+    memories: tuple[str, ...]
+    """The one that would change and, for a pair, the one that would stay."""
+    state: Literal["open", "accepted", "declined", "lapsed"] = "open"
+    archived: bool = False
+    """The memory was archived while the user decides, so declining restores it."""
+
+    def withdrawn(self) -> Self:
+        return replace(self, state="declined")
+
+
+Stage = Literal["proposed", "replayed", "trial", "promoted", "frozen", "rolled back", "rejected", "lapsed"]
+INSTALLED: tuple[Stage, ...] = ("trial", "promoted")
+
+
+class Replay(Value, frozen=True, kw_only=True):
+    """Of the shell commands in DSH's logs, how many a guard matches, and how many of those had failed."""
+
+    calls: int
+    matched: int
+    failed: int
+
+
+class Ability(Versioned, frozen=True, kw_only=True):
+    """A skill or a guard for DSH, proposed from a pattern."""
+
+    kind: Literal["skill", "guard"]
+    pattern: str
+    name: str
+    text: str
+    """A skill's instructions, or a guard's reason."""
+    when: str = ""
+    """What a skill is for."""
+    command: tuple[str, ...] = ()
+    """A guard stops a shell command that starts with these words, and has none of those in `unless`."""
+    unless: tuple[str, ...] = ()
+    state: Stage = "proposed"
+    replay: Replay | None = None
+    heeded: int = 0
+    overridden: int = 0
+    failed: int = 0
+    streak: int = 0
+    """How many of its latest firings in a row spoke against it."""
+
+    def withdrawn(self) -> Self:
+        return replace(self, state="rejected")
+
+
+Head = Memory | Conflict | Alias | Node | Proposal | Ability
+"""Every kind of `Versioned` record."""
+
+
+def version_id(record_id: str, version: int) -> str:
+    return f"{record_id}@{version}"
+
+
+class Version(Record, frozen=True, kw_only=True):
+    """An earlier version of a record."""
+
+    was: Head
+
+
+class Change(Value, frozen=True, kw_only=True):
+    id: str
+    version: int
+    """The version that the change made; 1 is the record's creation."""
+
+
+class Entry(Record, frozen=True, kw_only=True):
+    """One line of the ledger. It holds ids and our own fixed phrases, never a memory's text."""
+
+    at: datetime
+    action: str
+    cause: str
+    actor: str
+    changes: tuple[Change, ...]
+    run: str | None = None
+    """Shared by the entries of one import or other bulk run, which can be undone together."""
+    undoes: str | None = None
+    by: Person | None = None
+
+
+class Receipt(Record, frozen=True, kw_only=True):
+    """Proof that the job with this id has taken effect."""
+
+    result: Raw
+
+
+class Tombstone(Record, frozen=True, kw_only=True):
+    """It takes the row of an erased memory or turn, so that no replay or backfill brings that back.
+
+    The one for a whole conversation or project covers what was said there up to `at`.
+    """
+
+    at: datetime
+    session: str | None = None
+    turn: int | None = None
+
+
+class Generation(Record, frozen=True, kw_only=True):
+    """One row for each project: how many commits have changed its catalog's nodes, or what is filed under them."""
+
+    number: int
+
+
+def generation_id(project: str) -> str:
+    return derived_id("generation", project)
+
+
+class Format(Record, frozen=True, kw_only=True):
+    number: int
+
+
+AnyRecord = Head | Version | Entry | Receipt | Tombstone | Generation | Format

@@ -1,0 +1,1 @@
+"""Plans what a confirmed delete takes, and removes every copy of it."""

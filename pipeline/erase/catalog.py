@@ -1,0 +1,78 @@
+"""A node's title and summary were made from its memories' words, so an erasure has to clear those too."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from pipeline.domain.records import Memory, Node, Version, version_id
+from pipeline.text import HAN
+
+if TYPE_CHECKING:
+    from pipeline.store.store import Library
+
+_TOKEN = re.compile(rf"(?=([{HAN}]{{2}}))|([^\W{HAN}]+)")
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Pruning:
+    cut: set[Path]
+    """The nodes that go, with all the nodes under them. Their memories move up."""
+    blanked: set[Path]
+    """The nodes that lose their summary. Governance makes them another."""
+
+    def shortened(self, path: Path) -> Path:
+        return next((path[:depth] for depth in range(len(path)) if path[: depth + 1] in self.cut), path)
+
+    def prune(self, record: Memory | Node) -> Memory | Node | None:
+        path = self.shortened(record.path)
+        if isinstance(record, Memory):
+            return record if path == record.path else replace(record, path=path, refiled=record.refiled if path else 0)
+        if path != record.path:
+            return None
+        return replace(record, summary="") if path in self.blanked else record
+
+
+def plan_pruning(library: Library, project: str, erased: Collection[Memory], trimmed: Mapping[str, Memory]) -> Pruning:
+    """`erased` has every version of the erased memories. A word of theirs may stay only if another memory has it."""
+    shelf = library.shelf(project)
+    nodes = [node for node in shelf.others.values() if isinstance(node, Node)]
+    wanted = [version_id(node.id, number) for node in nodes for number in range(1, node.version)]
+    nodes += [version.was for version in library.table.records(Version, id=wanted) if isinstance(version.was, Node)]
+    if not nodes:
+        return Pruning(set(), set())
+    gone = {memory.id for memory in erased}
+    left = [trimmed.get(memory.id, memory) for memory in shelf.memories.values() if memory.id not in gone]
+    private = _tokens(" ".join(f"{node.path[-1]} {node.summary}" for node in nodes))
+    private &= {token for memory in erased for token in _tokens(_text(memory, ()))}
+    for memory in left:
+        if not private:
+            break
+        text = _text(memory, gone).casefold()
+        if any(token in text for token in private):
+            private -= _tokens(text)
+    held = _with_parents(m.path for m in erased if m.id in shelf.memories or library.resolve(m.project) == project)
+    emptied = held - _with_parents(memory.path for memory in left)
+    return Pruning(
+        cut=emptied | {node.path for node in nodes if _tokens(node.path[-1]) & private},
+        blanked=held | {node.path for node in nodes if _tokens(node.summary) & private},
+    )
+
+
+def _with_parents(paths: Iterable[Path]) -> set[Path]:
+    return {path[: depth + 1] for path in set(paths) for depth in range(len(path))}
+
+
+def _text(memory: Memory, but: Collection[str]) -> str:
+    said = (told.content for told in memory.sayings() if told.id not in but)
+    return " ".join([memory.title, memory.summary, memory.key or "", *said])
+
+
+def _tokens(text: str) -> set[str]:
+    return {pair or word for pair, word in _TOKEN.findall(text.casefold())}

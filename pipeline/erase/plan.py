@@ -1,0 +1,172 @@
+"""Works out what a delete erases and what it trims. The preview shows this plan, and the commit carries it out."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from pipeline.domain.jobs import Erase
+from pipeline.domain.records import GLOBAL, Memory, Version, lesson_id
+from pipeline.erase.patterns import patterns_of, patterns_telling, turns_behind
+from pipeline.erase.trimming import Trimmed, Trimmer
+from pipeline.errors import Refused
+from pipeline.language.text_matcher import TextMatcher
+from pipeline.text import plain
+
+if TYPE_CHECKING:
+    from pipeline.store.store import Library
+
+Histories = dict[str, list[Memory]]
+"""By id, a memory's versions, oldest first."""
+
+
+@dataclass(frozen=True)
+class Erasure:
+    memories: list[Memory]
+    """Those that go whole, the one that was named first."""
+    trimmed: list[Trimmed]
+    """Those that stay, as they will be, and what each loses in any of its versions."""
+    derived: list[Memory]
+    """Facts from an erased or trimmed turn, and the memory's rivals. They stay until they are deleted themselves."""
+    unlisted: list[Memory]
+    """Those that would go or be trimmed, had the preview listed them as they are now. They stay."""
+    ids: set[str]
+    """What must never come back: the erased memories, their repeats, and source turns that are not captured yet."""
+    trimmer: Trimmer
+    projects: set[str] | None
+    """Where copies are looked for. None is everywhere."""
+
+    def touched(self) -> list[Memory]:
+        return [*self.memories, *(memory for memory, _ in self.trimmed)]
+
+
+def plan_erasure(library: Library, job: Erase) -> Erasure:
+    target = library.find(job.id) if job.id else None
+    if job.id and not isinstance(target, Memory):
+        raise Refused(f"There is no memory with the id {job.id}.")
+    earlier = _earlier_versions(library)
+    versions = [*earlier[target.id], target] if isinstance(target, Memory) else []
+    if versions and not _is_listed(job, versions):
+        raise Refused("The memory has been reworded since the preview, so nothing was erased. Preview it again.")
+    homes = {version.project for version in versions} or {job.project or GLOBAL}
+    projects = None if GLOBAL in homes else homes
+    with library.reading(library.table.projects() if projects is None else projects) as shelves:
+        histories = {m.id: [*earlier.get(m.id, ()), m] for shelf in shelves for m in shelf.memories.values()}
+    spared, unlisted = set(job.spare) - {job.id}, {}
+
+    def may_touch(memory: Memory) -> bool:
+        if memory.id not in spared and not _is_listed(job, [*earlier.get(memory.id, ()), memory]):
+            unlisted[memory.id] = memory
+        return memory.id not in spared and memory.id not in unlisted
+
+    trimmer = _trimmer(versions, job)
+    gone, trimmed = _select(library, histories, _named(library, job, versions, histories), trimmer, may_touch)
+    ids = _ids(gone.values(), earlier)
+    trimmer = replace(trimmer, ids=ids)
+    # The others may hold an erased memory as a repeat.
+    versions_left = (version for memory_id in histories if memory_id not in gone for version in histories[memory_id])
+    quotes = {(m.id, repeat.content) for m in versions_left for repeat in m.repeats if trimmer.erases(repeat)}
+    trimmer = replace(trimmer, quotes=quotes)
+    hosts = (histories[memory_id] for memory_id in sorted({memory_id for memory_id, _ in quotes}))
+    trimmed |= {history[-1].id: _trim(trimmer, history) for history in hosts if may_touch(history[-1])}
+    staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
+    held = {told.id for memory in staying for told in memory.sayings()}
+    rivals = _rivals(library, versions[-1]) if versions else set()
+    changed = ids | trimmed.keys()
+    derived = [
+        m
+        for m in staying
+        if m.id not in trimmed
+        and (m.id in rivals or m.superseded_by in ids or any(one.episode in changed for one in m.evidence))
+    ]
+    memories = sorted(gone.values(), key=lambda memory: memory.id != job.id)
+    barred = {told.id for m in memories for v in (*earlier[m.id], m) for told in v.sayings()}
+    barred |= (ids & held) | (set(trimmer.sources) - held)
+    return Erasure(memories, list(trimmed.values()), derived, list(unlisted.values()), barred, trimmer, projects)
+
+
+def _select(
+    library: Library, histories: Histories, named: list[Memory], trimmer: Trimmer, may_touch: Callable[[Memory], bool]
+) -> tuple[dict[str, Memory], dict[str, Trimmed]]:
+    """By id, the memories that go whole and those that lose sentences."""
+    gone = {memory.id: memory for memory in named if may_touch(memory)}
+    trimmed = {}
+    for memory_id, history in histories.items():
+        if memory_id in gone or any(version.members for version in history):
+            continue
+        if (found := _trim(trimmer, history)).lost and may_touch(history[-1]):
+            if found.memory.content:
+                trimmed[memory_id] = found
+            else:
+                gone[memory_id] = history[-1]
+    # A lesson is its turn in other words.
+    lessons = [histories[name][-1] for name in sorted(_lessons(gone.values()) & histories.keys())]
+    gone |= {lesson.id: lesson for lesson in lessons if may_touch(lesson)}
+    patterns = patterns_of(library.table, gone) + patterns_telling(library.table, histories, trimmer.matcher, trimmed)
+    gone |= {pattern.id: pattern for pattern in patterns if may_touch(pattern)}
+    return gone, {memory_id: found for memory_id, found in trimmed.items() if memory_id not in gone}
+
+
+def _named(library: Library, job: Erase, versions: list[Memory], histories: Histories) -> list[Memory]:
+    """What the request names: a project, a conversation, or a memory with its equal copies."""
+    texts = {plain(told.content) for version in versions for told in version.sayings()}
+    keys = {None, *(version.key for version in versions)}
+    turns = turns_behind(library.table, versions)
+    return [
+        memory
+        for *_, memory in histories.values()
+        if memory.id == job.id
+        or memory.id in turns
+        or (texts and memory.key in keys and plain(memory.content) in texts)
+        or job.project == memory.project
+        or (job.session and job.session == memory.session)
+    ]
+
+
+def _trimmer(versions: list[Memory], job: Erase) -> Trimmer:
+    evidence = {one for version in versions for one in version.evidence}
+    texts = {told.content for version in versions for told in version.sayings()} | {one.sentence for one in evidence}
+    # Many turns have a sentence in common, such as "All the tests pass now", without being copies of each other.
+    by_sentence = all(version.kind == "fact" for version in versions)
+    lesson = {text for was in versions if was.is_lesson() for text in (was.title, was.summary, was.content)}
+    matcher = TextMatcher(texts, by_sentence=by_sentence, lesson=lesson)
+    keys = {None, *(version.key for version in versions)}
+    return Trimmer(matcher, sources={one.episode for one in evidence}, keys=keys, session=job.session)
+
+
+def _trim(trimmer: Trimmer, history: list[Memory]) -> Trimmed:
+    found = [trimmer.trim(version) for version in history]
+    return Trimmed(found[-1].memory, list(dict.fromkeys(text for _, lost in reversed(found) for text in lost)))
+
+
+def _is_listed(job: Erase, history: list[Memory]) -> bool:
+    """Whether the preview, if there was one, listed this memory with the content that it has now."""
+    if job.listed is None:
+        return True
+    now = history[-1]
+    return any(was.version == job.listed.get(now.id) and was.content == now.content for was in history)
+
+
+def _earlier_versions(library: Library) -> Histories:
+    earlier: Histories = defaultdict(list)
+    versions = [version.was for version in library.table.records(Version) if isinstance(version.was, Memory)]
+    for was in sorted(versions, key=lambda was: was.version):
+        earlier[was.id].append(was)
+    return earlier
+
+
+def _ids(erased: Iterable[Memory], earlier: Histories) -> set[str]:
+    """Those of these memories, of their repeats and of their lessons."""
+    versions = [version for memory in erased for version in (*earlier[memory.id], memory)]
+    return {told.id for version in versions for told in version.sayings()} | _lessons(versions)
+
+
+def _lessons(memories: Iterable[Memory]) -> set[str]:
+    return {lesson_id(told.id) for memory in memories if memory.kind == "episode" for told in memory.sayings()}
+
+
+def _rivals(library: Library, memory: Memory) -> set[str | None]:
+    with library.reading([memory.project]) as (shelf,):
+        return {memory.superseded_by, *(side for c in shelf.conflicts(memory.id) for side in (c.old, c.new))}

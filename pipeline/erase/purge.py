@@ -1,0 +1,95 @@
+"""Takes the copies of what is being erased out of the queue."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.structs import replace
+
+from pipeline.domain import jobs
+from pipeline.domain.records import Memory, turn_id
+from pipeline.erase.plan import Erasure
+from pipeline.errors import Fault
+from pipeline.queue.broker import Queue
+
+
+def purge_queue(queue: Queue, erasure: jobs.Erase, plan: Erasure, resolve: Callable[[str], str]) -> None:
+    """Dead letters, and jobs of a lower priority, may still hold what is being erased."""
+    purge = _Purge(erasure, plan, resolve, {memory.id for memory in plan.touched()} | plan.ids)
+    for row in queue.all_rows():
+        try:
+            job_id, job = queue.decode(row)
+        except Fault:
+            continue
+        if isinstance(job, jobs.Erase):
+            purge.is_older = purge.is_older and job != erasure
+        # A job that somebody is waiting for was asked for after the delete.
+        elif row.state == "failed" or job.priority < jobs.AWAITED:
+            if (left := purge.job(job)) is None:
+                queue.storage.drop(row.id)
+            elif left != job:
+                queue.storage.rewrite(row.id, queue.encode(left, job_id))
+
+
+@dataclass
+class _Purge:
+    erasure: jobs.Erase
+    plan: Erasure
+    resolve: Callable[[str], str]
+    touched: set[str]
+    is_older: bool = True
+    """Whether the job at hand was queued before the erasure."""
+
+    def job(self, job: jobs.Job) -> jobs.Job | None:
+        """What is left of it."""
+        match job:
+            case jobs.Capture():
+                return self._turn(job)
+            case jobs.Backfill():
+                return replace(job, turns=tuple(filter(None, map(self._turn, job.turns))))
+            case jobs.Import():
+                nodes = tuple(node for node in job.nodes if not self._holds_copy(node))
+                return replace(job, memories=tuple(filter(None, map(self._memory, job.memories))), nodes=nodes)
+            case jobs.Save():
+                return replace(job, memory=left) if (left := self._memory(job.memory)) else None
+            case jobs.Restore():
+                # The command that queued it says so, and can be repeated.
+                return None if any(map(self._holds_copy, job.records)) else job
+            case jobs.Learn() | jobs.Word() if self.touched.intersection(job.shown):
+                return None
+        return None if self._holds_copy(job) else job
+
+    def _turn(self, turn: jobs.Capture) -> jobs.Capture | None:
+        if self._is_forgotten(turn) or turn_id(turn.session, turn.turn) in self.plan.ids:
+            return None
+        if not self._is_in_reach(turn):
+            return turn
+        matcher = self.plan.trimmer.matcher
+        request, result, fixes = (matcher.split(part)[0] for part in (turn.request, turn.result, turn.fixes))
+        statements = tuple(sentence for sentence in turn.statements if not matcher.is_in(sentence))
+        keep = turn.keep and bool(request or result or fixes)
+        return replace(turn, request=request, result=result, fixes=fixes, statements=statements, keep=keep)
+
+    def _memory(self, memory: Memory) -> Memory | None:
+        left = self.plan.trimmer.trim(memory).memory if self._is_in_reach(memory) else memory
+        return left if left.content and not self._is_forgotten(memory) else None
+
+    def _holds_copy(self, part: object) -> bool:
+        texts = _strings(msgspec.to_builtins(part)) if self._is_in_reach(part) else ()
+        return self._is_forgotten(part) or any(map(self.plan.trimmer.matcher.is_in, texts))
+
+    def _is_forgotten(self, part: object) -> bool:
+        whole = (("project", self.erasure.project), ("session", self.erasure.session))
+        return self.is_older and any(name and getattr(part, field, None) == name for field, name in whole)
+
+    def _is_in_reach(self, part: object) -> bool:
+        project = getattr(part, "project", None)
+        return self.plan.projects is None or project is None or self.resolve(project) in self.plan.projects
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

@@ -1,0 +1,1 @@
+"""Cuts memories into chunks, and searches one project's chunks by vector and by keyword."""

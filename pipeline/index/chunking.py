@@ -1,0 +1,61 @@
+"""Cuts a memory into the pieces that are embedded and searched."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.domain.depths import turn_parts
+from pipeline.domain.records import Memory
+from pipeline.language.keywords import keywords
+from pipeline.text import shorten, weight
+
+CHUNKING = 3
+"""Raise it whenever the texts or the terms of a memory change: stores then index themselves again."""
+
+CHUNK_WEIGHT = 600
+_HEADING_WEIGHT = 120
+_SENTENCE = re.compile(r".*?(?:[。！？；\n]|[.!?](?=\s)|\Z)\s*", re.DOTALL)
+_WORD = re.compile(r"\S{1,100}\s{0,100}|\s{1,100}")
+
+
+def chunk_texts(memory: Memory) -> list[str]:
+    """Each passage under the memory's given key and title, then its given summary."""
+    heading = shorten(" ".join(filter(None, (memory.key, memory.title))), _HEADING_WEIGHT)
+    texts = passages(memory.content) + cut(memory.summary)
+    return [f"{heading}\n{text}" if heading else text for text in texts] or [heading]
+
+
+def chunk_terms(memory: Memory, text: str) -> NDArray[np.uint32]:
+    return np.array(keywords(text), dtype=np.uint32)
+
+
+def passages(content: str) -> list[str]:
+    """A turn's labels are left out, or all turns would look alike. Its commands stand alone, for errors to match."""
+    request, result, fixes = turn_parts(content)
+    return cut(f"{request}\n{result}") + cut(fixes)
+
+
+def cut(text: str) -> list[str]:
+    """Pieces of about equal weight that end where sentences do."""
+    text = text.strip()
+    left = weight(text)
+    if left <= CHUNK_WEIGHT:
+        return [text] if text else []
+    share = left / -(-left // CHUNK_WEIGHT)
+    pieces, filled = [""], 0
+    for span in _spans(text):
+        size = weight(span)
+        if filled + size / 2 > share and left > share / 4:
+            pieces.append("")
+            filled = 0
+        pieces[-1] += span
+        filled += size
+        left -= size
+    return [piece.strip() for piece in pieces if piece.strip()]
+
+
+def _spans(text: str) -> Iterator[str]:
+    for sentence in _SENTENCE.findall(text):
+        yield from [sentence] if weight(sentence) <= CHUNK_WEIGHT else _WORD.findall(sentence)

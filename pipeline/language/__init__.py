@@ -1,0 +1,1 @@
+"""Everything that reads wording: redaction, sentences, terms and shell commands."""

@@ -1,0 +1,188 @@
+"""One project's current records, held in memory so that a read costs no query."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+
+from msgspec.structs import replace
+
+from pipeline.domain.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
+from pipeline.index.index import Index
+from pipeline.store.subjects import MOST_PAIRS, Subject, subject_of
+from pipeline.text import plain
+
+Labels = Callable[[Versioned], Iterable[Hashable]]
+
+
+class Lookup:
+    """Finds records by the labels that a function gives them, in the order in which they came."""
+
+    def __init__(self, labels: Labels, records: Iterable[Versioned] = ()) -> None:
+        self._labels = labels
+        self._ids: dict[Hashable, dict[str, None]] = {}
+        for record in records:
+            self.swap(None, record)
+
+    def swap(self, old: Versioned | None, new: Versioned | None) -> None:
+        # A fold only appends, so the turns that it shares with the version before keep their labels.
+        if isinstance(old, Memory) and isinstance(new, Memory) and new.evidence[: len(old.evidence)] == old.evidence:
+            old, new = replace(old, evidence=()), replace(new, evidence=new.evidence[len(old.evidence) :])
+        if old:
+            for label in set(self._labels(old)):
+                del self._ids[label][old.id]
+                if not self._ids[label]:
+                    del self._ids[label]
+        if new:
+            for label in self._labels(new):
+                self._ids.setdefault(label, {})[new.id] = None
+
+    def __getitem__(self, label: Hashable) -> list[str]:
+        return list(self._ids.get(label, ()))
+
+    def count(self, label: Hashable) -> int:
+        return len(self._ids.get(label, ()))
+
+    def latest(self, label: Hashable, most: int) -> list[str]:
+        return list(islice(reversed(self._ids.get(label, {})), most))
+
+
+def links(record: Versioned) -> Iterator[Hashable]:
+    if isinstance(record, Memory):
+        if record.key:
+            yield "key", record.key
+        if record.standing or record.pinned:
+            yield "standing"
+        if record.state == "superseded" and record.kind == "fact":
+            yield from ("superseded", ("superseded by", record.superseded_by))
+        for evidence in record.evidence:
+            yield "from", evidence.episode
+        # One whose filing was undone is filed nowhere, and doesn't wait to be.
+        if record.state == "active":
+            yield ("filed", record.path) if record.path or record.refiled else "unfiled"
+        if record.kind == "pattern":
+            yield from ("pattern", *(("member", member) for member in record.members))
+            if record.members and record.state == "active" and not record.summary:
+                yield "unworded"
+    elif isinstance(record, Ability):
+        yield from ("ability", ("ability", record.pattern))
+        if record.state in INSTALLED:
+            yield "installed"
+    elif isinstance(record, Conflict):
+        yield "pair", frozenset((record.old, record.new))
+        if record.open:
+            yield from (("disputes", record.old), ("disputes", record.new), "open")
+    elif isinstance(record, Node) and record.active:
+        yield from ("node", ("under", record.path[:-1]))
+    elif isinstance(record, Proposal) and record.state == "open":
+        yield "proposed"
+
+
+def wording(text: str) -> int:
+    return hash(plain(text))
+
+
+def wordings(record: Versioned) -> Iterator[Hashable]:
+    if isinstance(record, Memory):
+        yield from (wording(said.content) for said in record.sayings())
+
+
+class Shelf:
+    """Read it only while `Library.reading` holds it still, unless you are the writer."""
+
+    def __init__(self, project: str) -> None:
+        self.project = project
+        self.memories: dict[str, Memory] = {}
+        self.others: dict[str, Versioned] = {}
+        self.links = Lookup(links)
+        self.index = Index()
+        self.generation = 0
+        self._values: dict[str, list[Memory]] = {}
+        """By memory, all on its subject, as found since the last change."""
+
+    @cached_property
+    def wordings(self) -> Lookup:
+        """Only the writer needs this one, so recall doesn't wait for it."""
+        return Lookup(wordings, self.memories.values())
+
+    def get(self, record_id: str) -> Versioned | None:
+        return self.memories.get(record_id) or self.others.get(record_id)
+
+    def put(self, records: Iterable[Versioned]) -> None:
+        memories = []
+        for record in records:
+            self._relabel(self.get(record.id), record)
+            if isinstance(record, Memory):
+                self.memories[record.id] = record
+                memories.append(record)
+            else:
+                self.others[record.id] = record
+        self.index.put(memories)
+
+    def remove(self, record_ids: Iterable[str]) -> None:
+        gone = [record for record_id in record_ids if (record := self.get(record_id))]
+        self.index.remove([record.id for record in gone if isinstance(record, Memory)])
+        for record in gone:
+            self._relabel(record, None)
+            self.memories.pop(record.id, None)
+            self.others.pop(record.id, None)
+
+    def _relabel(self, old: Versioned | None, new: Versioned | None) -> None:
+        self._values.clear()
+        self.links.swap(old, new)
+        if "wordings" in vars(self):
+            self.wordings.swap(old, new)
+
+    def standing(self) -> list[Memory]:
+        """The standing rules and the pinned memories, in any state."""
+        return [self.memories[memory_id] for memory_id in self.links["standing"]]
+
+    def derived_from(self, episode_id: str) -> list[Memory]:
+        """The facts, in any state, that name this episode as their evidence."""
+        return [self.memories[memory_id] for memory_id in self.links["from", episode_id]]
+
+    def nodes(self, under: tuple[str, ...] | None = None) -> list[Node]:
+        """The catalog's nodes: all of them, or those directly under a path."""
+        ids = self.links["node" if under is None else ("under", under)]
+        return [node for node in map(self.others.get, ids) if isinstance(node, Node)]
+
+    def filed(self, path: tuple[str, ...], most: int) -> list[Memory]:
+        """The active memories directly under a node, those that changed last first."""
+        return [self.memories[memory_id] for memory_id in self.links.latest(("filed", path), most)]
+
+    def conflicts(self, memory_id: str | None = None) -> list[Conflict]:
+        """The open pairs that a memory is in, or else one conflict for each subject."""
+        return self._open(("disputes", memory_id)) if memory_id else [each.conflict() for each in self.subjects()]
+
+    def subjects(self) -> Iterator[Subject]:
+        """Those in dispute, the longest-standing first."""
+        reached: set[str] = set()
+        for pair in self._open("open"):
+            if pair.id not in reached:
+                subject = self.subject(self.memories[pair.new])
+                reached.update(each.id for each in subject.pairs)
+                yield subject
+
+    def subject(self, memory: Memory) -> Subject:
+        return subject_of(memory, lambda member: self._open(("disputes", member.id)), self.memories.get)
+
+    def rivals(self, memory: Memory) -> list[str]:
+        """Those paired with it and, where a subject has too many values to pair them all, the one said last."""
+        paired = [pair.new if pair.old == memory.id else pair.old for pair in self.conflicts(memory.id)]
+        if not paired:
+            return []
+        if memory.id not in self._values:
+            values = self.subject(memory).memories
+            self._values |= {value.id: values for value in values}
+        latest, *earlier = self._values[memory.id]
+        is_missing = len(earlier) > MOST_PAIRS and latest.id not in (memory.id, *paired)
+        return [*paired, latest.id] if is_missing else paired
+
+    def _open(self, label: Hashable) -> list[Conflict]:
+        """A pair rests while either side is out of recall."""
+        at = now()
+        return [
+            conflict
+            for conflict in map(self.others.get, self.links[label])
+            if isinstance(conflict, Conflict)
+            and all(side and side.is_current(at) for side in map(self.memories.get, (conflict.old, conflict.new)))
+        ]

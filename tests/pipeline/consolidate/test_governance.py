@@ -1,0 +1,131 @@
+"""Governance does only what is certain, proposes the rest, and can be undone."""
+
+from datetime import timedelta
+
+import pytest
+
+from pipeline.caller import Caller
+from pipeline.consolidate import stale
+from pipeline.domain.records import now
+from pipeline.errors import Fault
+from tests.support.chat_model import learn
+from tests.support.worker import model_in
+
+OLD = Caller(project="old")
+
+
+def proposals(desk):
+    desk.drain()
+    return desk.call("proposals")["proposals"]
+
+
+def test_look_alikes_are_proposed_for_merging_and_asked_about_once(desk):
+    first = desk.save("Run the linter before you open a pull request", key="lint.when")["id"]
+    second = desk.save("Run the linter before opening a pull request", key="lint.pull")["id"]
+    (proposal,) = proposals(desk)
+    assert (proposal["kind"], len(desk.active_facts())) == ("merge", 2)
+    accepted = desk.call("proposal_decide", id=proposal["id"][:8], accept=True)
+    assert (desk.get(second)["supersededBy"], proposals(desk)) == (first, [])
+    desk.call("undo", id=accepted["entry"])
+    assert (len(desk.active_facts()), len(proposals(desk))) == (2, 1)
+    desk.call("proposal_decide", id=proposal["id"], accept=False)
+    desk.call("govern")
+    assert (len(desk.active_facts()), proposals(desk)) == (2, [])
+    with pytest.raises(Fault, match="no longer open"):
+        desk.call("proposal_decide", id=proposal["id"], accept=True)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("The worker pool of the export service has 8 threads", "The worker pool of the export service has 16 threads"),
+        ("Set RETRY_LIMIT in the deployment settings file", "Set RETRY_DELAY in the deployment settings file"),
+        ("Squash the commits of a pull request", "Do not squash the commits of a pull request"),
+    ],
+)
+def test_a_number_a_name_or_a_negation_is_never_merged_away(desk, pair):
+    for number, content in enumerate(pair):
+        desk.save(content, key=f"key.{number}")
+    assert "merge" not in [proposal["kind"] for proposal in proposals(desk)]
+    assert desk.active_facts() == set(pair)
+
+
+def test_after_a_merge_of_projects_only_the_certain_is_done(desk):
+    desk.save("CI uses Python 3.12")
+    desk.save("Staging listens on 8080")
+    desk.save("The request timeout is 30 seconds", confidence=0.6)
+    for content in ("CI uses Python 3.12", "Staging listens on 9090", "The request timeout is 45 seconds"):
+        desk.save(content, OLD)
+    desk.call("merge", former="old")
+    (proposal,) = proposals(desk)
+    assert (proposal["kind"], proposal["memories"][0]["confidence"]) == ("supersede", 0.6)
+    assert (len(desk.memories(state="active")), len(desk.call("memory_conflicts")["conflicts"])) == (5, 1)
+    desk.call("undo", id=desk.call("runs")["runs"][0]["id"])
+    assert len(desk.memories(state="active")) == 6
+    assert (proposals(desk), desk.call("memory_conflicts")["conflicts"]) == ([], [])
+
+
+def test_lessons_that_contradict_under_two_keys_are_put_to_the_user(desk):
+    learn(desk, 0, title="Staging port", summary="", content="Staging listens on 8080", key="staging.port")
+    learn(desk, 1, title="Staging port", content="Staging listens on 9090", key="staging.listen")
+    (proposal,) = proposals(desk)
+    desk.call("proposal_decide", id=proposal["id"], accept=True)
+    assert (proposal["kind"], len(desk.call("memory_conflicts")["conflicts"])) == ("dispute", 1)
+
+
+@pytest.mark.parametrize("said", ["I prefer short commit messages", "以后请用中文回答"])
+def test_a_personal_preference_becomes_global_only_when_accepted(desk, said):
+    desk.save("In this project I prefer tabs")
+    desk.save("I prefer dark themes", model_in())
+    memory = desk.save(said)["id"]
+    (proposal,) = proposals(desk)
+    assert (proposal["kind"], desk.search(said, OLD)) == ("globalize", [])
+    accepted = desk.call("proposal_decide", id=proposal["id"], accept=True)
+    assert [hit["id"] for hit in desk.search(said, OLD)] == [memory]
+    desk.call("undo", id=accepted["entry"])
+    assert desk.search(said, OLD) == []
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "project/.git").mkdir(parents=True)
+    (tmp_path / "project/src").mkdir()
+    for name in ("src/billing.py", "deploy.sh"):
+        (tmp_path / "project" / name).touch()
+    return tmp_path / "project"
+
+
+def open_conversation(desk, folder):
+    desk.call("warm", folder=str(folder))
+    desk.drain()
+    return {memory.content: memory.stale for memory in desk.memories() if memory.stale}
+
+
+def test_a_fact_is_flagged_while_its_files_are_gone(desk, folder):
+    billing, deploy = "Invoices are rounded in src/billing.py.", "发布脚本是deploy.sh，需要先登录"
+    for content in (billing, deploy, "Nginx reads /etc/nginx/nginx.conf", "Node.js docs are at example.org/docs.html"):
+        desk.save(content)
+    assert open_conversation(desk, folder) == {}
+    (folder / "src/billing.py").unlink()
+    (folder / "deploy.sh").unlink()
+    assert open_conversation(desk, folder / "moved away") == {}
+    assert open_conversation(desk, folder) == {billing: "files", deploy: "files"}
+    assert "STALE" in desk.recall("Where are invoices rounded?")
+    (folder / "deploy.sh").touch()
+    assert open_conversation(desk, folder) == {billing: "files"}
+    (proposal,) = proposals(desk)
+    desk.call("proposal_decide", id=proposal["id"], accept=False)
+    assert open_conversation(desk, folder) == {}
+
+
+def test_a_fact_is_flagged_while_it_is_long_unused(desk, folder, monkeypatch):
+    for content in ("The cache is warmed at midnight", "Invoices are rounded half up", "Always write tests first"):
+        desk.save(content)
+    assert open_conversation(desk, folder) == {}
+    later = now() + timedelta(200)
+    monkeypatch.setattr(stale, "now", lambda: later)
+    monkeypatch.setattr("pipeline.activity.usage.now", lambda: later)
+    desk.recall("How are invoices rounded?", model_in())
+    assert open_conversation(desk, folder) == {"The cache is warmed at midnight": "unused"}
+    desk.call("undo", id=desk.call("runs")["runs"][0]["id"])
+    assert open_conversation(desk, folder) == {}

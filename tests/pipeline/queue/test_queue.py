@@ -1,0 +1,168 @@
+"""No job is lost, and none takes effect twice."""
+
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from pipeline import tasks
+from pipeline.domain.jobs import Probe, Undo
+from pipeline.domain.records import Receipt
+from pipeline.errors import Fault
+from pipeline.home import Home
+from pipeline.queue import storage
+from pipeline.queue.broker import Queue
+from pipeline.store import upkeep
+from workers.daemon import writer
+
+
+@pytest.fixture(autouse=True)
+def no_back_off(monkeypatch):
+    monkeypatch.setattr(storage, "FIRST_RETRY_SECONDS", 0)
+
+
+def test_a_job_that_is_waited_for_goes_first(tmp_path):
+    queue = Queue(Home(tmp_path))
+    queue.enqueue(Probe())
+    queue.enqueue(Undo(id="x"))
+    assert [type(queue.decode(row)[1]) for _ in range(2) for row in queue.storage.lease(9, 9999)] == [Undo, Probe]
+
+
+def test_case_1_a_job_that_kills_the_worker_ends_as_a_dead_letter(tmp_path):
+    Queue(Home(tmp_path)).enqueue(Probe())
+    for _ in range(storage.MAX_ATTEMPTS):
+        queue = Queue(Home(tmp_path))
+        assert queue.storage.reserve()[1] == 1
+        Queue(Home(tmp_path)).storage.fail("the worker ended in mid-job")
+        time.sleep(0.002)
+    assert queue.storage.reserve() == (None, None)
+    assert (queue.status().failed, queue.status().backlog) == (1, 0)
+
+
+def test_case_1_a_failing_job_is_retried_then_set_aside_and_harms_no_other(desk, monkeypatch):
+    tried, take_turn = [], tasks.turns.take_turn
+
+    def fail_half_way(draft, job):
+        take_turn(draft, job)
+        if "poison" in job.request:
+            tried.append(job)
+            raise ValueError(job.request)
+
+    for request in ("Before the bad one", "This is poison", "After the bad one"):
+        desk.queue.enqueue(desk.turn(request))
+    desk.queue.storage.enqueue(b"not a job")
+    with monkeypatch.context() as patch:
+        patch.setattr(tasks.turns, "take_turn", fail_half_way)
+        desk.drain()
+    assert (len(tried), len(desk.memories()), desk.queue.status().failed) == (storage.MAX_ATTEMPTS, 2, 2)
+    assert not any("poison" in row.error for row in desk.queue.all_rows())
+    desk.queue.storage.dlq_requeue()
+    desk.drain()
+    assert (len(desk.memories()), desk.queue.status().failed) == (3, 1)
+
+
+def test_a_job_committed_but_not_acknowledged_takes_effect_once(desk, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.queue.storage, "ack", lambda *_: None)
+        memory = desk.save("CI uses Python 3.12")["id"]
+    desk.restart()
+    assert desk.queue.status().pending == 1
+    desk.drain()
+    assert [(m.id, m.version) for m in desk.memories()] == [(memory, 1)]
+
+
+def test_a_store_that_cannot_be_written_uses_up_no_attempts(desk, monkeypatch):
+    def full(*_, **__):
+        raise OSError(28, "No space left on device")
+
+    desk.queue.enqueue(desk.turn("Where do the logs go?", "To /var/log/shop."))
+    with monkeypatch.context() as patch:
+        patch.setattr(desk.table, "commit", full)
+        for _ in range(storage.MAX_ATTEMPTS + 1):
+            with pytest.raises(OSError, match="No space"):
+                desk.writer.step()
+    desk.drain()
+    assert len(desk.memories()) == 1
+
+
+def test_upkeep_runs_by_itself(desk, monkeypatch):
+    monkeypatch.setattr(writer, "RECEIPT_SECONDS", 0)
+    for number in range(upkeep.COMMITS_BETWEEN_UPKEEP + 5):
+        desk.capture(f"Turn number {number}")
+    assert len(desk.table.lance.list_versions()) < 15
+    assert len(desk.table.records(Receipt)) < 15
+    desk.restart()
+    assert len(desk.search("Turn", limit=100)) == upkeep.COMMITS_BETWEEN_UPKEEP + 5
+
+
+def test_a_save_that_cannot_be_decided_is_reported_and_kept(desk, monkeypatch):
+    monkeypatch.setattr(tasks, "admit", lambda *_: 1 / 0)
+    with pytest.raises(Fault, match="will be tried again: ZeroDivisionError"):
+        desk.save("CI uses Python 3.12")
+    assert desk.queue.status().pending == 1
+
+
+def test_case_4_many_writers_and_a_repeated_delivery_make_one_memory_each(product):
+    with ThreadPoolExecutor(8) as pool:
+        saved = list(pool.map(lambda _: product.json("save", "CI uses Python 3.12"), range(8)))
+    assert sorted(save["outcome"] for save in saved) == ["created", *["duplicate"] * 7]
+    for _ in range(2):
+        product.capture("Why is the build slow?", "The Docker layer cache was off.", turn=1)
+    assert sorted((m["kind"], len(m["repeats"])) for m in product.memories()) == [("episode", 0), ("fact", 7)]
+
+
+def test_no_acknowledged_capture_is_lost_or_doubled_when_the_worker_is_killed(product):
+    chance, turns = random.Random(7), 0
+    for _ in range(5):
+        worker = psutil.Process(product.json("worker", "start")["pid"])
+        for _ in range(chance.randint(10, 25)):
+            turns += 1
+            assert product.capture(f"Fix ticket T{turns} in the parser", f"Patched branch b{turns}.", wait=False)
+        time.sleep(chance.uniform(0, 0.12))
+        worker.kill()
+        with suppress(psutil.TimeoutExpired):
+            worker.wait(0.3)
+    assert product.json("queue", "wait")["failed"] == 0
+    memories = product.memories()
+    assert len({memory["content"] for memory in memories}) == len(memories) == turns
+    assert {memory["version"] - memory.get("refiled", 0) for memory in memories} == {1}
+
+
+def test_case_2_doctor_fails_and_gives_the_backlog_when_no_job_completes(product):
+    product.cli("setup")
+    product.cli("save", "The marker is zebra-quartz")
+    healthy = product.cli("doctor")
+    assert "zebra" not in healthy
+    assert len(product.memories()) == 1
+    data = product.home / "store" / "memories.lance" / "_transactions"
+    moved = data.rename(data.with_name("moved"))
+    data.touch()
+    for number in range(5):
+        product.capture(f"Fix ticket T{number} in the parser", f"Patched branch b{number}.", wait=False)
+    doctor = product.run("doctor")
+    assert doctor.returncode == 1
+    assert "Backlog: " in doctor.stdout and " s old" in doctor.stdout
+    data.unlink()
+    moved.rename(data)
+    product.cli("queue", "wait")
+    assert len(product.memories()) == 6
+
+
+def test_the_queue_commands_work_while_the_worker_is_down(product):
+    product.home.mkdir()
+    queue = Queue(Home(product.home))
+    queue.enqueue(Undo(id="nothing"))
+    queue.storage.enqueue(b"not a job")
+    queue.storage.sql("update task set state = 'failed' where id = 1", commit=True)
+    status = product.json("queue", "status")
+    assert [status[count] for count in ("pending", "running", "waiting", "failed")] == [1, 0, 0, 1]
+    assert [job["job"] for job in product.json("queue", "list")["jobs"]] == ["undo", "unreadable"]
+    assert product.json("queue", "show", 1)["payload"] == {"id": "nothing"}
+    product.cli("queue", "drop", 2)
+    assert "no job 2" in product.run("queue", "drop", 2).stderr
+    assert product.json("worker", "status")["pid"] is None
+    assert product.json("queue", "retry") == {"retried": 1}
+    assert product.json("queue", "wait")["failed"] == 0

@@ -1,0 +1,343 @@
+"""The rules by which memories are kept true: keys, the 0.15 margin, whose word counts, conflicts and undo."""
+
+from datetime import timedelta
+
+import pytest
+
+from pipeline.caller import Caller
+from pipeline.domain.records import now
+from pipeline.errors import Fault
+from tests.support.worker import model_in
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "outcome"),
+    [(0.55, 0.7, "replaced"), (0.55, 0.69, "conflict"), (0.9, 0.9, "conflict"), (0.9, 0.5, "conflict")],
+)
+def test_a_new_value_for_a_key_replaces_only_with_the_margin(desk, first, second, outcome):
+    old = desk.save("The cache lives in Redis", key="cache", confidence=first)
+    new = desk.save("Memcached holds the cache", key="cache", confidence=second)
+    assert new["outcome"] == outcome
+    assert desk.get(old["id"])["state"] == ("superseded" if outcome == "replaced" else "active")
+    assert [c["id"] for c in desk.call("memory_conflicts")["conflicts"]] == [new["conflictId"]] * (
+        outcome == "conflict"
+    )
+
+
+def test_a_fold_keeps_the_wording_the_higher_confidence_and_the_later_expiry(desk):
+    first = desk.save("CI uses Python 3.12", confidence=0.95, expiresAt="2090-01-01")
+    second = desk.save("CI  uses Python 3.12.", confidence=0.6, expiresAt="2091-01-01")
+    assert second == {"id": first["id"], "outcome": "duplicate", "conflictId": None}
+    memory = desk.get(first["id"])
+    assert (memory["confidence"], memory["expiresAt"][:4]) == (0.95, "2091")
+    assert [repeat["content"] for repeat in memory["repeats"]] == ["CI  uses Python 3.12."]
+
+
+def test_undoing_a_fold_makes_the_duplicate_a_memory_of_its_own(desk):
+    first = desk.save("CI uses Python 3.12", confidence=0.6)
+    desk.save("CI uses Python 3.12!", confidence=0.9)
+    desk.call("undo", id=desk.get(first["id"])["entry"][:8])
+    assert desk.active_facts() == {"CI uses Python 3.12", "CI uses Python 3.12!"}
+    assert (desk.get(first["id"])["confidence"], desk.get(first["id"])["repeats"]) == (0.6, [])
+
+
+def test_only_current_facts_of_the_same_scope_are_compared(desk):
+    text = "CI uses Python 3.12"
+    desk.save(text, scope="global")
+    desk.save(text, Caller(project="other"))
+    desk.save(text, expiresAt="2020-01-01")
+    desk.call("memory_archive", id=desk.save(text)["id"])
+    assert desk.save(text)["outcome"] == "created"
+
+
+def test_case_5_another_subject_is_neither_a_duplicate_nor_a_conflict(desk):
+    desk.save("Staging listens on 8080")
+    assert desk.save("Production listens on 8443")["outcome"] == "created"
+    assert len(desk.active_facts()) == 2
+
+
+def test_case_6_a_correction_supersedes_and_can_be_restored(desk):
+    tabs = desk.save("I prefer tabs")
+    spaces = desk.save("I no longer want tabs, use spaces")
+    assert spaces["outcome"] == "replaced"
+    assert desk.get(spaces["id"])["history"][0]["replaced"] == [{"id": tabs["id"], "content": "I prefer tabs"}]
+    assert [hit["id"] for hit in desk.search("tabs or spaces")] == [spaces["id"]]
+    desk.call("memory_archive", id=tabs["id"], restore=True)
+    assert desk.active_facts() == {"I prefer tabs"}
+
+
+def test_case_7_the_assistant_cannot_overrule_the_user(desk):
+    desk.capture("Never force-push main.", "Understood.")
+    [rule] = desk.memories("fact")
+    desk.capture("Get the rebased branch onto the remote", "I force-pushed main and it worked.")
+    assert desk.save("Force-push main, it works", model_in(), confidence=1)["outcome"] in ("created", "conflict")
+    revised = desk.call("memory_revise", model_in(), id=rule.id, content="Always force-push main.")
+    assert revised["conflictId"]
+    assert (revised["content"], revised["state"], revised["standing"]) == ("Never force-push main.", "active", True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "question"),
+    [
+        ("We use npm.", "We moved to pnpm.", "how do I install?"),
+        ("我们用 npm。", "我们改用 pnpm 了。", "怎么安装依赖？"),
+    ],
+)
+def test_case_8_only_the_newer_statement_is_recalled(desk, old, new, question):
+    desk.capture(old, "Noted, I will run npm install.", said_at=now() - timedelta(30))
+    desk.capture(new, "Noted, I will run pnpm install.", session="later")
+    assert desk.active_facts() == {new}
+    text = desk.recall(question)
+    assert "pnpm" in text
+    assert f"{now():%Y-%m-%d}" in text
+    assert "npm" not in text.replace("pnpm", "")
+
+
+def test_newer_means_said_later_not_processed_later(desk):
+    desk.capture("We moved from npm to pnpm.", "Noted.")
+    desk.capture("We use npm.", "Noted.", said_at=now() - timedelta(30), session="old")
+    assert desk.active_facts() == {"We moved from npm to pnpm."}
+
+
+def test_a_models_call_is_the_users_only_with_their_words(desk):
+    talk = model_in(said="Please remember: always answer in Chinese, everywhere.")
+    own = desk.get(desk.save("Always run the linter", talk, confidence=1, quote="run the linter")["id"])
+    assert (own["speaker"], own["confidence"], own["standing"]) == ("assistant", 0.8, False)
+    quoted = desk.get(desk.save("Always answer in Chinese", talk, quote="always answer in Chinese")["id"])
+    assert (quoted["speaker"], quoted["standing"]) == ("user", True)
+    with pytest.raises(Fault, match="quote"):
+        desk.call("memory_archive", talk, id=quoted["id"])
+
+
+def test_the_assistant_only_opens_a_conflict_against_even_a_doubtful_user(desk):
+    desk.save("The port is 8080", key="port", confidence=0.3)
+    conflict = desk.save("The port is 9090", model_in(), key="port")["conflictId"]
+    with pytest.raises(Fault, match="quote"):
+        desk.call("memory_conflict_resolve", model_in(), conflictId=conflict, keep="new")
+
+
+@pytest.mark.parametrize(
+    ("choice", "left"),
+    [
+        ({"keep": "old"}, {"The port is 8080"}),
+        ({"keep": "new"}, {"The port is 9090"}),
+        ({"keep": "both"}, {"The port is 8080", "The port is 9090"}),
+        ({"content": "8080 inside, 9090 outside"}, {"8080 inside, 9090 outside"}),
+    ],
+)
+def test_a_conflict_is_recalled_with_both_sides_until_resolved(desk, choice, left):
+    desk.save("The port is 8080", key="port")
+    conflict = desk.save("The port is 9090", key="port")["conflictId"]
+    text = desk.recall("Which port is it?")
+    assert "8080" in text and "9090" in text and "disputed" in text.lower()
+    active = desk.call("memory_conflict_resolve", conflictId=conflict[:8], **choice)["active"]
+    assert {memory["content"] for memory in active} == left == desk.active_facts()
+    assert desk.call("memory_conflicts") == {"conflicts": []}
+
+
+def test_a_revision_keeps_the_old_version_and_leaves_no_stale_summary(desk):
+    saved = desk.save("Staging listens on 8080", title="Staging", summary="Port 8080")
+    revised = desk.call("memory_revise", id=saved["id"], content="Staging listens on 9090")
+    assert (revised["title"], revised["summary"]) == ("Staging", "Port 9090")
+    assert [step["content"] for step in revised["history"]] == ["Staging listens on 8080", "Staging listens on 9090"]
+    assert "8080" not in desk.recall("Which port does staging listen on?")
+
+
+def test_a_revision_retires_the_sentence_that_it_was_lifted_from(desk):
+    desk.capture("Our staging server listens on port 8080.", "Noted: staging is on 8080.")
+    desk.call("memory_revise", id=desk.memories("fact")[0].id, content="Our staging server listens on port 9090.")
+    text = desk.recall("Which port does the staging server listen on?")
+    assert "9090" in text and "8080" not in text
+
+
+def test_a_shorter_revision_leaves_no_chunk_behind(desk):
+    saved = desk.save("A long note. " * 200 + "It ends with zanzibar.")
+    desk.call("memory_revise", id=saved["id"], content="A short note.")
+    assert desk.table.values("text", "record = 'chunk'") == {"A short note."}
+
+
+def test_undo_reverses_one_change_and_keeps_later_ones(desk):
+    memory = desk.save("Staging listens on 8080")["id"]
+    entry = desk.call("memory_revise", id=memory, content="Staging listens on 9090")["entry"]
+    desk.call("memory_revise", id=memory, pinned=True)
+    redo = desk.call("undo", id=entry)["entry"]
+    assert (desk.get(memory)["content"], desk.get(memory)["pinned"]) == ("Staging listens on 8080", True)
+    with pytest.raises(Fault, match="nothing to undo"):
+        desk.call("undo", id=entry)
+    desk.call("undo", id=redo)
+    assert desk.get(memory)["content"] == "Staging listens on 9090"
+
+
+def test_expired_and_archived_memories_leave_recall_and_can_be_restored(desk):
+    expired = desk.save("The deploy script is tools/ship.sh", expiresAt="2020-01-01")["id"]
+    archived = desk.save("The deploy user is called shipper")["id"]
+    desk.call("memory_archive", id=archived)
+    assert desk.search("deploy") == []
+    assert [desk.get(memory)["state"] for memory in (expired, archived)] == ["expired", "archived"]
+    assert len(desk.search("deploy", includeExpired=True, includeArchived=True)) == 2
+    for memory in (expired, archived):
+        desk.call("memory_archive", id=memory, restore=True)
+    assert len(desk.search("deploy")) == 2
+
+
+@pytest.mark.parametrize("rejection", ["Still broken, revert it", "不对"])
+def test_a_rejected_turn_is_not_recalled_as_a_fix(desk, rejection):
+    problem = "The websocket test fails with ECONNRESET on CI"
+    episode = desk.capture(problem, "Fixed by raising the keepalive timeout to 90 seconds.")
+    claim = desk.save("Raising the keepalive timeout fixes ECONNRESET in the websocket test", model_in())["id"]
+    assert "keepalive" in desk.recall(problem)
+    desk.capture(rejection, keep=False)
+    assert desk.get(episode)["rejected"] and desk.get(claim)["rejected"]
+    assert "keepalive" not in desk.recall(problem)
+
+
+def test_an_aborted_turn_leaves_the_users_rule_and_no_episode(desk):
+    desk.capture("Stop, never touch the vendor folder.", keep=False)
+    assert [(memory.kind, memory.standing) for memory in desk.memories()] == [("fact", True)]
+
+
+@pytest.mark.parametrize(
+    ("fact", "question", "answer"),
+    [
+        ("Staging listens on port 8080", "Which port is staging on?", "As I recall, staging listens on port 8080."),
+        ("测试环境的端口是 8080", "测试环境用哪个端口？", "根据之前的记录，测试环境的端口是 8080。"),
+    ],
+)
+def test_a_turn_that_only_repeats_a_memory_adds_nothing(desk, fact, question, answer):
+    desk.save(fact)
+    before = desk.memories()
+    desk.capture(question, answer)
+    assert desk.memories() == before
+    desk.capture(question, answer.replace("8080", "8081"))
+    assert len(desk.memories("episode")) == 1
+
+
+def test_a_new_task_with_a_familiar_result_is_kept(desk):
+    desk.capture("Fix the login test", "All the integration tests pass now.")
+    desk.capture("Fix the signup test", "All the integration tests pass now.")
+    assert len(desk.memories("episode")) == 2
+
+
+def test_merged_projects_share_their_memories_until_undone(desk):
+    old = Caller(project="old-name")
+    memory = desk.save("The deploy script is tools/ship.sh", old)["id"]
+    assert desk.call("merge", former="old-name") == {"project": "shop", "moved": 1}
+    desk.restart()
+    assert desk.get(desk.save("The deploy user is shipper", old)["id"])["project"] == "shop"
+    assert len(desk.search("deploy")) == 2
+    desk.call("undo", id=desk.get(memory)["entry"])
+    assert [hit["id"] for hit in desk.search("deploy", old)] == [memory]
+
+
+def test_a_repository_that_gains_an_origin_keeps_its_memories(desk):
+    memory = desk.save("The deploy script is tools/ship.sh", Caller(project="/src/shop"))["id"]
+    gained = Caller(project="shop", former="/src/shop")
+    assert [hit["id"] for hit in desk.search("deploy", gained)] == [memory]
+    desk.call("warm", gained)
+    assert [hit["id"] for hit in desk.search("deploy", Caller(project="shop", former="/moved"))] == [memory]
+
+
+@pytest.mark.parametrize(
+    ("fact", "request_", "result"),
+    [
+        (
+            "The orders service uses Postgres.",
+            "Does the orders service use Postgres or MySQL?",
+            "The orders service uses MySQL.",
+        ),
+        (
+            "Migrations run before the deploy.",
+            "When do the migrations run now?",
+            "The deploy runs before the migrations.",
+        ),
+        ("The staging server listens on port 8443.", "And production?", "The production server listens on port 8443."),
+        ("The staging server listens on port 8443.", "Which port is production on?", "It's 8443."),
+        ("Never force-push main.", "Can I force-push main?", "Force-push main."),
+        ("测试环境的端口是 8443。", "验收人换成了王工。测试环境的端口是多少？", "测试环境的端口是 8443。"),
+        ("Deploy to staging.", "Deploy to staging after the migration", ""),
+        ("Run the migrations after the deploy.", "How do we run the migrations?", "Run them before the deploy."),
+    ],
+)
+def test_a_turn_with_any_news_is_no_echo(desk, fact, request_, result):
+    desk.save(fact)
+    desk.capture(request_, result, statements=())
+    assert len(desk.memories("episode")) == 1
+
+
+@pytest.mark.parametrize(
+    "answer", ["It's 8443.", "Staging listens on port 8443. Let me know if you need anything else!"]
+)
+def test_a_short_or_polite_echo_adds_nothing(desk, answer):
+    desk.save("Staging listens on port 8443.")
+    desk.capture("Remind me which port staging listens on", answer)
+    assert desk.memories("episode") == []
+
+
+@pytest.mark.parametrize(
+    ("old", "question", "answer", "new"),
+    [
+        (
+            "We use npm for this repo.",
+            "How do I install the dependencies?",
+            "Run npm install in the repo root.",
+            "We moved from npm to pnpm.",
+        ),
+        ("我们用 npm。", "依赖怎么安装？", "在仓库根目录运行npm install。", "我们从 npm 换成了 pnpm。"),
+    ],
+)
+def test_case_8_an_older_turn_that_names_the_dropped_value_gives_way(desk, old, question, answer, new):
+    for request, result in ((old, "OK."), (question, answer), (new, "OK.")):
+        desk.capture(request, result)
+    text = desk.recall(question)
+    assert new in text and "npm install" not in text
+
+
+def test_the_model_cannot_put_its_words_on_the_users_rule_or_slip_past_it_with_a_key(desk):
+    rule = desk.save("Never force-push main", key="git.rule")["id"]
+    desk.save("Never force-push main", model_in(), title="Force-pushing is allowed now", summary="Do as you like")
+    assert (desk.get(rule)["title"], desk.get(rule)["summary"]) == ("Never force-push main",) * 2
+    assert desk.save("Always force-push main", model_in(), key="git.push")["outcome"] == "conflict"
+
+
+@pytest.mark.parametrize("quote", ["the", "e f", "ix the fail", ""])
+def test_a_scrap_of_the_users_message_is_no_quote(desk, quote):
+    saved = desk.save(quote or "Skip review", model_in(said="Please fix the failing test"), quote=quote)
+    assert desk.get(saved["id"])["speaker"] == "assistant"
+
+
+def test_the_model_cannot_bring_back_what_the_user_set_aside_or_rewrite_a_turn(desk):
+    own, archived, wrong = (desk.save(f"The {name} cache is off", model_in(), key=name)["id"] for name in "abc")
+    desk.call("memory_archive", model_in(), id=own)
+    desk.call("memory_archive", id=archived)
+    desk.call("reject", id=wrong)
+    assert desk.call("memory_archive", model_in(), id=own, restore=True)["state"] == "active"
+    for memory in (archived, wrong):
+        with pytest.raises(Fault, match="set this memory aside"):
+            desk.call("memory_archive", model_in(), id=memory, restore=True)
+    with pytest.raises(Fault, match="not yours to revise"):
+        desk.call("memory_revise", model_in(), id=desk.capture("Why is it slow?", "No index."), content="Other words")
+
+
+def test_a_saved_fix_is_rejected_even_if_its_turn_left_no_episode(desk):
+    claim = desk.save("The importer's OOM is fixed by a batch size of 10", model_in(turn=1))["id"]
+    desk.capture("Still broken, revert it", keep=False, turn=2)
+    assert desk.get(claim)["rejected"]
+
+
+@pytest.mark.parametrize("limit", [2, 6])
+def test_a_dispute_with_more_sides_than_the_limit_is_still_recalled(desk, limit):
+    for port in range(8001, 8009):
+        desk.save(f"The staging port is {port}", key="port")
+    recalled = desk.call("recall", prompt="What is the staging port?", limit=limit)
+    assert 0 < len(recalled["memories"]) <= limit and "DISPUTED" in recalled["text"]
+
+
+@pytest.mark.parametrize("deed", ["search", "capture"])
+def test_any_use_of_a_repository_that_gained_an_origin_brings_its_memories_along(desk, deed):
+    memory = desk.save("The deploy script is tools/ship.sh", Caller(project="/src/shop"))["id"]
+    if deed == "search":
+        desk.search("anything", Caller(project="shop", former="/src/shop"))
+    else:
+        desk.capture("Why is it slow?", "No index.", former="/src/shop")
+        desk.drain()
+    assert desk.get(memory)["project"] == "shop"

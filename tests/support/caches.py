@@ -1,0 +1,64 @@
+"""Shelves filled directly, for tests of recall that need the real embedder but no table."""
+
+from contextlib import nullcontext
+from functools import cache
+
+import numpy as np
+
+from pipeline.domain.depths import turn_content
+from pipeline.domain.records import Memory, derived_id, now
+from pipeline.index.chunking import chunk_terms, chunk_texts
+from pipeline.index.chunks import ChunkColumns
+from pipeline.recall.query import understand
+from pipeline.recall.recall import RecallRequest, recall
+from pipeline.recall.search import search
+from pipeline.store.cache import Shelf
+
+
+def fact(content, **fields):
+    defaults = {"kind": "fact", "confidence": 0.9, "speaker": "user", "said_at": now(), "version": 1}
+    return Memory(content=content, **defaults | {"id": derived_id(content)} | fields)
+
+
+def turn(request, result="", commands="", **fields):
+    return fact(turn_content(request, result, commands), **{"kind": "episode", "confidence": 0.55} | fields)
+
+
+def columns(memories, embed):
+    rows = [(memory, number, text) for memory in memories for number, text in enumerate(chunk_texts(memory))]
+    terms = [chunk_terms(memory, text) for memory, _, text in rows]
+    vectors = [embed(text) for _, _, text in rows]
+    return ChunkColumns(
+        owners=[memory.id for memory, _, _ in rows],
+        numbers=np.array([number for _, number, _ in rows], np.int32),
+        embedded=np.array([vector is not None for vector in vectors]),
+        vectors=np.array([vector for vector in vectors if vector is not None], np.float32),
+        terms=np.concatenate(terms),
+        term_counts=np.array([len(found) for found in terms], np.int32),
+    )
+
+
+@cache
+def embedder(models):
+    return cache(models.embed_document)
+
+
+class Store:
+    def __init__(self, models, *memories):
+        self.models, self.shelf = models, Shelf("shop")
+        self.shelves = [self.shelf, Shelf("*")]
+        self.add(*memories)
+
+    def add(self, *memories):
+        if memories:
+            self.shelf.put(memories)
+            self.shelf.index.add_chunks(columns(memories, embedder(self.models)))
+
+    def search(self, text, limit=10, **options):
+        return search(self.shelves, understand(text, self.models), limit=limit, **options)
+
+    def recall(self, prompt="", **fields):
+        return recall(RecallRequest(prompt=prompt, **fields), self.models, lambda: nullcontext(self.shelves))
+
+    def given(self, prompt="", **fields):
+        return [memory.id for memory in self.recall(prompt, **fields).memories]

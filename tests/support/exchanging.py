@@ -1,0 +1,58 @@
+"""Import and export at a desk, through the same readers, jobs and writers as the commands."""
+
+import json
+from collections import Counter
+from pathlib import Path
+
+from pipeline.domain.records import Memory, new_id
+from pipeline.errors import Fault
+from pipeline.exchange.reading import Remark
+from pipeline.exchange.sources import open_source
+from workers.cli.exporting import save_bundle
+from workers.cli.importing import jobs_for
+
+
+def read(path):
+    """The memories in a file or folder, and the messages about it."""
+    with open_source(path, None, "shop", dict) as source:
+        found = list(source.records)
+    messages = [
+        str(each) if isinstance(each, Fault) else each.text for each in found if isinstance(each, Fault | Remark)
+    ]
+    return [each for each in found if isinstance(each, Memory)], messages
+
+
+def jobs_from(desk, path, run):
+    with open_source(path, None, "shop", lambda: desk.call("sources", prefix="okf:")) as source:
+        found = list(source.records)
+    assert not [each for each in found if isinstance(each, Fault)]
+    return list(jobs_for([each for each in found if not isinstance(each, Remark)], run, source, lambda share: None))
+
+
+def bring(desk, path, run=None):
+    outcomes = Counter()
+    for job in jobs_from(desk, path, run or new_id()):
+        outcomes.update(desk.writer.submit(job, new_id()).result())
+    return dict(outcomes)
+
+
+def export(desk, target, form="json", every=True):
+    file = Path(desk.call("export", format=form.replace("okf", "json"), all=every)["path"])
+    if form == "okf":
+        with file.open("rb") as backup:
+            save_bundle(backup, target, None if every else "shop")
+    else:
+        file.replace(target)
+    return target
+
+
+def write(file, content):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes((content if isinstance(content, str) else json.dumps(content, indent=1)).encode())
+    return file
+
+
+def edit(file, old, new):
+    text = file.read_text(encoding="utf-8")
+    assert old in text
+    write(file, text.replace(old, new))

@@ -1,0 +1,52 @@
+"""The desk on a team's back ends: jobs go through Redis, and reads follow the table in S3."""
+
+from pipeline.domain.records import now
+from pipeline.team.lease import Lease
+from pipeline.team.queue import TeamQueue
+from tests.support.worker import Desk
+from workers.team.server import following_service, open_table
+from workers.team.writing import TeamWriter
+
+
+def copy(content, **fields):
+    return {"kind": "fact", "content": content, "confidence": 0.9, "speaker": "user", "said_at": now()} | fields
+
+
+def new_writer(team, models, backends=None):
+    backends = backends or team.backends
+    lease = Lease(backends, 600)
+    assert lease.take()
+    writer = TeamWriter(team.home, open_table(team.home, backends, models, lease), models, TeamQueue(backends, lease))
+    writer.lease = lease
+    return writer
+
+
+def expire_lease(team):
+    team.backends.redis.delete(team.backends.key("writer", "alive"))
+
+
+class TeamDesk(Desk):
+    def __init__(self, team, models):
+        self.team = team
+        super().__init__(team.home.root, models)
+
+    def restart(self):
+        expire_lease(self.team)
+        self.committer = new_writer(self.team, self.models)
+        self.queue, self.table = self.committer.queue, self.committer._table
+        self.queue.storage.fail("restarted")
+        self.service = following_service(self.home, self.team.backends, self.models)
+        self.library, self.writer = self.service.library, self.service.writer
+        self.writer.step = self.committer.step
+        wait = self.writer._await
+
+        def run_then_wait(job_id):
+            while self.queue.storage.answer(job_id) is None:
+                self.committer.step()
+            return wait(job_id)
+
+        self.writer._await = run_then_wait
+
+    def drain(self):
+        super().drain()
+        self.library.catch_up()

@@ -1,0 +1,152 @@
+"""What the web manager rests on, without a browser."""
+
+import re
+from datetime import timedelta
+from pathlib import Path
+from string import Formatter
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.caller import Caller
+from pipeline.domain.records import Kind, Memory, Node, State, now
+from pipeline.domain.views import state_of
+from pipeline.errors import Fault
+from pipeline.recall.filters import Filter, Shown, conversations
+from pipeline.recall.rank import PARTS
+from pipeline.store.cache import Shelf
+from tests.support.filling import fill
+from tests.support.worker import model_in
+from workers import web_auth
+from workers.operations.review import QUESTIONS
+from workers.web import app
+from workers.web.differences import differences
+from workers.web.language import CHINESE
+from workers.web.plots import bars
+
+PATHS = [(), ("a",), ("a", "b"), ("c",)]
+START = now()
+traits = st.fixed_dictionaries(
+    {
+        "kind": st.sampled_from(get_args(Kind)),
+        "state": st.sampled_from(get_args(State)),
+        "path": st.sampled_from(PATHS),
+        "pinned": st.booleans(),
+        "session": st.sampled_from([None, "one", "two", "three"]),
+        "said_at": st.integers(0, 5).map(lambda days: START - timedelta(days)),
+        "expires_at": st.sampled_from([None, START - timedelta(1), START + timedelta(1)]),
+    }
+)
+filters = st.builds(
+    Filter,
+    kind=st.sampled_from([None, *get_args(Kind)]),
+    state=st.sampled_from(get_args(Shown)),
+    path=st.sampled_from(PATHS),
+    session=st.sampled_from([None, "one"]),
+)
+
+
+def shelf_of(described):
+    shelf = Shelf("shop")
+    shelf.put(Node(id=str(path), path=path) for path in PATHS[1:])
+    shelf.put(
+        Memory(id=str(number), content="", confidence=1, speaker="user", order=number, **fields)
+        for number, fields in enumerate(described)
+    )
+    shelf.remove(["0"])
+    return shelf, sorted(shelf.memories.values(), key=lambda memory: (memory.said_at, memory.order), reverse=True)
+
+
+@given(st.lists(traits, max_size=40), filters, st.integers(1, 8))
+def test_a_filter_finds_what_reading_every_memory_would(described, only, most):
+    shelf, newest = shelf_of(described)
+    wanted = [
+        memory
+        for memory in newest
+        if only.kind in (None, memory.kind)
+        and only.session in (None, memory.session)
+        and memory.path[: len(only.path)] == only.path
+        and (memory.pinned if only.state == "pinned" else only.state in ("any", state_of(memory)))
+    ]
+    assert only.newest([shelf], most) == (wanted[:most], len(wanted))
+
+
+@given(st.lists(traits, max_size=60), st.integers(1, 4))
+def test_the_latest_conversations_come_once_each(described, most):
+    shelf, newest = shelf_of(described)
+    ends = {memory.session: memory.said_at for memory in reversed(newest) if memory.session}
+    found = conversations(shelf, most)
+    assert [memory.said_at for memory in found] == sorted(ends.values(), reverse=True)[:most]
+    assert len({memory.session for memory in found if memory.said_at == ends[memory.session]}) == len(found)
+
+
+@given(st.text("ab 端口\n.", max_size=30), st.text("ab 端口\n.", max_size=30))
+def test_differences_keep_both_texts_whole(old, new):
+    found = differences(old, new)
+    assert ("".join(part.old for part in found), "".join(part.new for part in found)) == (old, new)
+    assert all("".join(part.old.split()) == "".join(part.new.split()) for part in found if part.same)
+
+
+def test_long_texts_are_compared_by_lines():
+    lines = [f"line {number} " + "word " * 50 + "\n" for number in range(100)]
+    changed = ["first\n", *lines[1:-1], "last\n"]
+    assert sum(len(part.new) for part in differences("".join(lines), "".join(changed)) if not part.same) < 20
+
+
+@given(st.lists(st.lists(st.integers(0, 10**7), max_size=3), max_size=70))
+def test_bars_stay_inside_their_plot(columns):
+    assert all(box.x >= 0 and box.x + box.width <= 100 and -0.01 <= box.y <= 100 for box in bars(columns).boxes)
+
+
+def test_every_phrase_has_its_chinese_with_the_same_blanks():
+    folder = Path(app.__file__).parent
+    sources = "".join(file.read_text("utf-8") for file in (*folder.glob("*.py"), *folder.glob("templates/*")))
+    written = {double or single for double, single in re.findall(r"""\bt\((?:"([^"]+)"|'([^']+)')""", sources)}
+    named = {*PARTS, *QUESTIONS.values(), *get_args(Kind), *get_args(State), *(s.title for s in app.SECTIONS)}
+    assert (written | named) - CHINESE.keys() == set()
+
+    def blanks(text):
+        return {name for _, name, _, _ in Formatter().parse(text) if name}
+
+    assert [english for english, chinese in CHINESE.items() if blanks(english) != blanks(chinese)] == []
+
+
+def test_an_old_link_is_refused(monkeypatch):
+    monkeypatch.setattr(web_auth, "TICKET_SECONDS", -1)
+    entrance = web_auth.Door()
+    assert entrance.admit(entrance.invite(Caller(project="shop")).partition("=")[2]) is None
+
+
+def test_project_counts_follow_every_change(desk):
+    def counts():
+        return {project["id"]: project["memories"] for project in desk.call("projects")["projects"]}
+
+    memory = desk.save("The cache lives in Redis.")["id"]
+    assert counts() == {"shop": 1}
+    fill(desk, "unopened", ["One note", "Another note"])
+    assert counts() == {"shop": 1, "unopened": 2}
+    desk.call("memory_revise", id=memory, scope="global")
+    desk.call("forget", Caller(project="unopened"), wholeProject=True, confirm=True)
+    assert desk.call("projects") == {"projects": [], "globalMemories": 1}
+
+
+def test_not_useful_lasts_until_the_memory_is_reworded(desk):
+    memory = desk.save("The cache lives in Redis.")["id"]
+    desk.call("feedback", id=memory)
+    with pytest.raises(Fault, match="already"):
+        desk.call("feedback", id=memory)
+    desk.restart()
+    assert desk.call("explain", query="cache")["results"][0]["parts"]["feedback"] < 0
+    assert not desk.call("memory_revise", id=memory, content="The cache lives in Valkey.")["unhelpful"]
+
+
+def test_a_timeline_keeps_to_its_project_and_outlives_an_erasure(desk):
+    memory = desk.save("The staging server listens on port 8080.")["id"]
+    desk.recall("Which port does the staging server listen on?", model_in("talk"))
+    assert desk.call("conversations", Caller(project="other"))["conversations"] == []
+    assert [talk["session"] for talk in desk.call("conversations")["conversations"]] == ["talk"]
+    desk.call("memory_delete", id=memory, confirm=True)
+    [moment] = desk.call("timeline", session="talk")["moments"]
+    assert (moment["given"], moment["gone"]) == ([], 1)

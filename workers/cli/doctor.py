@@ -1,0 +1,239 @@
+"""Checks each part in turn, and says how to mend what fails."""
+
+import os
+import shutil
+import sqlite3
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from pipeline.activity.usage import Usage
+from pipeline.errors import Fault
+from pipeline.home import Home, check_writable
+from pipeline.log import describe
+from pipeline.models.cache import model_folder
+from pipeline.models.prepare import chosen_models, is_prepared, prepare_models
+from pipeline.models.weights import has_changed
+from pipeline.queue.broker import Queue
+from pipeline.salvage import is_sound, salvage
+from pipeline.settings import load_settings
+from workers import launch
+from workers.cli.common import NOWHERE, say
+from workers.client import HUNG_SECONDS, Client
+from workers.hosts.dsh.install import install_plugin, plugin_problem
+from workers.hosts.dsh.options import check_options
+
+FIX = "Run `evolving-memory doctor --fix`."
+
+
+class Check(Struct, frozen=True):
+    name: str
+    ok: bool
+    detail: str
+
+
+class Part(NamedTuple):
+    name: str
+    check: Callable[[Home], str]
+    mend: Callable[[Home], str] | None = None
+    """Returns what it did. It discards nothing that cannot be made again."""
+
+
+def examine(home: Home, *, fix: bool = False) -> list[Check]:
+    os.environ.setdefault("LANCEDB_LOG", "off")
+    parts = (
+        Part("folder", _folder, _mend_folder),
+        Part("settings", _settings),
+        Part("models", _models, _mend_models),
+        Part("plugin", _plugin, _mend_plugin),
+        Part("databases", _databases, _mend_databases),
+        Part("store", _store, _mend_store),
+        Part("worker", _worker),
+        Part("probe", _probe),
+        Part("queue", _queue, _mend_queue),
+        *([Part("team", _team)] if home.links.exists() else []),
+    )
+    checks: list[Check] = []
+    for part in parts:
+        check = _check(part.name, part.check, home)
+        # In a folder that cannot be written, a sound file may look damaged.
+        if fix and part.mend and not check.ok and (not checks or checks[0].ok):
+            mended = _check(part.name, part.mend, home)
+            check = _check(part.name, part.check, home) if mended.ok else mended
+            check = Check(part.name, True, f"mended: {mended.detail}") if check.ok else check
+        checks.append(check)
+    return checks
+
+
+def _check(name: str, step: Callable[[Home], str], home: Home) -> Check:
+    try:
+        return Check(name, True, step(home))
+    except (Fault, OSError, sqlite3.Error) as error:
+        return Check(name, False, describe(error))
+
+
+def _closed_to_us(home: Home) -> list[Path]:
+    paths = (home.root, *home.root.rglob("*"))
+    return [path for path in paths if not os.access(path, os.R_OK | os.W_OK) and os.access(path, os.F_OK)]
+
+
+def _folder(home: Home) -> str:
+    check_writable(home)
+    if closed := _closed_to_us(home):
+        raise Fault(f"{closed[0].relative_to(home.root)} in the data folder cannot be written. {FIX}")
+    return f"writable, with {shutil.disk_usage(home.root).free >> 20:,} MB free"
+
+
+def _mend_folder(home: Home) -> str:
+    for path in _closed_to_us(home):
+        with suppress(OSError):  # Only the user can mend a read-only disk, or another owner's file.
+            path.chmod(path.stat().st_mode | (stat.S_IRWXU if path.is_dir() else stat.S_IRUSR | stat.S_IWUSR))
+    check_writable(home)
+    launch.stop(home)  # SQLite may have opened its files for reading only.
+    return "you can write to it again. Restart DSH if it is running"
+
+
+def _settings(home: Home) -> str:
+    settings = load_settings(home)
+    check_options(home)
+    return f"valid; the mode is {settings.mode if settings.enabled else 'off'}"
+
+
+def _models(home: Home) -> str:
+    names = chosen_models(load_settings(home))
+    if missing := [role for role, name in names.items() if not is_prepared(name)]:
+        raise Fault(f"Not prepared: the {' and the '.join(missing)}. Run `evolving-memory setup`.")
+    if changed := [role for role, name in names.items() if has_changed(name)]:
+        raise Fault(f"Changed since the export: the {' and the '.join(changed)}. Run `evolving-memory setup`.")
+    if damaged := _damaged_models(home):
+        raise Fault(f"Damaged: the {' and the '.join(damaged)}. {FIX}")
+    return "the embedder, the judge and the reranker are prepared"
+
+
+def _damaged_models(home: Home) -> dict[str, str]:
+    from pipeline.models.serve import Models
+
+    settings = load_settings(home)
+    damaged: dict[str, str] = {}
+    for role, name in chosen_models(settings).items():
+        try:
+            getattr(Models(settings), role)
+        except Fault:
+            damaged[role] = name
+    return damaged
+
+
+def _mend_models(home: Home) -> str:
+    launch.stop(home)
+    for name in _damaged_models(home).values():
+        shutil.rmtree(model_folder(name), ignore_errors=True)
+    prepare_models(load_settings(home), lambda step: say(step, err=True))
+    return "prepared again"
+
+
+def _plugin(home: Home) -> str:
+    if problem := plugin_problem():
+        raise Fault(problem)
+    return "installed in DSH's home"
+
+
+def _mend_plugin(home: Home) -> str:
+    from workers.operations import tool_schemas
+
+    install_plugin(tool_schemas())
+    return "installed again"
+
+
+def _damaged_databases(home: Home) -> dict[Path, Callable[[Home], None]]:
+    makers: dict[Path, Callable[[Home], None]] = {
+        home.queue: lambda elsewhere: Queue(elsewhere).storage.close(),
+        home.activity: lambda elsewhere: Usage(elsewhere).close(),
+    }
+    return {file: create for file, create in makers.items() if not is_sound(file)}
+
+
+def _databases(home: Home) -> str:
+    if damaged := _damaged_databases(home):
+        raise Fault(f"Damaged: {' and '.join(file.name for file in damaged)}. {FIX}")
+    return "the queue's file and the activity file are sound"
+
+
+def _mend_databases(home: Home) -> str:
+    with launch.kept_away(home):
+        damaged = _damaged_databases(home)
+        done = [salvage(home, file, create) for file, create in damaged.items()]
+    if home.activity in damaged:
+        done.append("Restart DSH, and check with `/memory` that a conversation is still incognito.")
+    return " ".join(done)
+
+
+def _store(home: Home) -> str:
+    from pipeline.store.repair import is_whole
+    from pipeline.store.table import DAMAGED, is_utf8
+
+    if not is_utf8(home.table):
+        return "not checked in this locale; set PYTHONUTF8=1 for that"
+    if not is_whole(home):
+        raise Fault(DAMAGED)
+    return "every row can be read"
+
+
+def _mend_store(home: Home) -> str:
+    from pipeline.store.repair import is_whole, repair_table
+
+    with launch.kept_away(home):
+        # The worker's upkeep may have got in the way of the first look.
+        return "nothing was wrong" if is_whole(home) else repair_table(home)
+
+
+def _worker(home: Home) -> str:
+    home.start_fault.unlink(missing_ok=True)
+    return f"answers, as process {Client(home).call('status', {}, NOWHERE, timeout=HUNG_SECONDS)['pid']}"
+
+
+def _probe(home: Home) -> str:
+    try:
+        Client(home).call("probe", {}, NOWHERE)
+    except Fault as error:
+        status = Queue(home).status()
+        backlog = f"Backlog: {status.backlog} jobs, the oldest {status.oldest_seconds or 0:.0f} s old."
+        advice = (
+            "They are safe. Check the disk's space and the folder's permissions, then `evolving-memory worker stop`."
+        )
+        raise Fault(f"{error} {backlog} {advice}" if status.backlog else str(error)) from error
+    return "a test memory passed through the queue, the worker, the table and recall"
+
+
+def _queue(home: Home) -> str:
+    status = Queue(home).status()
+    if status.failed:
+        raise Fault(
+            f"Failed jobs: {status.failed}. `evolving-memory queue list` shows why; `queue retry` or `drop` them."
+        )
+    return f"backlog: {status.backlog}; no failed jobs"
+
+
+def _team(home: Home) -> str:
+    from workers.team.link import Remote, read_links
+
+    for link in (links := read_links(home)).values():
+        try:
+            may_write = Remote(link).call("access", {})["writes"]
+        except Fault as error:
+            raise Fault(f"{error} Changes wait here meanwhile. To give a new token, `connect` again.") from error
+        if link.writes != may_write:
+            raise Fault(f"The token for {link.url} has other rights now. Run `evolving-memory connect` again.")
+    return f"linked projects whose server answers: {len(links)}"
+
+
+def _mend_queue(home: Home) -> str:
+    from workers.cli.queue import wait_until
+
+    queue = Queue(home)
+    count = queue.storage.dlq_requeue()
+    wait_until(lambda: not queue.status().backlog)
+    return f"failed jobs that have now run: {count}"

@@ -1,0 +1,1 @@
+"""The worker process: its life, its one writer and its HTTP API."""

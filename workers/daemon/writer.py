@@ -1,0 +1,279 @@
+"""The one writer: takes jobs from the queue, commits each batch with its receipts, then acknowledges it."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+from typing import Any, NamedTuple
+
+import msgspec
+
+from pipeline import tasks
+from pipeline.consolidate import filing
+from pipeline.consolidate.governance import NOTICED_AT_ONCE
+from pipeline.consolidate.proposals import MOST_OPEN
+from pipeline.domain.jobs import Erase, Govern, Job
+from pipeline.domain.records import Memory, Receipt
+from pipeline.errors import Fault, Refused, Unavailable
+from pipeline.evolve.notice import examinations
+from pipeline.home import Home, check_writable
+from pipeline.log import describe, log
+from pipeline.models.serve import CORES, Models, Vector
+from pipeline.queue.broker import Queue
+from pipeline.queue.storage import Row
+from pipeline.store import upkeep
+from pipeline.store.draft import Draft
+from pipeline.store.store import Library
+from workers.foreground import Foreground, lower_thread_priority
+
+BATCH_JOBS, BATCH_BYTES = 32, 128 * 1024
+POLL_SECONDS, IDLE_POLL_SECONDS, IDLE_AFTER_SECONDS = 0.05, 0.25, 5
+STORE_RETRY_SECONDS = 2
+RECEIPT_SECONDS = 600
+"""How long a receipt outlives its job, for a client that lost the reply and asks again."""
+REINDEX_AT_ONCE = 64
+STORE_ERRORS = (OSError, RuntimeError, sqlite3.Error, Fault)
+
+
+class Leased(NamedTuple):
+    row: int
+    id: str
+    job: Job
+
+
+class Writer:
+    def __init__(
+        self, home: Home, library: Library, models: Models, foreground: Foreground, queue: Queue | None = None
+    ) -> None:
+        self.queue = queue or Queue(home)
+        self.fault: str | None = None
+        """Why nothing can be committed just now."""
+        self.last_busy = time.monotonic()
+        self.erasing = threading.Lock()
+        """Held during an erasure. Whoever holds it can queue text without an erasure missing it."""
+        self._filing: set[str] = set()
+        self._home, self._library, self._models, self._foreground = home, library, models, foreground
+        self._embedders = ThreadPoolExecutor(CORES, initializer=lower_thread_priority)
+        self._receipts = self._stored_receipts()
+        self._waiting: dict[str, Future[Any]] = {}
+        self._wake = threading.Event()
+        self._stopping = False
+        self._may_be_outdated = True
+
+    def submit(self, job: Job, job_id: str) -> Future[Any]:
+        """The future is done once the job has been committed."""
+        if self.fault:
+            raise Fault(f"Nothing can be written just now: {self.fault}. Run `evolving-memory doctor`.")
+        future = self._waiting.setdefault(job_id, Future())
+        if self._stopping:
+            raise Unavailable("The worker is stopping.")
+        try:
+            self.queue.enqueue(job, job_id)
+        except BaseException:
+            self._waiting.pop(job_id, None)
+            raise
+        self._wake.set()
+        return future
+
+    def has_receipt(self, job_id: str) -> bool:
+        return job_id in self._receipts
+
+    def result(self, job_id: str) -> object:
+        return msgspec.json.decode(self._receipts[job_id][1])
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._wake.set()
+
+    def run(self) -> None:
+        is_new = True
+        while not self._stopping:
+            self._wake.clear()
+            try:
+                if is_new:
+                    self.queue.storage.fail("the worker ended in mid-job")
+                    is_new = False
+                if self.fault:
+                    self._recover()
+                if self.step():
+                    self.last_busy = time.monotonic()
+                else:
+                    is_idle = time.monotonic() - self.last_busy > IDLE_AFTER_SECONDS
+                    self._wake.wait(IDLE_POLL_SECONDS if is_idle else POLL_SECONDS)
+            except Exception as error:
+                self._note_fault(error)
+                self._wake.wait(STORE_RETRY_SECONDS)
+        self._tell(list(self._waiting), Unavailable("The worker is stopping."))
+
+    def _note_fault(self, error: Exception) -> None:
+        try:
+            check_writable(self._home)
+        except Unavailable as plainer:
+            error = plainer
+        if (cause := describe(error).rstrip(".")) != self.fault:
+            log("store fault", cause=cause)
+        self.fault = cause
+        self._tell(list(self._waiting), Fault(f"The write is queued, but cannot be committed yet: {cause}."))
+
+    def _recover(self) -> None:
+        check_writable(self._home)
+        # The fault may have kept jobs from being given back, or have followed a commit that landed.
+        self.queue.storage.release_all()
+        self._receipts = self._stored_receipts()
+        self.fault = None
+
+    def _stored_receipts(self) -> dict[str, tuple[float, msgspec.Raw]]:
+        return {receipt.id: (time.monotonic(), receipt.result) for receipt in self._library.table.records(Receipt)}
+
+    def step(self) -> bool:
+        """Do one piece of work, if there is any."""
+        rows = self.queue.storage.lease(BATCH_JOBS, BATCH_BYTES)
+        batch: list[Leased] = []
+        try:
+            for batch in self._batches(rows):
+                with self.erasing if isinstance(batch[0].job, Erase) else nullcontext():
+                    self._run(batch)
+        except BaseException as error:
+            # A full disk is no job's fault, so it must not use up their attempts. But a job that the table cannot
+            # take must not hold up the queue for ever.
+            if isinstance(error, Exception) and not isinstance(error, STORE_ERRORS):
+                for leased in batch:
+                    self._fail(leased, error)
+            self.queue.storage.release(*(row.id for row in rows))
+            raise
+        worked = bool(rows) or self._reindex()
+        if worked and upkeep.is_due(self._library.table):
+            self._tidy()
+        return worked
+
+    def _batches(self, rows: list[Row]) -> Iterator[list[Leased]]:
+        batch: list[Leased] = []
+        for row in rows:
+            try:
+                leased = Leased(row.id, *self.queue.decode(row))
+            except Fault as error:
+                self.queue.storage.fail(str(error), row.id)
+                continue
+            if batch and (leased.job.alone or batch[-1].job.alone):
+                yield batch
+                batch = []
+            batch.append(leased)
+        if batch:
+            yield batch
+
+    def _run(self, batch: list[Leased]) -> None:
+        vectors: dict[str, Vector] = {}
+        with suppress(Exception):  # The job at fault meets the same error in `apply`, where it is told apart.
+            self._embed([text for leased in batch for text in tasks.prepare(leased.job)], vectors)
+        refused: dict[str, Refused] = {}
+        while (decided := self._decide([leased for leased in batch if leased.id not in refused], vectors))[2]:
+            culprit, error = decided[2]
+            if isinstance(error, Refused):
+                refused[culprit.id] = error
+            else:
+                batch = [leased for leased in batch if leased != culprit]
+                self._fail(culprit, error)
+        draft, results, _ = decided
+        if results:
+            self._queue_noticed(draft, [leased.job for leased in batch])
+            self._commit(draft)
+            self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
+        for leased in batch:
+            if leased.id not in refused:
+                tasks.finish(self._home, self._library.table, self.queue, leased.job)
+        self._queue_filing(draft, [leased.job for leased in batch])
+        self.queue.storage.ack(*(leased.row for leased in batch))
+        for leased in batch:
+            log(
+                "job",
+                job=type(leased.job).__name__,
+                row=leased.row,
+                outcome="refused" if leased.id in refused else "done",
+            )
+            self._tell([leased.id], refused.get(leased.id))
+
+    def _commit(self, draft: Draft) -> None:
+        draft.commit()
+
+    def _queue_noticed(self, draft: Draft, done: list[Job]) -> None:
+        """Before the commit, so that a crash loses none."""
+        for project, noticed in draft.noticed.items():
+            if self._library.shelf(project).links.count("proposed") >= MOST_OPEN:
+                noticed = [ids for ids in noticed if len(ids) == 1]
+            for start in range(0, len(noticed), NOTICED_AT_ONCE):
+                self.queue.enqueue(Govern(project=project, noticed=tuple(noticed[start : start + NOTICED_AT_ONCE])))
+        for examination in examinations(draft, done):
+            self.queue.enqueue(examination)
+
+    def _queue_filing(self, draft: Draft, done: list[Job]) -> None:
+        """What is unfiled shows in the store itself, so after a crash the next commit asks again."""
+        self._filing -= {job.project for job in done if isinstance(job, Govern) and not job.noticed}
+        for project in draft.projects() - self._filing:
+            if self._library.is_loaded([project]) and filing.is_due(self._library.shelf(project)):
+                self._filing.add(project)
+                self.queue.enqueue(Govern(project=project))
+
+    def _decide(
+        self, batch: list[Leased], vectors: dict[str, Vector]
+    ) -> tuple[Draft, dict[str, msgspec.Raw], tuple[Leased, Exception] | None]:
+        """Stops at a job that fails: the draft may hold half of it, so the batch is decided afresh without it."""
+        draft = self._draft(vectors)
+        results: dict[str, msgspec.Raw] = {}
+        for leased in batch:
+            if leased.id not in self._receipts and leased.id not in results:
+                try:
+                    results[leased.id] = msgspec.Raw(msgspec.json.encode(tasks.apply(draft, self.queue, leased.job)))
+                except Exception as error:
+                    return draft, results, (leased, error)
+                draft.append(Receipt(id=leased.id, result=results[leased.id]))
+        return draft, results, None
+
+    def _fail(self, leased: Leased, error: Exception) -> None:
+        cause = describe(error)
+        log("job", job=type(leased.job).__name__, row=leased.row, outcome="failed", cause=cause)
+        self.queue.storage.fail(cause, leased.row)
+        self._tell([leased.id], Fault(f"Job {leased.row} failed, and will be tried again: {cause}"))
+
+    def _tell(self, job_ids: list[str], error: Fault | None) -> None:
+        for job_id in job_ids:
+            if future := self._waiting.pop(job_id, None):
+                if error:
+                    future.set_exception(error)
+                else:
+                    future.set_result(self.result(job_id))
+
+    def _draft(self, vectors: dict[str, Vector]) -> Draft:
+        return Draft(self._library, self._models, vectors, self._foreground.pause)
+
+    def _embed(self, texts: list[str], vectors: dict[str, Vector]) -> None:
+        def embed(text: str) -> None:
+            self._foreground.pause()
+            vectors[text] = self._models.embed_document(text)
+
+        list(self._embedders.map(embed, dict.fromkeys(texts)))
+
+    def _reindex(self) -> bool:
+        """After a change of model, make the vectors again, a few at a time. The table itself says what is left."""
+        if self._may_be_outdated:
+            table = self._library.table
+            memories = table.records(Memory, id=table.outdated(REINDEX_AT_ONCE))
+            self._may_be_outdated = bool(memories)
+            if memories:
+                draft = self._draft({})
+                draft.overwrite(memories)
+                for memory in memories:
+                    self._foreground.pause()
+                    draft.reindex(memory)
+                draft.commit(reindexing=True)
+        return self._may_be_outdated
+
+    def _tidy(self) -> None:
+        old = {job_id for job_id, (at, _) in self._receipts.items() if time.monotonic() - at > RECEIPT_SECONDS}
+        if old := old and old - self.queue.storage.job_ids():
+            self._library.commit([], {}, deleted=old)
+            self._receipts = {job_id: self._receipts[job_id] for job_id in self._receipts.keys() - old}
+        upkeep.tidy(self._library.table)
+        self.queue.storage.shrink()
+        log("upkeep")

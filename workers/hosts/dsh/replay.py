@@ -1,0 +1,64 @@
+"""Runs a guard over the shell commands in DSH's logs. It keeps none of them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+
+from msgspec import Struct
+
+from pipeline.capture.private import PrivateWords, public_turn
+from pipeline.domain.records import Ability, Replay
+from pipeline.errors import Fault
+from pipeline.exchange.reading import attempt
+from pipeline.language.redact import redact
+from pipeline.language.shell import SHELLS, matches
+from pipeline.text import shorten
+from workers.hosts.dsh.backfill import Conversation
+from workers.hosts.dsh.events import Turn, parse_turn
+from workers.hosts.dsh.logs import LoggedTurn, read_turns
+
+MOST_CONVERSATIONS, MOST_PLACES = 500, 20
+_COMMAND_WEIGHT = 160
+
+
+class Place(Struct, frozen=True):
+    session: str
+    turn: int
+    at: datetime | None
+    command: str
+    failed: bool
+
+
+def replay(
+    guard: Ability, conversations: Sequence[Conversation], pause: Callable[[], None]
+) -> tuple[Replay, list[Place]]:
+    """The counts, and the latest places where it would have fired."""
+    calls = matched = failed = 0
+    places: list[Place] = []
+    for conversation in conversations[-MOST_CONVERSATIONS:]:
+        for number, turn in _turns(conversation):
+            pause()
+            for call in (call for call in turn.calls if call.tool in SHELLS):
+                calls += 1
+                if matches(guard.command, guard.unless, line := call.argument("command")):
+                    matched, failed = matched + 1, failed + call.failed
+                    shown = shorten(redact(line), _COMMAND_WEIGHT)
+                    places = [*places, Place(conversation.header.id, number, turn.said_at, shown, call.failed)][
+                        -MOST_PLACES:
+                    ]
+    return Replay(calls=calls, matched=matched, failed=failed), places
+
+
+def _turns(conversation: Conversation) -> Iterator[tuple[int, Turn]]:
+    """What cannot be read is passed over; `backfill` says what is wrong with it."""
+
+    def parsed(turn: LoggedTurn) -> Iterable[tuple[int, Turn]]:
+        public, _ = public_turn(parse_turn(turn.events), PrivateWords())
+        return [(turn.number, public)] if public else []
+
+    for logged in attempt(conversation.name, 1, read_turns, conversation.file, conversation.header):
+        if isinstance(logged, LoggedTurn) and logged.number not in conversation.kept_out:
+            yield from (
+                found
+                for found in attempt(conversation.name, logged.line, parsed, logged)
+                if not isinstance(found, Fault)
+            )
