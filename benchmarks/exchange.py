@@ -14,7 +14,7 @@ from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from tests.support.filling import fill
 from tests.support.product import COMMAND, Product
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 
 MEGABYTE = 1e6
 
@@ -40,7 +40,7 @@ def main(count: int) -> None:
     ]
     with TemporaryDirectory() as scratch:
         product = Product(root := Path(scratch))
-        fill(Desk(product.home, Models(Settings())), "shop", texts)
+        fill(InProcessWorker(product.home, Models(Settings())), "shop", texts)
         files = {"json": root / "backup.json", "markdown": root / "all.md", "okf": root / "bundle"}
         lines, dump = root / "rows.jsonl", root / "mem0.json"
         lines.write_text("".join(json.dumps({"content": text}) + "\n" for text in texts), encoding="utf-8")

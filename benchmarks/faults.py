@@ -90,11 +90,11 @@ class Run:
 class User:
     def __init__(self, run, number, seed):
         self.run, self.number, self.project = run, number, PROJECTS[number]
-        self.chance, self.stories, self.count, self.hook = random.Random(f"{seed}/{number}"), [], 0, None
+        self.calibration, self.stories, self.count, self.hook = random.Random(f"{seed}/{number}"), [], 0, None
 
     def work(self):
         while not self.run.over.is_set():
-            getattr(self, self.chance.choices(list(DEEDS), DEEDS.values())[0])()
+            getattr(self, self.calibration.choices(list(DEEDS), DEEDS.values())[0])()
 
     def ask(self, deed, **request):
         """None unless the hook acknowledges it."""
@@ -125,7 +125,7 @@ class User:
         return f"{self.project}Q{self.number}x{self.count}Z"
 
     def pick(self, fits):
-        return self.chance.choice([story for story in self.stories[-30:] if story.id and fits(story)] or [None])
+        return self.calibration.choice([story for story in self.stories[-30:] if story.id and fits(story)] or [None])
 
     def capture(self):
         marker = self.marker()
@@ -159,7 +159,7 @@ class User:
 
     def read(self):
         erased = {marker for story in self.stories if story.deleted == "yes" for marker in story.wordings}
-        prompt = f"Which ticket or parcel is {self.chance.choice(PROJECTS)}Q{self.number}x{self.count}Z?"
+        prompt = f"Which ticket or parcel is {self.calibration.choice(PROJECTS)}Q{self.number}x{self.count}Z?"
         replies = self.ask("recall", op="recall", prompt=prompt), self.tool("search", "memory_search", query=prompt)
         for found in MARKER.finditer(json.dumps(replies)):
             if found[1] != self.project or found[0] in erased:
@@ -167,16 +167,16 @@ class User:
 
 
 def kill_at_random(run, users, kills, seed, stop):
-    chance, outcome = random.Random(seed), run.outcome
+    rng, outcome = random.Random(seed), run.outcome
     while outcome.kills.total() < kills and not stop():
-        aim = chance.choices(list(AIMS), AIMS.values())[0]
-        worker = run.start_worker(aim, chance.random())
-        for user in chance.sample(users, min(chance.randint(1, len(users)), kills - outcome.kills.total() - 1)):
-            time.sleep(chance.uniform(0, 0.2))
+        aim = rng.choices(list(AIMS), AIMS.values())[0]
+        worker = run.start_worker(aim, rng.random())
+        for user in rng.sample(users, min(rng.randint(1, len(users)), kills - outcome.kills.total() - 1)):
+            time.sleep(rng.uniform(0, 0.2))
             if (hook := user.hook) and run.is_alive(hook):
                 hook.kill()
                 outcome.kills["hook"] += 1
-        worker.join(chance.uniform(0, 0.4) if aim == "elsewhere" else 10)
+        worker.join(rng.uniform(0, 0.4) if aim == "elsewhere" else 10)
         worker.kill()
         worker.join()
         if worker.exitcode in (0, 1):

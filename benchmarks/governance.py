@@ -18,7 +18,7 @@ from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 
 PROJECT, TOPICS, SUBTOPICS, BATCH = "shop", 12, 10, 5000
 
@@ -46,30 +46,30 @@ def note(number):
     )
 
 
-def fill(desk, size):
+def fill(worker, size):
     """Returns the seconds that it took to file them all."""
-    desk.library.shelf(PROJECT)
+    worker.store.cache(PROJECT)
     for start in range(0, size, BATCH):
-        draft = Draft(desk.library, desk.models, {}, lambda: None)
+        draft = Draft(worker.store, worker.models, {}, lambda: None)
         for number in range(start, min(size, start + BATCH)):
             draft.change("created", "imported", "import", note(number))
         draft.commit()
-    upkeep.tidy(desk.table)
+    upkeep.tidy(worker.table)
     started = time.perf_counter()
-    desk.queue.enqueue(Govern(project=PROJECT, thorough=True))
-    desk.drain()
+    worker.queue.enqueue(Govern(project=PROJECT, thorough=True))
+    worker.drain()
     return time.perf_counter() - started
 
 
-def govern_one(desk, number, examined):
+def govern_one(worker, number, examined):
     """The milliseconds of the whole job, its commit included. A lesson is also examined against all other facts."""
     memory = note(number)
-    desk.writer.submit(Save(memory=memory), new_id())
-    desk.drain()
+    worker.writer.submit(Save(memory=memory), new_id())
+    worker.drain()
     started = time.perf_counter()
-    desk.writer.submit(Govern(project=PROJECT, noticed=((memory.id,),) * examined, thorough=True), new_id())
+    worker.writer.submit(Govern(project=PROJECT, noticed=((memory.id,),) * examined, thorough=True), new_id())
     elapsed = time.perf_counter() - started
-    assert desk.library.held(memory.id).path
+    assert worker.store.held(memory.id).path
     return elapsed * 1000
 
 
@@ -79,8 +79,8 @@ def govern_one(desk, number, examined):
 def main(sizes, rounds):
     models = Synthetic()
     with tempfile.TemporaryDirectory() as scratch:
-        desks = {int(size): Desk(Path(scratch) / size, models) for size in sizes.split(",")}
-        filling = {size: fill(desk, size) for size, desk in desks.items()}
+        desks = {int(size): InProcessWorker(Path(scratch) / size, models) for size in sizes.split(",")}
+        filling = {size: fill(worker, size) for size, worker in desks.items()}
         times = {(size, examined): [] for size in desks for examined in (False, True)}
         # In turns, so that a busy machine slows every size alike.
         for round_number in range(rounds):
@@ -88,9 +88,9 @@ def main(sizes, rounds):
                 taken.append(govern_one(desks[size], size + 2 * round_number + examined, examined))
         print("| Memories | Nodes | Filing them all, s | Filing one more, ms | Filing and examining it, ms |")
         print("|---|---|---|---|---|")
-        for size, desk in desks.items():
+        for size, worker in desks.items():
             medians = " | ".join(f"{statistics.median(times[size, examined]):.0f}" for examined in (False, True))
-            print(f"| {size:,} | {len(desk.library.shelf(PROJECT).nodes()):,} | {filling[size]:.1f} | {medians} |")
+            print(f"| {size:,} | {len(worker.store.cache(PROJECT).nodes()):,} | {filling[size]:.1f} | {medians} |")
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ from pipeline.store import upkeep
 from tests.support.aged_store import QuickModels, bytes_in, import_afresh, save_and_revise
 from tests.support.filling import fill
 from tests.support.product import Product
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 from workers.daemon import writer
 
 PROJECTS = [f"project-{number}" for number in range(20)]
@@ -46,7 +46,7 @@ def answer(text):
     )
 
 
-def live_a_year(desk):
+def live_a_year(worker):
     """The last days' turns are captured. The earlier ones are imported, which stores and files them alike, faster."""
     notes, turns = texts(TURNS_A_DAY * DAYS, 0), []
     for day in range(DAYS):
@@ -54,25 +54,25 @@ def live_a_year(desk):
         for number in range(TURNS_A_DAY):
             project = PROJECTS[(day * 5 + number // 10) % len(PROJECTS)]
             place = {"project": project, "session": f"{day}-{project}", "said_at": said}
-            turns.append(desk.turn("Find out why the job fails", answer(next(notes)), **place))
+            turns.append(worker.turn("Find out why the job fails", answer(next(notes)), **place))
         if day >= DAYS - CAPTURED_DAYS:
             for turn in turns:
-                desk.queue.enqueue(turn)
+                worker.queue.enqueue(turn)
         elif (DAYS - CAPTURED_DAYS - 1 - day) % 60 == 0:
-            desk.queue.enqueue(Import(run=new_id(), memories=tuple(candidates(turn)[-1] for turn in turns)))
+            worker.queue.enqueue(Import(run=new_id(), memories=tuple(candidates(turn)[-1] for turn in turns)))
         else:
             continue
         turns.clear()
-        desk.drain()
+        worker.drain()
 
 
-def on_disk(desk):
+def on_disk(worker):
     bodies, rows = Counter(), Counter()
-    for batch in desk.table.lance.search().select(["record", "body"]).limit(None).to_batches(8192):
+    for batch in worker.table.lance.search().select(["record", "body"]).limit(None).to_batches(8192):
         for row in batch.to_pylist():
             rows[row["record"]] += 1
             bodies[row["record"]] += len(row["body"] or "")
-    sizes = {path.name: bytes_in(path) if path.is_dir() else path.stat().st_size for path in desk.home.root.iterdir()}
+    sizes = {path.name: bytes_in(path) if path.is_dir() else path.stat().st_size for path in worker.home.root.iterdir()}
     return {"rows": rows, "MB of JSON": _megabytes(bodies), "MB on disk": _megabytes(sizes)}
 
 
@@ -114,28 +114,28 @@ def in_service(product, projects):
     return figures
 
 
-def measure(desk, product, projects):
+def measure(worker, product, projects):
     try:
-        return on_disk(desk) | in_service(product, projects)
+        return on_disk(worker) | in_service(product, projects)
     finally:
         product.close()
 
 
 def years(product):
-    desk = Desk(product.home, QuickModels())
-    start_log(desk.home)
-    live_a_year(desk)
-    yield "one year", measure(desk, product, PROJECTS)
+    worker = InProcessWorker(product.home, QuickModels())
+    start_log(worker.home)
+    live_a_year(worker)
+    yield "one year", measure(worker, product, PROJECTS)
     # The nine years more go straight into the table, with their ledger entries. None of them has expired.
-    desk.restart()
+    worker.restart()
     for project in PROJECTS:
-        fill(desk, project, map(answer, texts(9 * TURNS_A_DAY * DAYS // len(PROJECTS), project)), kind="episode")
-    upkeep.tidy(desk.table)
-    yield "ten years", measure(desk, product, PROJECTS)
+        fill(worker, project, map(answer, texts(9 * TURNS_A_DAY * DAYS // len(PROJECTS), project)), kind="episode")
+    upkeep.tidy(worker.table)
+    yield "ten years", measure(worker, product, PROJECTS)
 
 
 def wear(product):
-    worn, fresh = Desk(product.home, QuickModels()), Desk(product.root / "fresh", QuickModels())
+    worn, fresh = InProcessWorker(product.home, QuickModels()), InProcessWorker(product.root / "fresh", QuickModels())
     start_log(worn.home)
     held = save_and_revise(worn, texts(5000, 0), 2000)
     yield "worn", on_disk(worn)
@@ -146,10 +146,10 @@ def wear(product):
 
 
 def million(product):
-    desk = Desk(product.home, QuickModels())
-    fill(desk, PROJECTS[0], texts(1_000_000, 0))
-    upkeep.tidy(desk.table)
-    yield "a million", measure(desk, product, PROJECTS[:1])
+    worker = InProcessWorker(product.home, QuickModels())
+    fill(worker, PROJECTS[0], texts(1_000_000, 0))
+    upkeep.tidy(worker.table)
+    yield "a million", measure(worker, product, PROJECTS[:1])
 
 
 def main():

@@ -96,16 +96,16 @@ FIXES = [
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
 
-def _incident(chance):
-    part, tool = chance.choice(PARTS), chance.choice(TOOLS)
-    name = f"{chance.choice(PARTS)}_{chance.choice(PARTS)}_{chance.randrange(1000)}"
-    return part, tool, name, chance.choice(FAULTS), chance.choice(FIXES), chance.random() < 0.2
+def _incident(rng):
+    part, tool = rng.choice(PARTS), rng.choice(TOOLS)
+    name = f"{rng.choice(PARTS)}_{rng.choice(PARTS)}_{rng.randrange(1000)}"
+    return part, tool, name, rng.choice(FAULTS), rng.choice(FIXES), rng.random() < 0.2
 
 
 def make_notes(count, seed):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for number in range(count):
-        part, tool, name, fault, fix, chinese = _incident(chance)
+        part, tool, name, fault, fix, chinese = _incident(rng)
         text = (
             f"{part} 服务里的 {tool} {fault[1]}，在 {name}.py 里{fix[1]}后解决。"
             if chinese
@@ -116,12 +116,12 @@ def make_notes(count, seed):
 
 
 def make_prompts(count, seed):
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     return [
         f"{part} 的 {tool} 又{fault[1]}了，上次怎么修的？"
         if chinese
         else f"Our {part} {tool} {fault[0]} again, how did we fix that?"
-        for part, tool, _, fault, _, chinese in (_incident(chance) for _ in range(count))
+        for part, tool, _, fault, _, chinese in (_incident(rng) for _ in range(count))
     ]
 
 

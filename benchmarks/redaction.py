@@ -91,24 +91,24 @@ TRAPS = [
 ]
 
 
-def secrets(chance):
+def secrets(rng):
     def made(count, alphabet=LETTERS):
-        return "".join(chance.choices(alphabet, k=count))
+        return "".join(rng.choices(alphabet, k=count))
 
-    known = chance.choice(["sk-" + made(32, HEX), "ghp_" + made(36), "AKIA" + made(16).upper(), "glpat-" + made(20)])
+    known = rng.choice(["sk-" + made(32, HEX), "ghp_" + made(36), "AKIA" + made(16).upper(), "glpat-" + made(20)])
     yield "key with a known prefix", KEY_PLACES, known
-    for key in (made(32, HEX), made(40), base64.b64encode(chance.randbytes(30)).decode()):
+    for key in (made(32, HEX), made(40), base64.b64encode(rng.randbytes(30)).decode()):
         yield "key with no prefix", KEY_PLACES, key
-    yield "password with digits", PASSWORD_PLACES, chance.choice(WORDS).title() + made(4, string.digits) + "!"
+    yield "password with digits", PASSWORD_PLACES, rng.choice(WORDS).title() + made(4, string.digits) + "!"
     yield "password with digits", PASSWORD_PLACES, made(11) + "7"
     yield "password with symbols", PASSWORD_PLACES, made(12, LETTERS + "!#$%^*()[]<>" * 2) + "7"
-    yield "password of plain words", PASSWORD_PLACES, "".join(chance.sample(WORDS, 2))
+    yield "password of plain words", PASSWORD_PLACES, "".join(rng.sample(WORDS, 2))
 
 
 def misses():
-    chance, tried, missed = random.Random(1), Counter(), Counter()
+    rng, tried, missed = random.Random(1), Counter(), Counter()
     for _ in range(EACH):
-        for kind, places, secret in secrets(chance):
+        for kind, places, secret in secrets(rng):
             tried[kind] += len(places)
             missed.update((kind, place) for place in places if secret[-8:] in redact(place.format(secret)))
     for kind, count in tried.items():

@@ -61,9 +61,9 @@ def ask_together(remotes, pause):
     """The times, and the recalls a second."""
 
     def client(number):
-        chance, times = random.Random(number), []
+        rng, times = random.Random(number), []
         for prompt in make_prompts(PROMPTS_EACH, number):
-            time.sleep(chance.uniform(0, 2 * pause))
+            time.sleep(rng.uniform(0, 2 * pause))
             times.append(milliseconds(remotes[number].call, "relevant", {"prompt": prompt}))
         return times
 
@@ -75,7 +75,7 @@ def ask_together(remotes, pause):
 
 def serving(team, models, size):
     filler = new_writer(team, models)
-    fill(SimpleNamespace(models=models, library=filler._library), "shop", lessons(size, 0))
+    fill(SimpleNamespace(models=models, store=filler._store), "shop", lessons(size, 0))
     upkeep.tidy(filler._table)
     upkeep.drop_old_versions(filler._table)
     filler.lease.give_up()

@@ -41,7 +41,7 @@ def worker(folder, aim, seed, phases, phase, lengths):
     upkeep.COMMITS_BETWEEN_UPKEEP = 4
     # Compressed text could not be searched for on the disk.
     table.SCHEMA = pa.schema([field.with_metadata({"lance-encoding:compression": "none"}) for field in table.SCHEMA])
-    chance = random.Random(seed)
+    rng = random.Random(seed)
 
     def watch(owner, attribute, name, odds, applies=lambda *_: True):
         step, number = getattr(owner, attribute), phases.index(name)
@@ -51,9 +51,9 @@ def worker(folder, aim, seed, phases, phase, lengths):
             if phase.value or not applies(*arguments):
                 return step(*arguments, **named)
             phase.value, started = number, time.monotonic()
-            if name == aim and chance.random() < odds:
+            if name == aim and rng.random() < odds:
                 # Unhandled, this signal ends the process as SIGKILL does, and the kernel times it, whatever the load.
-                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, lengths[number]))
+                signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, lengths[number]))
             try:
                 return step(*arguments, **named)
             finally:

@@ -21,20 +21,20 @@ from pipeline.store import upkeep
 from tests.support.filling import fill
 from tests.support.product import Product
 from tests.support.showcase import FILED, stock
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 
 ROUNDS, WARM_UP, CONVERSATIONS = 25, 3, 50
 
 
 def build(product, models, count):
     """Returns a memory's id. Most are turns, of conversations on different days, filed across the catalog."""
-    desk, paths = Desk(product.home, models), list(FILED)
-    memory = stock(desk)
+    worker, paths = InProcessWorker(product.home, models), list(FILED)
+    memory = stock(worker)
     for number in range(CONVERSATIONS):
         texts = (note["content"] for note in make_notes(count // CONVERSATIONS, number))
         said = {"session": f"talk-{number}", "said_at": now() - timedelta(CONVERSATIONS - number)}
-        fill(desk, "shop", texts, kind="episode" if number % 5 else "fact", path=paths[number % len(paths)], **said)
-    upkeep.tidy(desk.table)
+        fill(worker, "shop", texts, kind="episode" if number % 5 else "fact", path=paths[number % len(paths)], **said)
+    upkeep.tidy(worker.table)
     return memory
 
 

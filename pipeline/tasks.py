@@ -45,7 +45,7 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
             turns.take_turn(draft, job)
             _adopt_former(draft, queue, job)
         case jobs.Save():
-            return admit(draft, replace(job.memory, project=draft.library.resolve(job.memory.project)), "saved")
+            return admit(draft, replace(job.memory, project=draft.store.resolve(job.memory.project)), "saved")
         case jobs.Import() | jobs.Restore() | jobs.Backfill():
             return intake.take(draft, job)
         case jobs.Share():
@@ -66,11 +66,11 @@ def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
             return catalog.refile(draft, job)
         case jobs.Examine():
             patterns.examine(draft, job)
-        case jobs.Word():
+        case jobs.DescribePattern():
             patterns.word(draft, job)
-        case jobs.Advance():
+        case jobs.SetAbilityState():
             return abilities.advance(draft, job)
-        case jobs.Fired():
+        case jobs.RecordOutcomes():
             abilities.count_firings(draft, job)
         case jobs.Revise():
             return edits.revise(draft, job)
@@ -98,12 +98,12 @@ def finish(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
 
 
 def _adopt_former(draft: Draft, queue: Queue, job: jobs.Capture) -> None:
-    if former := draft.library.left_behind(job.project, job.former):
+    if former := draft.store.left_behind(job.project, job.former):
         queue.enqueue(jobs.Merge(former=former, project=job.project, lasting=False))
 
 
 def _probe(draft: Draft, content: str | None) -> None:
-    draft.overwrite([], draft.library.table.ids(project=PROBE))
+    draft.overwrite([], draft.store.table.ids(project=PROBE))
     if content:
         probe = Memory(
             id=PROBE, project=PROBE, kind="fact", content=content, confidence=1, speaker="user", said_at=now()

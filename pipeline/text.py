@@ -49,22 +49,22 @@ def wide_characters(text: str) -> int:
     return 0 if text.isascii() else len(text) - len(_WIDE.sub("", text))
 
 
-def weight(text: str) -> int:
+def text_length(text: str) -> int:
     """A length in English characters: one Chinese character says about as much as three of those."""
     return len(text) + 2 * wide_characters(text)
 
 
 def estimate_tokens(text: str) -> int:
     """On the high side for both prose and code."""
-    return weight(text) * 10 // 35 + 1
+    return text_length(text) * 10 // 35 + 1
 
 
 def shorten(text: str, most: int) -> str:
     """One line of at most this weight."""
     line = " ".join(text[: most * 4].split())
-    if weight(line) <= most and len(text) <= most * 4:
+    if text_length(line) <= most and len(text) <= most * 4:
         return line
     line = line[: most - 1]
-    while (excess := weight(line) - most + 1) > 0:
+    while (excess := text_length(line) - most + 1) > 0:
         line = line[: -max(1, excess // 3)]
     return line.rstrip() + "…"

@@ -9,7 +9,7 @@ from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from tests.support.dsh import installed_dsh
 from tests.support.product import Product
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,8 +40,8 @@ def product(tmp_path, models):
 
 
 @pytest.fixture
-def desk(tmp_path, models):
-    return Desk(tmp_path / "home", models)
+def worker(tmp_path, models):
+    return InProcessWorker(tmp_path / "home", models)
 
 
 @pytest.fixture

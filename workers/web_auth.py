@@ -9,7 +9,7 @@ TICKET_SECONDS = 300
 MOST_KEPT = 100
 
 
-class Door:
+class WebAuth:
     def __init__(self) -> None:
         self.prefix = f"/web/{secrets.token_hex(8)}"
         """Browsers send a cookie to every port of a host. Under a path that nobody can guess, no other gets it."""

@@ -14,7 +14,7 @@ from pipeline.language.rejections import rejects
 from pipeline.language.small_talk import is_small_talk
 from pipeline.language.statements import lasting_statements
 from pipeline.settings import Settings
-from pipeline.text import weight, well_formed
+from pipeline.text import text_length, well_formed
 from workers.hosts.dsh.events import Turn
 
 # What a report of work must weigh to be kept though the user only said "go on".
@@ -59,8 +59,8 @@ def _clean(text: str, secrets: KnownSecrets) -> str:
 def _is_worth_keeping(turn: Turn, request: str, result: str, least: int) -> bool:
     if not request or not result:
         return False
-    if weight(request) >= least and not is_small_talk(request):
+    if text_length(request) >= least and not is_small_talk(request):
         return True
     # "Yes, do it" says nothing, but the work that follows it may.
     worked = any("memory_" not in call.tool for call in turn.calls)
-    return worked and weight(result) >= max(least, LEAST_REPORT)
+    return worked and text_length(result) >= max(least, LEAST_REPORT)

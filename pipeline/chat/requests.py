@@ -18,12 +18,12 @@ LOAN_SECONDS = CALL_SECONDS + 10
 MAX_ANSWER_CHARS = 64_000
 
 
-class Lender(NamedTuple):
+class ChatModel(NamedTuple):
     provider: str
     model: str
 
 
-ENDPOINT = Lender("", "")
+ENDPOINT = ChatModel("", "")
 """The endpoint that the user configured, which may see any turn."""
 
 
@@ -47,12 +47,12 @@ class Answer(Struct, frozen=True, kw_only=True):
 class Settled(NamedTuple):
     sound: bool
     """Whether the answer was usable."""
-    then: "Errand | object" = None
+    then: "ModelTask | object" = None
     """The next errand for the same lender, or what it all came to."""
 
 
 @dataclass(frozen=True)
-class Errand:
+class ModelTask:
     purpose: Purpose
     prompt: Prompt
     settle: Callable[[Answer], Settled]
@@ -60,21 +60,21 @@ class Errand:
     retry: bool = False
 
 
-class Loan(Prompt, frozen=True, kw_only=True):
+class ModelRequest(Prompt, frozen=True, kw_only=True):
     id: str
 
 
-Source = Callable[[Lender, int], Errand | float | None]
+Source = Callable[[ChatModel, int], ModelTask | float | None]
 """Given the tokens left today: an errand within them, or the seconds after which there may be one, or nothing."""
 
 
 class _Open(NamedTuple):
-    errand: Errand
+    errand: ModelTask
     call: int
     due: float
 
 
-class Lending:
+class Dispatcher:
     def __init__(self, usage: Usage, sources: list[Source]) -> None:
         self._usage, self._sources = usage, sources
         self._open: dict[str, _Open] = {}
@@ -84,23 +84,23 @@ class Lending:
     def busy(self) -> bool:
         return bool(self._open)
 
-    def borrow(self, lender: Lender, daily_tokens: int) -> Loan | float | None:
+    def borrow(self, lender: ChatModel, daily_tokens: int) -> ModelRequest | float | None:
         with self._borrowing:
             self.call_in()
             waits = []
             for source in self._sources:
                 offer = source(lender, daily_tokens - self._usage.tokens_today("consolidation"))
-                if isinstance(offer, Errand):
+                if isinstance(offer, ModelTask):
                     return self.lend(offer)
                 waits += [] if offer is None else [offer]
             return min(waits, default=None)
 
-    def lend(self, errand: Errand) -> Loan:
+    def lend(self, errand: ModelTask) -> ModelRequest:
         """Until it is repaid a call counts as aborted, at the most that it can cost, so a crash hides no spending."""
         prompt = errand.prompt
         most = Tokens(uncached=prompt.tokens, output=prompt.max_tokens)
         call = self._usage.note_call(errand.purpose, "aborted", most, retry=errand.retry)
-        loan = Loan(id=new_id(), system=prompt.system, text=prompt.text, max_tokens=prompt.max_tokens)
+        loan = ModelRequest(id=new_id(), system=prompt.system, text=prompt.text, max_tokens=prompt.max_tokens)
         self._open[loan.id] = _Open(errand, call, time.monotonic() + LOAN_SECONDS)
         return loan
 
@@ -119,7 +119,7 @@ class Lending:
             tokens = reported or Tokens(uncached=errand.prompt.tokens, output=estimate_tokens(answer.text))
             self._usage.amend_call(held.call, outcome, tokens)
             log("model call", purpose=errand.purpose, end=answer.end, outcome=outcome, retry=errand.retry)
-        return self.lend(settled.then) if isinstance(settled.then, Errand) else settled.then
+        return self.lend(settled.then) if isinstance(settled.then, ModelTask) else settled.then
 
     def call_in(self) -> None:
         """Takes back the errands of lenders that have gone without a word."""

@@ -11,7 +11,7 @@ from msgspec import Struct
 from pipeline.chat.replies import as_data, objects_with
 from pipeline.chat.requests import Prompt
 from pipeline.domain.checks import safe_name, safe_text
-from pipeline.domain.depths import SUMMARY_WEIGHT, TITLE_WEIGHT, summary_of, title_of, turn_parts
+from pipeline.domain.depths import SUMMARY_LENGTH, TITLE_LENGTH, summary_of, title_of, turn_parts
 from pipeline.domain.jobs import Lesson
 from pipeline.domain.records import Evidence, Memory, lesson_id
 from pipeline.domain.trust import LESSON_CONFIDENCE, USER_CONFIDENCE
@@ -19,11 +19,11 @@ from pipeline.errors import Fault
 from pipeline.language.standing import is_standing
 from pipeline.language.statements import own_sentences
 from pipeline.store.catalog import MAX_LEVELS, Path
-from pipeline.text import plain, shorten, weight
+from pipeline.text import plain, shorten, text_length
 
 TOKENS_A_TURN = 600
-MAX_LESSON_WEIGHT = 6000
-NODE_TITLE_WEIGHT = 60
+MAX_LESSON_LENGTH = 6000
+NODE_TITLE_LENGTH = 60
 SHORTEST_QUOTE = 12
 _QUESTION = re.compile(r"[?？吗呢]\s*$")
 
@@ -112,7 +112,7 @@ class Question:
             raise _Unsound("unknown id")
         if not (decision.title.strip() and decision.content.strip()):
             raise _Unsound("field missing")
-        if weight(decision.content) > MAX_LESSON_WEIGHT:
+        if text_length(decision.content) > MAX_LESSON_LENGTH:
             raise _Unsound("over a limit")
         said = _users_words(decision.quote, turn)
         titles = decision.path.split("/") if isinstance(decision.path, str) else decision.path
@@ -122,8 +122,8 @@ class Question:
             kind="fact",
             # The user's confidence goes only to the user's own words.
             content=said or safe_text("content", decision.content),
-            title=_line("title", decision.title, TITLE_WEIGHT),
-            summary="" if said else _line("summary", decision.summary, SUMMARY_WEIGHT),
+            title=_line("title", decision.title, TITLE_LENGTH),
+            summary="" if said else _line("summary", decision.summary, SUMMARY_LENGTH),
             key=safe_name("key", decision.key),
             confidence=USER_CONFIDENCE if said else LESSON_CONFIDENCE,
             speaker="user" if said else "assistant",
@@ -134,11 +134,11 @@ class Question:
             branch=turn.branch,
             evidence=(Evidence(episode=turn.id, sentence=said),),
             related=tuple(known[label].id for label in dict.fromkeys(decision.related) if label in known),
-            path=tuple(filter(None, (_line("path", title, NODE_TITLE_WEIGHT) for title in titles[:MAX_LEVELS]))),
+            path=tuple(filter(None, (_line("path", title, NODE_TITLE_LENGTH) for title in titles[:MAX_LEVELS]))),
         )
         return Lesson(
             memory=memory,
-            heading=_line("summary", decision.path_summary, SUMMARY_WEIGHT),
+            heading=_line("summary", decision.path_summary, SUMMARY_LENGTH),
             replaces=known[decision.replaces].id if decision.replaces in known else None,
             personal=decision.personal,
         )
@@ -163,7 +163,7 @@ def _line(field: str, text: str, most: int) -> str:
 def _users_words(quote: str, turn: Memory) -> str:
     """The whole sentence that is quoted, so that no "don't" is cut off. Pasted text and questions state nothing."""
     quoted = plain(quote).strip("\"'“”「」")
-    if weight(quoted) < SHORTEST_QUOTE:
+    if text_length(quoted) < SHORTEST_QUOTE:
         return ""
     stated = (sentence for sentence in own_sentences(turn_parts(turn.content)[0]) if not _QUESTION.search(sentence))
     return next((sentence for sentence in stated if quoted in plain(sentence)), "")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.activity.usage import Usage
-from pipeline.chat.requests import ENDPOINT, Answer, Errand, Lender, Settled
+from pipeline.chat.requests import ENDPOINT, Answer, ChatModel, ModelTask, Settled
 from pipeline.consolidate.decisions import Question
 from pipeline.domain.jobs import BULK, Distill, Learn, Lesson
 from pipeline.domain.records import Memory, lesson_id, now, turn_id
@@ -23,7 +23,7 @@ from pipeline.queue.storage import Row
 from pipeline.settings import load_settings
 
 if TYPE_CHECKING:
-    from pipeline.store.store import Library
+    from pipeline.store.store import Store
 
 TURNS_AT_ONCE, NEAREST_A_TURN, MOST_PATHS = 6, 4, 60
 ATTEMPTS = 2
@@ -40,15 +40,15 @@ class _Waiting(NamedTuple):
 
 class Distiller:
     def __init__(
-        self, home: Home, library: Library, usage: Usage, erasing: threading.Lock, pause: Callable[[], None]
+        self, home: Home, store: Store, usage: Usage, erasing: threading.Lock, pause: Callable[[], None]
     ) -> None:
-        self._home, self._library, self._usage, self._erasing, self._pause = home, library, usage, erasing, pause
+        self._home, self._store, self._usage, self._erasing, self._pause = home, store, usage, erasing, pause
         self._main, self._queue = Queue(home), Queue(home, DISTILL)
         self._queue.storage.release_all()
         self._queue.storage.drop_older(KEPT_SECONDS)
         self._is_capped = False
 
-    def offer(self, lender: Lender, tokens: int) -> Errand | float | None:
+    def offer(self, lender: ChatModel, tokens: int) -> ModelTask | float | None:
         batch, wait = self._next_batch(lender)
         while batch:
             question = self._question([waiting.episode for waiting in batch])
@@ -58,14 +58,14 @@ class Distiller:
                 self._queue.storage.take(*(waiting.row.id for waiting in batch))
                 self._usage.note_lent([batch[0].episode.project, *(turn.id for turn in question.turns)], lender)
                 retry = any(waiting.row.attempts for waiting in batch)
-                return Errand("consolidation", prompt, partial(self._settle, batch, question), retry)
+                return ModelTask("consolidation", prompt, partial(self._settle, batch, question), retry)
             batch = batch[: len(batch) // 2]
             if not batch and not self._is_capped:
                 self._is_capped = True
                 log("daily cap reached", left=tokens)
         return wait
 
-    def _next_batch(self, lender: Lender) -> tuple[list[_Waiting], float | None]:
+    def _next_batch(self, lender: ChatModel) -> tuple[list[_Waiting], float | None]:
         """The oldest turns of one project that are ready, or else how long until one may be."""
         excluded = load_settings(self._home).exclude_projects
         # Read before the episodes are, so that a capture which ends in between isn't taken for one that made none.
@@ -99,13 +99,11 @@ class Distiller:
 
     def _episode(self, job: Distill) -> Memory | None:
         episode_id = turn_id(job.session, job.turn)
-        found = self._library.shelf(self._library.resolve(job.project)).get(episode_id) or self._library.find(
-            episode_id
-        )
+        found = self._store.cache(self._store.resolve(job.project)).get(episode_id) or self._store.find(episode_id)
         return found if isinstance(found, Memory) else None
 
     def _may_distill(self, episode: Memory, excluded: tuple[str, ...]) -> bool:
-        is_done = self._usage.was_distilled(episode.id) or self._library.held(lesson_id(episode.id))
+        is_done = self._usage.was_distilled(episode.id) or self._store.held(lesson_id(episode.id))
         is_hidden = is_excluded(excluded, episode.project) or self._usage.incognito(episode.session or "")
         return episode.is_current(now()) and not (episode.rejected or is_done or is_hidden)
 
@@ -113,12 +111,12 @@ class Distiller:
         known: dict[str, Memory] = {}
         for turn in turns:
             self._pause()
-            with self._library.reading([turn.project]) as (shelf,):
-                if turn.id in shelf.memories:
-                    near = shelf.index.nearest(shelf.index.openings([turn.id])[0], ["fact", "pattern"], NEAREST_A_TURN)
-                    known |= {memory_id: shelf.memories[memory_id] for memory_id, _ in near}
-        with self._library.reading([turns[0].project]) as (shelf,):
-            paths = sorted((node.path for node in shelf.nodes()), key=len)
+            with self._store.reading([turn.project]) as (cache,):
+                if turn.id in cache.memories:
+                    near = cache.index.nearest(cache.index.openings([turn.id])[0], ["fact", "pattern"], NEAREST_A_TURN)
+                    known |= {memory_id: cache.memories[memory_id] for memory_id, _ in near}
+        with self._store.reading([turns[0].project]) as (cache,):
+            paths = sorted((node.path for node in cache.nodes()), key=len)
         shown = [memory for memory in known.values() if not memory.rejected]
         wanted = dict.fromkeys([*(memory.path for memory in shown if memory.path), *paths])
         return Question(turns, shown, sorted(list(wanted)[:MOST_PATHS]))
@@ -150,7 +148,7 @@ class Distiller:
         seen = (*question.turns, *question.known)
         shown = tuple(memory.id for memory in seen)
         with self._erasing:
-            if not all(is_intact(memory, self._library.find(memory.id)) for memory in seen):
+            if not all(is_intact(memory, self._store.find(memory.id)) for memory in seen):
                 return False
             if wanted := [lesson for lesson in lessons if not self._usage.incognito(lesson.memory.session or "")]:
                 self._main.enqueue(Learn(project=question.turns[0].project, lessons=tuple(wanted), shown=shown))

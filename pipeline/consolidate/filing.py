@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from pipeline.consolidate.naming import keywords, summary_from, title_from
 from pipeline.domain.records import GLOBAL, Memory, Node
-from pipeline.models.calibration import chance_of, unit
-from pipeline.store.cache import Shelf
+from pipeline.models.calibration import calibration_of, unit
+from pipeline.store.cache import ProjectCache
 from pipeline.store.catalog import GOVERNANCE, MAX_LEVELS, Path, missing_nodes
 from pipeline.store.draft import Draft
 from pipeline.text import wide_characters
@@ -27,35 +27,35 @@ OTHER = ("Other",), ("其他",)
 Group = Sequence[Memory]
 
 
-def is_due(shelf: Shelf) -> bool:
+def is_due(cache: ProjectCache) -> bool:
     """Filing waits for a handful, so that not every memory costs a second commit."""
-    return shelf.project != GLOBAL and shelf.links.count("unfiled") >= FILED_FROM
+    return cache.project != GLOBAL and cache.links.count("unfiled") >= FILED_FROM
 
 
-def file_unfiled(draft: Draft, shelf: Shelf, run: str) -> int:
-    memories = [shelf.memories[memory_id] for memory_id in shelf.links.latest("unfiled", FILED_AT_ONCE)]
+def file_unfiled(draft: Draft, cache: ProjectCache, run: str) -> int:
+    memories = [cache.memories[memory_id] for memory_id in cache.links.latest("unfiled", FILED_AT_ONCE)]
     if memories:
-        filing = _Filing(draft, shelf, run)
+        filing = _Filing(draft, cache, run)
         filing.sort(memories[::-1])
     return len(memories)
 
 
-def tend_nodes(draft: Draft, shelf: Shelf, paths: Sequence[Path], run: str) -> None:
+def tend_nodes(draft: Draft, cache: ProjectCache, paths: Sequence[Path], run: str) -> None:
     """Split those of these nodes that are crowded."""
-    filing = _Filing(draft, shelf, run)
+    filing = _Filing(draft, cache, run)
     for path in dict.fromkeys(paths):
         filing.put(path, [])
 
 
-def tidy_nodes(draft: Draft, shelf: Shelf, run: str) -> None:
+def tidy_nodes(draft: Draft, cache: ProjectCache, run: str) -> None:
     """Retire the nodes that have emptied, and give a summary to those that lack one."""
-    for node in shelf.nodes():
-        if shelf.links.count(("filed", node.path)) and node.summary:
+    for node in cache.nodes():
+        if cache.links.count(("filed", node.path)) and node.summary:
             continue
-        if shelf.links.count(("under", node.path)) and node.summary:
+        if cache.links.count(("under", node.path)) and node.summary:
             continue
-        members = draft.linked(Memory, shelf.project, ("filed", node.path))[:SAMPLE]
-        parts = draft.linked(Node, shelf.project, ("under", node.path))
+        members = draft.linked(Memory, cache.project, ("filed", node.path))[:SAMPLE]
+        parts = draft.linked(Node, cache.project, ("under", node.path))
         if not members and not parts:
             draft.change("refiled", "a node is empty", GOVERNANCE, node.withdrawn(), run=run)
         elif not node.summary and not draft.need(Node, node.id).summary:
@@ -65,19 +65,19 @@ def tidy_nodes(draft: Draft, shelf: Shelf, run: str) -> None:
 
 
 class _Filing:
-    def __init__(self, draft: Draft, shelf: Shelf, run: str) -> None:
-        self._draft, self._shelf, self._run = draft, shelf, run
-        self._chance = chance_of(draft.models)
-        self._alike = TOPIC_DEVIATIONS * max(self._chance.english, self._chance.chinese)
+    def __init__(self, draft: Draft, cache: ProjectCache, run: str) -> None:
+        self._draft, self._cache, self._run = draft, cache, run
+        self._calibration = calibration_of(draft.models)
+        self._alike = TOPIC_DEVIATIONS * max(self._calibration.english, self._calibration.chinese)
 
     def sort(self, memories: Group) -> None:
         """Each goes to the topic that it fits, or founds one with others, or waits under "Other" for company."""
-        tops = [node.path for node in self._shelf.nodes(())]
+        tops = [node.path for node in self._cache.nodes(())]
         topics = [path for path in tops if path not in OTHER]
         room = MOST_TOPICS - len(topics)
         routes = self._route(memories, topics, self._alike if room > 0 else -1)
         if strays := routes.pop((), []):
-            waiting = [memory for other in OTHER for memory in self._shelf.filed(other, CROWDED)]
+            waiting = [memory for other in OTHER for memory in self._cache.filed(other, CROWDED)]
             groups = self._cluster([*strays, *waiting], "average", 1 - self._alike, "distance")
             founded = sorted((group for group in groups if len(group) >= SMALLEST_TOPIC), key=len)[::-1][: max(room, 0)]
             self._found((), founded)
@@ -91,14 +91,14 @@ class _Filing:
     def put(self, path: Path, memories: Group, summary: str = "") -> None:
         """Under this node, or one of its parts. A crowded node is split."""
         self._draft.pause()
-        crowded = len(path) < MAX_LEVELS and self._shelf.links.count(("filed", path)) + len(memories) > CROWDED
+        crowded = len(path) < MAX_LEVELS and self._cache.links.count(("filed", path)) + len(memories) > CROWDED
         if crowded:
-            memories = [*memories, *self._unmoved(self._shelf.filed(path, FILED_AT_ONCE))]
+            memories = [*memories, *self._unmoved(self._cache.filed(path, FILED_AT_ONCE))]
         if not memories:
             return
-        if nodes := missing_nodes(self._draft, self._shelf.project, path, summary or self._describe(path, memories)):
+        if nodes := missing_nodes(self._draft, self._cache.project, path, summary or self._describe(path, memories)):
             self._draft.change("filed", "a new topic", GOVERNANCE, *nodes, run=self._run)
-        if parts := [node.path for node in self._shelf.nodes(path)]:
+        if parts := [node.path for node in self._cache.nodes(path)]:
             routes = self._route(memories, parts, self._alike if len(parts) < MOST_PARTS else -1)
             memories = routes.pop((), [])
             for part, group in routes.items():
@@ -113,11 +113,11 @@ class _Filing:
         return [memory for memory in memories if self._draft.get(memory.id) is memory]
 
     def _describe(self, path: Path, memories: Group) -> str:
-        is_new = path in OTHER and not self._shelf.links.count(("filed", path))
+        is_new = path in OTHER and not self._cache.links.count(("filed", path))
         return ("Memories that share no topic yet", "暂未归入主题的记忆")[OTHER.index(path)] if is_new else ""
 
     def _found(self, parent: Path, groups: Sequence[Group]) -> None:
-        taken = {node.path[-1].casefold() for node in self._shelf.nodes(parent)}
+        taken = {node.path[-1].casefold() for node in self._cache.nodes(parent)}
         for group, words in zip(groups, keywords(groups, parent), strict=True):
             title, number = title_from(words) or (parent or OTHER[0])[-1], 1
             while (numbered := title if number == 1 else f"{title} {number}").casefold() in taken:
@@ -141,15 +141,17 @@ class _Filing:
         return routes
 
     def _sample(self, path: Path, most: int) -> list[Memory]:
-        parts = self._shelf.nodes(path)[:most]
+        parts = self._cache.nodes(path)[:most]
         below = [memory for part in parts for memory in self._sample(part.path, most // len(parts))]
-        return self._shelf.filed(path, most // 2 if below else most) + below
+        return self._cache.filed(path, most // 2 if below else most) + below
 
     def _vectors(self, memories: Group) -> NDArray[np.float32]:
-        vectors = self._shelf.index.openings(memory.id for memory in memories)
-        if vectors.shape[1] != len(self._chance.common):  # The embedder has changed, and none is embedded again yet.
-            return np.zeros((len(memories), len(self._chance.common)), np.float32)
-        return np.array([self._chance.own(vector) for vector in vectors])
+        vectors = self._cache.index.openings(memory.id for memory in memories)
+        if vectors.shape[1] != len(
+            self._calibration.common
+        ):  # The embedder has changed, and none is embedded again yet.
+            return np.zeros((len(memories), len(self._calibration.common)), np.float32)
+        return np.array([self._calibration.own(vector) for vector in vectors])
 
     def _cluster(self, memories: Group, method: str, limit: float, criterion: str) -> list[list[Memory]]:
         # Imported here because it takes a fifth of a second, and most workers never cluster.

@@ -26,24 +26,24 @@ class Governed(Struct, frozen=True):
 
 
 def govern(draft: Draft, job: Govern) -> Governed:
-    run, shelf = new_id(), draft.library.shelf(draft.library.resolve(job.project))
-    if shelf.project == GLOBAL:
+    run, cache = new_id(), draft.store.cache(draft.store.resolve(job.project))
+    if cache.project == GLOBAL:
         return Governed(run, 0)
-    is_filing = job.thorough or filing.is_due(shelf)
-    filed = filing.file_unfiled(draft, shelf, run) if is_filing else 0
-    close_lapsed(draft, shelf, run)
+    is_filing = job.thorough or filing.is_due(cache)
+    filed = filing.file_unfiled(draft, cache, run) if is_filing else 0
+    close_lapsed(draft, cache, run)
     paths = []
     for ids in job.noticed:
         draft.pause()
-        match [m for m in map(draft.get, ids) if isinstance(m, Memory) and _is_open_to_review(m, shelf.project)]:
+        match [m for m in map(draft.get, ids) if isinstance(m, Memory) and _is_open_to_review(m, cache.project)]:
             case [memory] if len(ids) == 1:
                 _examine(draft, memory, run)
                 paths += [memory.path] * bool(memory.path)
             case [memory, other]:
                 _examine_pair(draft, memory, other, run, alike=True)
     if not filed:
-        filing.tend_nodes(draft, shelf, paths, run)
-    filing.tidy_nodes(draft, shelf, run)
+        filing.tend_nodes(draft, cache, paths, run)
+    filing.tidy_nodes(draft, cache, run)
     return Governed(run, filed)
 
 

@@ -13,8 +13,8 @@ from pipeline.store.draft import Draft
 
 
 def learn(draft: Draft, job: Learn) -> Counter[str]:
-    project = draft.library.resolve(job.project)
-    draft.library.shelf(project)
+    project = draft.store.resolve(job.project)
+    draft.store.cache(project)
     # What the model saw of a memory that has been erased since may be anywhere in its reply.
     if project == GLOBAL or not all(map(draft.get, job.shown)):
         return Counter(dropped=len(job.lessons))

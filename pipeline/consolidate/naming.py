@@ -11,7 +11,7 @@ from pipeline.language.terms import read_terms
 from pipeline.text import shorten
 
 SAMPLE = 24
-OPENING_WEIGHT = 240
+OPENING_LENGTH = 240
 LONGEST_WORD = 24
 TITLE_WORDS, SUMMARY_WORDS = 2, 8
 
@@ -41,7 +41,7 @@ def summary_from(words: Sequence[str]) -> str:
 
 
 def _words(memory: Memory) -> dict[str, str]:
-    opening = shorten(" ".join([memory.title, *passages(memory.content[:1000])[:1]]), OPENING_WEIGHT)
+    opening = shorten(" ".join([memory.title, *passages(memory.content[:1000])[:1]]), OPENING_LENGTH)
     return {
         term.key: term.word if term.sort == "word" else term.text
         for term in read_terms(opening.removesuffix("…"))

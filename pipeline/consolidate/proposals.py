@@ -8,7 +8,7 @@ from pipeline.domain.trust import USER_CONFIDENCE
 from pipeline.errors import Refused
 from pipeline.language.standing import is_standing
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from pipeline.store.catalog import GOVERNANCE, missing_nodes
 from pipeline.store.draft import Draft
 
@@ -38,12 +38,12 @@ def has_room(draft: Draft, project: str) -> bool:
     return len(draft.linked(Proposal, project, "proposed")) < MOST_OPEN
 
 
-def open_proposals(shelf: Shelf) -> list[tuple[Proposal, list[Memory]]]:
+def open_proposals(cache: ProjectCache) -> list[tuple[Proposal, list[Memory]]]:
     """The proposals that the user can decide now, each with its memories."""
     found = []
-    for proposal in map(shelf.others.get, shelf.links["proposed"]):
+    for proposal in map(cache.others.get, cache.links["proposed"]):
         if isinstance(proposal, Proposal):
-            memories = [m for m in map(shelf.memories.get, proposal.memories) if m]
+            memories = [m for m in map(cache.memories.get, proposal.memories) if m]
             if len(memories) == len(proposal.memories) and _applies(proposal, memories):
                 found.append((proposal, memories))
     return found
@@ -55,11 +55,11 @@ def _applies(proposal: Proposal, memories: list[Memory]) -> bool:
     return all(m.project == proposal.project for m in memories) and all(m.is_current(now()) for m in in_recall)
 
 
-def close_lapsed(draft: Draft, shelf: Shelf, run: str) -> None:
+def close_lapsed(draft: Draft, cache: ProjectCache, run: str) -> None:
     """Makes room once the list is full."""
-    if shelf.links.count("proposed") >= MOST_OPEN:
-        live = {proposal.id for proposal, _ in open_proposals(shelf)}
-        lapsed = [replace(draft.need(Proposal, i), state="lapsed") for i in shelf.links["proposed"] if i not in live]
+    if cache.links.count("proposed") >= MOST_OPEN:
+        live = {proposal.id for proposal, _ in open_proposals(cache)}
+        lapsed = [replace(draft.need(Proposal, i), state="lapsed") for i in cache.links["proposed"] if i not in live]
         if lapsed:
             draft.change("lapsed", "a memory is out of recall", GOVERNANCE, *lapsed, run=run)
 

@@ -14,7 +14,7 @@ from pipeline.domain.jobs import Flag
 from pipeline.domain.records import Entry, Memory, Proposal, Staleness, new_id, now
 from pipeline.store.catalog import GOVERNANCE
 from pipeline.store.draft import Draft
-from pipeline.store.store import Library
+from pipeline.store.store import Store
 from pipeline.store.table import Table
 
 MOST_FILES = 20
@@ -64,13 +64,13 @@ def unused(facts: Sequence[Memory], days: int, usage: Usage, table: Table) -> se
 
 
 def changed_flags(
-    library: Library, facts: Sequence[Memory], lost: dict[str, bool], idle: set[str]
+    store: Store, facts: Sequence[Memory], lost: dict[str, bool], idle: set[str]
 ) -> dict[str, Staleness | None]:
     def is_wanted(fact: Memory) -> bool:
-        asked = library.held(proposal_id("archive", fact))
+        asked = store.held(proposal_id("archive", fact))
         if isinstance(asked, Proposal) and asked.state != "lapsed":
             return bool(fact.stale)
-        return bool(fact.stale) or library.shelf(fact.project).links.count("proposed") < MOST_OPEN
+        return bool(fact.stale) or store.cache(fact.project).links.count("proposed") < MOST_OPEN
 
     flags: dict[str, Staleness | None] = {
         fact.id: "files" if lost.get(fact.id, fact.stale == "files") else "unused" if fact.id in idle else None

@@ -3,7 +3,7 @@
 from pipeline.domain.records import Memory
 from pipeline.text import shorten
 
-TITLE_WEIGHT, SUMMARY_WEIGHT = 80, 280
+TITLE_LENGTH, SUMMARY_LENGTH = 80, 280
 REQUEST, RESULT, FIXES = "Request: ", "\n\nResult: ", "\n\nCommands:\n"
 
 
@@ -21,9 +21,9 @@ def turn_parts(content: str) -> tuple[str, str, str]:
 
 
 def title_of(memory: Memory) -> str:
-    return memory.title or shorten(turn_parts(memory.content)[0].strip().partition("\n")[0].lstrip("# "), TITLE_WEIGHT)
+    return memory.title or shorten(turn_parts(memory.content)[0].strip().partition("\n")[0].lstrip("# "), TITLE_LENGTH)
 
 
 def summary_of(memory: Memory) -> str:
     request, result, _ = turn_parts(memory.content)
-    return memory.summary or shorten(result or request, SUMMARY_WEIGHT)
+    return memory.summary or shorten(result or request, SUMMARY_LENGTH)

@@ -132,7 +132,7 @@ class Examine(Job, frozen=True, kw_only=True):
     ids: tuple[str, ...]
 
 
-class Word(Job, frozen=True, kw_only=True):
+class DescribePattern(Job, frozen=True, kw_only=True, tag="word"):
     """A model's wording of a pattern, checked and redacted. Without content, the model saw no pattern."""
 
     priority: ClassVar[int] = SOON
@@ -147,7 +147,7 @@ class Word(Job, frozen=True, kw_only=True):
     ability: Ability | None = None
 
 
-class Advance(Job, frozen=True, kw_only=True):
+class SetAbilityState(Job, frozen=True, kw_only=True, tag="advance"):
     """The user takes a skill or a guard one step on."""
 
     id: str
@@ -155,7 +155,7 @@ class Advance(Job, frozen=True, kw_only=True):
     replay: Replay | None = None
 
 
-class Fired(Job, frozen=True, kw_only=True):
+class RecordOutcomes(Job, frozen=True, kw_only=True, tag="fired"):
     """What followed, in one turn, for each skill that was loaded and each guard that stopped a command."""
 
     priority: ClassVar[int] = NORMAL
@@ -308,9 +308,9 @@ AnyJob = (
     | Decide
     | Refile
     | Examine
-    | Word
-    | Advance
-    | Fired
+    | DescribePattern
+    | SetAbilityState
+    | RecordOutcomes
     | Save
     | Send
     | Share

@@ -13,7 +13,7 @@ from pipeline.domain.records import GLOBAL, Memory, now
 from pipeline.text import shorten
 
 MOST_ITEMS, MOST_IDS = 10, 50
-QUOTE_WEIGHT = 200
+QUOTE_LENGTH = 200
 
 
 class Brief(Struct, frozen=True, kw_only=True, rename="camel"):
@@ -58,7 +58,7 @@ def whole(memory: Memory) -> dict[str, Any]:
 
 
 def quoted(text: str) -> str:
-    return text if len(text) <= QUOTE_WEIGHT else shorten(text, QUOTE_WEIGHT)
+    return text if len(text) <= QUOTE_LENGTH else shorten(text, QUOTE_LENGTH)
 
 
 def every_field(memory: Memory) -> dict[str, Any]:

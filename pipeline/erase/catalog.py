@@ -13,7 +13,7 @@ from pipeline.domain.records import Memory, Node, Version, version_id
 from pipeline.text import HAN
 
 if TYPE_CHECKING:
-    from pipeline.store.store import Library
+    from pipeline.store.store import Store
 
 _TOKEN = re.compile(rf"(?=([{HAN}]{{2}}))|([^\W{HAN}]+)")
 
@@ -39,16 +39,16 @@ class Pruning:
         return replace(record, summary="") if path in self.blanked else record
 
 
-def plan_pruning(library: Library, project: str, erased: Collection[Memory], trimmed: Mapping[str, Memory]) -> Pruning:
+def plan_pruning(store: Store, project: str, erased: Collection[Memory], trimmed: Mapping[str, Memory]) -> Pruning:
     """`erased` has every version of the erased memories. A word of theirs may stay only if another memory has it."""
-    shelf = library.shelf(project)
-    nodes = [node for node in shelf.others.values() if isinstance(node, Node)]
+    cache = store.cache(project)
+    nodes = [node for node in cache.others.values() if isinstance(node, Node)]
     wanted = [version_id(node.id, number) for node in nodes for number in range(1, node.version)]
-    nodes += [version.was for version in library.table.records(Version, id=wanted) if isinstance(version.was, Node)]
+    nodes += [version.was for version in store.table.records(Version, id=wanted) if isinstance(version.was, Node)]
     if not nodes:
         return Pruning(set(), set())
     gone = {memory.id for memory in erased}
-    left = [trimmed.get(memory.id, memory) for memory in shelf.memories.values() if memory.id not in gone]
+    left = [trimmed.get(memory.id, memory) for memory in cache.memories.values() if memory.id not in gone]
     private = _tokens(" ".join(f"{node.path[-1]} {node.summary}" for node in nodes))
     private &= {token for memory in erased for token in _tokens(_text(memory, ()))}
     for memory in left:
@@ -57,7 +57,7 @@ def plan_pruning(library: Library, project: str, erased: Collection[Memory], tri
         text = _text(memory, gone).casefold()
         if any(token in text for token in private):
             private -= _tokens(text)
-    held = _with_parents(m.path for m in erased if m.id in shelf.memories or library.resolve(m.project) == project)
+    held = _with_parents(m.path for m in erased if m.id in cache.memories or store.resolve(m.project) == project)
     emptied = held - _with_parents(memory.path for memory in left)
     return Pruning(
         cut=emptied | {node.path for node in nodes if _tokens(node.path[-1]) & private},

@@ -33,7 +33,7 @@ from pipeline.store.history import versions_of
 
 if TYPE_CHECKING:
     from pipeline.store.draft import Draft
-    from pipeline.store.store import Library
+    from pipeline.store.store import Store
 
 
 def forgotten_ids(*, project: str | None, session: str | None) -> list[str]:
@@ -42,14 +42,14 @@ def forgotten_ids(*, project: str | None, session: str | None) -> list[str]:
 
 
 def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
-    table = draft.library.table
-    cleaned, deleted = _clean_records(draft.library, job, plan)
+    table = draft.store.table
+    cleaned, deleted = _clean_records(draft.store, job, plan)
     deleted |= table.ids(memory_id={memory.id for memory in plan.memories})
-    if job.project and not _stays_in(draft.library, job.project, plan):
+    if job.project and not _stays_in(draft.store, job.project, plan):
         deleted |= table.ids(project=job.project)
     kept = [record for record in cleaned if record.id not in deleted]
     draft.overwrite([*kept, *_tombstones(draft, job, plan)], deleted)
-    reworded = [memory for memory, _ in plan.trimmed if _texts(memory) != _texts(draft.library.held(memory.id))]
+    reworded = [memory for memory, _ in plan.trimmed if _texts(memory) != _texts(draft.store.held(memory.id))]
     # The commit writes the new chunks over the old, and deletes those that are left over.
     draft.overwrite([], table.ids(record="chunk", memory_id=[memory.id for memory in reworded]))
     for memory in reworded:
@@ -60,17 +60,17 @@ def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
     draft.append(replace(deed, by=job.by))
 
 
-def _clean_records(library: Library, job: Erase, plan: Erasure) -> tuple[list[Record], set[str]]:
+def _clean_records(store: Store, job: Erase, plan: Erasure) -> tuple[list[Record], set[str]]:
     """The records and versions that change, and the ids of those that go."""
     gone, trimmed = {memory.id for memory in plan.memories}, {memory.id for memory, _ in plan.trimmed}
     projects = {memory.project for memory in plan.touched()}
-    projects |= {ability.project for ability in library.table.records(Ability) if ability.pattern in gone}
-    prunings = plan_catalogs(library, job, plan)
+    projects |= {ability.project for ability in store.table.records(Ability) if ability.pattern in gone}
+    prunings = plan_catalogs(store, job, plan)
     deleted: set[str] = set()
     entries: set[str] = set()
     cut_nodes: set[str] = set()
     cleaned: list[Record] = []
-    for record in _with_copies(library, None if job.session else projects | prunings.keys()):
+    for record in _with_copies(store, None if job.session else projects | prunings.keys()):
         subject = record.was if isinstance(record, Version) else record
         clean = None if gone.intersection(_about(subject)) else subject
         if isinstance(clean, Memory) and clean.id in trimmed:
@@ -80,7 +80,7 @@ def _clean_records(library: Library, job: Erase, plan: Erasure) -> tuple[list[Re
             clean = replace(clean, members=tuple(member for member in clean.members if member not in gone))
         if isinstance(clean, Memory | Node) and clean.path:
             # An earlier version may lie in the project that its record has since left.
-            for project in {clean.project, (library.held(clean.id) or clean).project} & prunings.keys():
+            for project in {clean.project, (store.held(clean.id) or clean).project} & prunings.keys():
                 clean = clean and prunings[project].prune(clean)
         if clean is None:
             deleted |= {record.id, subject.id}
@@ -88,7 +88,7 @@ def _clean_records(library: Library, job: Erase, plan: Erasure) -> tuple[list[Re
             cut_nodes.update([subject.id] if isinstance(subject, Node) else [])
         elif clean != subject:
             cleaned.append(replace(record, was=clean) if isinstance(record, Version) else clean)
-    for entry in library.table.records(Entry, id=entries):
+    for entry in store.table.records(Entry, id=entries):
         if all(change.id in deleted for change in entry.changes):
             deleted.add(entry.id)
         elif cut_nodes.intersection(change.id for change in entry.changes):
@@ -106,33 +106,33 @@ def _tombstones(draft: Draft, job: Erase, plan: Erasure) -> list[Tombstone]:
         asked = turn_id(*job.asked_in)
         stones[asked] = Tombstone(id=asked, at=at, session=job.asked_in[0], turn=job.asked_in[1])
     # A duplicate that was unfolded, for one, has become a memory that nobody asked to erase.
-    staying = draft.library.table.ids(record="memory", id=stones.keys() - {memory.id for memory in plan.memories})
+    staying = draft.store.table.ids(record="memory", id=stones.keys() - {memory.id for memory in plan.memories})
     return [stone for stone in stones.values() if stone.id not in staying]
 
 
-def _stays_in(library: Library, project: str, plan: Erasure) -> bool:
+def _stays_in(store: Store, project: str, plan: Erasure) -> bool:
     """Whether a memory of a forgotten project is spared, or was not in the preview."""
-    return bool(library.shelf(project).memories.keys() - {memory.id for memory in plan.memories})
+    return bool(store.cache(project).memories.keys() - {memory.id for memory in plan.memories})
 
 
 def _texts(memory: Versioned | None) -> list[str]:
     return chunk_texts(memory) if isinstance(memory, Memory) else []
 
 
-def plan_catalogs(library: Library, job: Erase, plan: Erasure) -> dict[str, Pruning]:
+def plan_catalogs(store: Store, job: Erase, plan: Erasure) -> dict[str, Pruning]:
     """By project, what its catalog loses. A project that goes whole needs no such plan."""
-    if job.project and not _stays_in(library, job.project, plan):
+    if job.project and not _stays_in(store, job.project, plan):
         return {}
-    erased = [version for versions in versions_of(library.table, plan.memories).values() for version in versions]
+    erased = [version for versions in versions_of(store.table, plan.memories).values() for version in versions]
     # What a memory loses may have named its node.
     erased += [
         replace(memory, id=new_id(), content=" ".join(lost), title="", summary="", key=None, repeats=())
         for memory, lost in plan.trimmed
     ]
-    projects = {library.resolve(memory.project) for memory in erased}
-    projects = library.table.projects() if GLOBAL in projects else projects
+    projects = {store.resolve(memory.project) for memory in erased}
+    projects = store.table.projects() if GLOBAL in projects else projects
     trimmed = {memory.id: memory for memory, _ in plan.trimmed}
-    return {project: plan_pruning(library, project, erased, trimmed) for project in projects}
+    return {project: plan_pruning(store, project, erased, trimmed) for project in projects}
 
 
 def _about(record: Versioned) -> tuple[str, ...]:
@@ -144,9 +144,9 @@ def _about(record: Versioned) -> tuple[str, ...]:
     return record.memories if isinstance(record, Proposal) else (record.id,)
 
 
-def _with_copies(library: Library, projects: set[str] | None) -> Iterator[Versioned | Version]:
+def _with_copies(store: Store, projects: set[str] | None) -> Iterator[Versioned | Version]:
     """Every record that may hold a copy. An earlier version may lie in a project that the memory has since left."""
-    for project in library.table.projects() if projects is None else projects:
-        shelf = library.shelf(project)
-        yield from (*shelf.memories.values(), *shelf.others.values())
-    yield from library.table.stream([Version])
+    for project in store.table.projects() if projects is None else projects:
+        cache = store.cache(project)
+        yield from (*cache.memories.values(), *cache.others.values())
+    yield from store.table.stream([Version])

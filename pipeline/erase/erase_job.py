@@ -14,9 +14,9 @@ from pipeline.store.table import Table
 
 def apply_erasure(draft: Draft, queue: Queue, job: jobs.Erase) -> list[str]:
     """Returns the ids of the memories that were erased or lost a part."""
-    plan = plan_erasure(draft.library, job)
+    plan = plan_erasure(draft.store, job)
     # First, because after the commit nothing is left to recognise the copies by.
-    purge_queue(queue, job, plan, draft.library.resolve)
+    purge_queue(queue, job, plan, draft.store.resolve)
     erase(draft, job, plan)
     return [memory.id for memory in plan.touched()]
 

@@ -16,7 +16,7 @@ from pipeline.language.text_matcher import TextMatcher
 from pipeline.text import plain
 
 if TYPE_CHECKING:
-    from pipeline.store.store import Library
+    from pipeline.store.store import Store
 
 Histories = dict[str, list[Memory]]
 """By id, a memory's versions, oldest first."""
@@ -42,18 +42,18 @@ class Erasure:
         return [*self.memories, *(memory for memory, _ in self.trimmed)]
 
 
-def plan_erasure(library: Library, job: Erase) -> Erasure:
-    target = library.find(job.id) if job.id else None
+def plan_erasure(store: Store, job: Erase) -> Erasure:
+    target = store.find(job.id) if job.id else None
     if job.id and not isinstance(target, Memory):
         raise Refused(f"There is no memory with the id {job.id}.")
-    earlier = _earlier_versions(library)
+    earlier = _earlier_versions(store)
     versions = [*earlier[target.id], target] if isinstance(target, Memory) else []
     if versions and not _is_listed(job, versions):
         raise Refused("The memory has been reworded since the preview, so nothing was erased. Preview it again.")
     homes = {version.project for version in versions} or {job.project or GLOBAL}
     projects = None if GLOBAL in homes else homes
-    with library.reading(library.table.projects() if projects is None else projects) as shelves:
-        histories = {m.id: [*earlier.get(m.id, ()), m] for shelf in shelves for m in shelf.memories.values()}
+    with store.reading(store.table.projects() if projects is None else projects) as caches:
+        histories = {m.id: [*earlier.get(m.id, ()), m] for cache in caches for m in cache.memories.values()}
     spared, unlisted = set(job.spare) - {job.id}, {}
 
     def may_touch(memory: Memory) -> bool:
@@ -62,7 +62,7 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
         return memory.id not in spared and memory.id not in unlisted
 
     trimmer = _trimmer(versions, job)
-    gone, trimmed = _select(library, histories, _named(library, job, versions, histories), trimmer, may_touch)
+    gone, trimmed = _select(store, histories, _named(store, job, versions, histories), trimmer, may_touch)
     ids = _ids(gone.values(), earlier)
     trimmer = replace(trimmer, ids=ids)
     # The others may hold an erased memory as a repeat.
@@ -73,7 +73,7 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
     trimmed |= {history[-1].id: _trim(trimmer, history) for history in hosts if may_touch(history[-1])}
     staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
     held = {told.id for memory in staying for told in memory.sayings()}
-    rivals = _rivals(library, versions[-1]) if versions else set()
+    rivals = _rivals(store, versions[-1]) if versions else set()
     changed = ids | trimmed.keys()
     derived = [
         m
@@ -88,7 +88,7 @@ def plan_erasure(library: Library, job: Erase) -> Erasure:
 
 
 def _select(
-    library: Library, histories: Histories, named: list[Memory], trimmer: Trimmer, may_touch: Callable[[Memory], bool]
+    store: Store, histories: Histories, named: list[Memory], trimmer: Trimmer, may_touch: Callable[[Memory], bool]
 ) -> tuple[dict[str, Memory], dict[str, Trimmed]]:
     """By id, the memories that go whole and those that lose sentences."""
     gone = {memory.id: memory for memory in named if may_touch(memory)}
@@ -104,16 +104,16 @@ def _select(
     # A lesson is its turn in other words.
     lessons = [histories[name][-1] for name in sorted(_lessons(gone.values()) & histories.keys())]
     gone |= {lesson.id: lesson for lesson in lessons if may_touch(lesson)}
-    patterns = patterns_of(library.table, gone) + patterns_telling(library.table, histories, trimmer.matcher, trimmed)
+    patterns = patterns_of(store.table, gone) + patterns_telling(store.table, histories, trimmer.matcher, trimmed)
     gone |= {pattern.id: pattern for pattern in patterns if may_touch(pattern)}
     return gone, {memory_id: found for memory_id, found in trimmed.items() if memory_id not in gone}
 
 
-def _named(library: Library, job: Erase, versions: list[Memory], histories: Histories) -> list[Memory]:
+def _named(store: Store, job: Erase, versions: list[Memory], histories: Histories) -> list[Memory]:
     """What the request names: a project, a conversation, or a memory with its equal copies."""
     texts = {plain(told.content) for version in versions for told in version.sayings()}
     keys = {None, *(version.key for version in versions)}
-    turns = turns_behind(library.table, versions)
+    turns = turns_behind(store.table, versions)
     return [
         memory
         for *_, memory in histories.values()
@@ -149,9 +149,9 @@ def _is_listed(job: Erase, history: list[Memory]) -> bool:
     return any(was.version == job.listed.get(now.id) and was.content == now.content for was in history)
 
 
-def _earlier_versions(library: Library) -> Histories:
+def _earlier_versions(store: Store) -> Histories:
     earlier: Histories = defaultdict(list)
-    versions = [version.was for version in library.table.records(Version) if isinstance(version.was, Memory)]
+    versions = [version.was for version in store.table.records(Version) if isinstance(version.was, Memory)]
     for was in sorted(versions, key=lambda was: was.version):
         earlier[was.id].append(was)
     return earlier
@@ -167,6 +167,6 @@ def _lessons(memories: Iterable[Memory]) -> set[str]:
     return {lesson_id(told.id) for memory in memories if memory.kind == "episode" for told in memory.sayings()}
 
 
-def _rivals(library: Library, memory: Memory) -> set[str | None]:
-    with library.reading([memory.project]) as (shelf,):
-        return {memory.superseded_by, *(side for c in shelf.conflicts(memory.id) for side in (c.old, c.new))}
+def _rivals(store: Store, memory: Memory) -> set[str | None]:
+    with store.reading([memory.project]) as (cache,):
+        return {memory.superseded_by, *(side for c in cache.conflicts(memory.id) for side in (c.old, c.new))}

@@ -55,7 +55,7 @@ class _Purge:
             case jobs.Restore():
                 # The command that queued it says so, and can be repeated.
                 return None if any(map(self._holds_copy, job.records)) else job
-            case jobs.Learn() | jobs.Word() if self.touched.intersection(job.shown):
+            case jobs.Learn() | jobs.DescribePattern() if self.touched.intersection(job.shown):
                 return None
         return None if self._holds_copy(job) else job
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from pipeline.domain.jobs import Advance, Fired
+from pipeline.domain.jobs import RecordOutcomes, SetAbilityState
 from pipeline.domain.records import INSTALLED, Ability, Memory, Stage, Versioned, new_id, now
 from pipeline.errors import Refused
 
@@ -42,7 +42,7 @@ def without_pattern(draft: Draft, pattern: Memory) -> list[Ability]:
     return [replace(old, state="frozen" if old.state in INSTALLED else "lapsed") for old in live]
 
 
-def advance(draft: Draft, job: Advance) -> str:
+def advance(draft: Draft, job: SetAbilityState) -> str:
     """Returns the ledger entry."""
     old = draft.need(Ability, job.id)
     match job.step:
@@ -75,7 +75,7 @@ def _check_may_install(draft: Draft, ability: Ability) -> None:
         raise Refused(f"A project can have {MOST_INSTALLED} skills and guards. Roll one back first.")
 
 
-def count_firings(draft: Draft, job: Fired) -> None:
+def count_firings(draft: Draft, job: RecordOutcomes) -> None:
     for ability_id, outcome in job.outcomes.items():
         old = draft.get(ability_id)
         if not (isinstance(old, Ability) and old.state in INSTALLED):

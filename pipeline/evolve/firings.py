@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pipeline.domain.jobs import Fired, Firing
+from pipeline.domain.jobs import Firing, RecordOutcomes
 from pipeline.domain.records import derived_id
 from pipeline.language.shell import SHELLS
 from pipeline.queue.broker import Queue
@@ -14,7 +14,7 @@ def queue_firings(
 ) -> None:
     """`place` is the conversation and the turn's number, so that a capture which is sent again counts once."""
     if found := outcomes(turn, stopped, loaded):
-        queue.enqueue(Fired(outcomes=found), derived_id("fired", *place))
+        queue.enqueue(RecordOutcomes(outcomes=found), derived_id("fired", *place))
 
 
 def outcomes(turn: Turn, stopped: Mapping[str, str], loaded: list[str]) -> dict[str, Firing]:

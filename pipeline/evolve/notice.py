@@ -39,7 +39,7 @@ def _noticed(draft: Draft, done: Sequence[Job]) -> Iterator[tuple[str, str]]:
     deleted = {job.id for job in done if isinstance(job, Erase)}
     erased = {row.id for row in rows if isinstance(row, Tombstone)}
     for row in rows:
-        old = draft.library.held(row.id) if isinstance(row, Memory | Tombstone) else None
+        old = draft.store.held(row.id) if isinstance(row, Memory | Tombstone) else None
         if isinstance(row, Conflict):
             sides = (side for side in map(draft.get, (row.old, row.new)) if isinstance(side, Memory))
             yield from ((side.project, side.id) for side in sides if not row.open or _is_member(draft, side))
@@ -56,8 +56,8 @@ def _noticed(draft: Draft, done: Sequence[Job]) -> Iterator[tuple[str, str]]:
 
 
 def _is_member(draft: Draft, memory: Memory) -> bool:
-    shelves = [draft.library.shelf(project) for project in (memory.project, GLOBAL)]
-    return any(shelf.links.count(("member", told)) for shelf in shelves for told in kin(memory))
+    caches = [draft.store.cache(project) for project in (memory.project, GLOBAL)]
+    return any(cache.links.count(("member", told)) for cache in caches for told in kin(memory))
 
 
 def _has_company(draft: Draft, memory: Memory) -> bool:

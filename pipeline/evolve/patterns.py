@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from pipeline.consolidate.proposals import propose
-from pipeline.domain.jobs import Examine, Word
+from pipeline.domain.jobs import DescribePattern, Examine
 from pipeline.domain.records import GLOBAL, Memory, derived_id, new_id, now
 from pipeline.domain.trust import LESSON_CONFIDENCE, is_the_users
 from pipeline.evolve import abilities
@@ -15,7 +15,7 @@ from pipeline.evolve.support import MOST_MEMBERS, is_enough, is_sound, kin
 from pipeline.evolve.templates import plain_ability, plain_wording
 from pipeline.index.chunking import passages
 from pipeline.models.serve import Vector
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from pipeline.store.draft import Draft
 
 NEIGHBOURS = 16
@@ -24,19 +24,19 @@ _COMPARED_ELSEWHERE = 8
 
 
 def examine(draft: Draft, job: Examine) -> None:
-    shelf, run = draft.library.shelf(draft.library.resolve(job.project)), new_id()
-    for memory in filter(None, map(shelf.memories.get, job.ids)):
+    cache, run = draft.store.cache(draft.store.resolve(job.project)), new_id()
+    for memory in filter(None, map(cache.memories.get, job.ids)):
         draft.pause()
         for pattern in patterns_over(draft, memory):
-            _review(draft, shelf, pattern, run)
+            _review(draft, cache, pattern, run)
         covering = patterns_over(draft, memory)
-        if shelf.project != GLOBAL and is_sound(shelf, memory) and all(_is_retired(draft, p) for p in covering):
-            _gather(draft, shelf, memory, run)
+        if cache.project != GLOBAL and is_sound(cache, memory) and all(_is_retired(draft, p) for p in covering):
+            _gather(draft, cache, memory, run)
     # One of its members may have left the project.
     for pattern in {
-        p.id: p for i in job.ids if i not in shelf.memories for p in _over(draft, shelf.project, i)
+        p.id: p for i in job.ids if i not in cache.memories for p in _over(draft, cache.project, i)
     }.values():
-        _review(draft, shelf, pattern, run)
+        _review(draft, cache, pattern, run)
 
 
 def patterns_over(draft: Draft, memory: Memory) -> list[Memory]:
@@ -57,37 +57,37 @@ def _is_retired(draft: Draft, pattern: Memory) -> bool:
     return pattern.state == "archived" and not pattern.rejected and not is_enough(_members(draft, pattern))
 
 
-def _gather(draft: Draft, shelf: Shelf, seed: Memory, run: str) -> None:
-    alike = _alike(draft, shelf, seed)
+def _gather(draft: Draft, cache: ProjectCache, seed: Memory, run: str) -> None:
+    alike = _alike(draft, cache, seed)
     for pattern in dict.fromkeys(pattern for other in alike for pattern in patterns_over(draft, other)):
         if not _is_retired(draft, pattern) and _fits(seed, _members(draft, pattern)):
             if _is_ours(pattern):
                 joined = replace(pattern, members=(*pattern.members, seed.id)[-MOST_MEMBERS:])
                 draft.change("supported", "it was met again", abilities.EVOLUTION, joined, run=run)
             return
-    for group in _groups(draft, shelf, seed, alike):
+    for group in _groups(draft, cache, seed, alike):
         if is_enough(group):
             _form(draft, sorted(group, key=lambda member: (member.said_at, member.id)), run)
             return
 
 
-def _groups(draft: Draft, shelf: Shelf, seed: Memory, alike: list[Memory]) -> Iterator[list[Memory]]:
+def _groups(draft: Draft, cache: ProjectCache, seed: Memory, alike: list[Memory]) -> Iterator[list[Memory]]:
     """The one that all the others are like may have come before this one."""
     for centre in (seed, *alike[:_CENTRES]):
         group = [centre]
-        for other in alike if centre is seed else _alike(draft, shelf, centre):
+        for other in alike if centre is seed else _alike(draft, cache, centre):
             if _fits(other, group) and all(_is_retired(draft, pattern) for pattern in patterns_over(draft, other)):
                 group.append(other)
         yield group
 
 
-def _alike(draft: Draft, shelf: Shelf, memory: Memory) -> list[Memory]:
+def _alike(draft: Draft, cache: ProjectCache, memory: Memory) -> list[Memory]:
     def near(vector: Vector) -> Iterator[Memory]:
-        for other, cosine in shelf.index.nearest(vector, ["fact", "episode"], NEIGHBOURS):
-            if other != memory.id and cosine >= ALIKE_COSINE and is_sound(shelf, shelf.memories[other]):
-                yield shelf.memories[other]
+        for other, cosine in cache.index.nearest(vector, ["fact", "episode"], NEIGHBOURS):
+            if other != memory.id and cosine >= ALIKE_COSINE and is_sound(cache, cache.memories[other]):
+                yield cache.memories[other]
 
-    found = [other for other in near(shelf.index.openings([memory.id])[0]) if says_the_same(memory, other)]
+    found = [other for other in near(cache.index.openings([memory.id])[0]) if says_the_same(memory, other)]
     if slips_of(memory):
         # The same slip happens in tasks that have nothing else in common.
         found += [other for other in near(draft.vector(passages(memory.content)[-1])) if shared_slip(memory, other)]
@@ -133,11 +133,11 @@ def _reworded(pattern: Memory, members: Sequence[Memory]) -> Memory:
     return replace(pattern, title=title, summary="", content=content, members=ids, said_at=said_at)
 
 
-def _review(draft: Draft, shelf: Shelf, pattern: Memory, run: str) -> None:
+def _review(draft: Draft, cache: ProjectCache, pattern: Memory, run: str) -> None:
     if not pattern.is_current(now()) or pattern.rejected:
         return
     members = _members(draft, pattern)
-    sound = [m for m in members if m.project == shelf.project and is_sound(shelf, m)]
+    sound = [m for m in members if m.project == cache.project and is_sound(cache, m)]
     kept = [m for m in sound if len(sound) == 1 or any(says_the_same(m, other) for other in sound if other is not m)]
     if not _is_ours(pattern):
         if not is_enough(kept):
@@ -153,7 +153,7 @@ def _review(draft: Draft, shelf: Shelf, pattern: Memory, run: str) -> None:
 
 
 def _recurs_elsewhere(draft: Draft, pattern: Memory, members: Sequence[Memory]) -> bool:
-    table, at = draft.library.table, now()
+    table, at = draft.store.table, now()
     others = [
         p for p in table.records(Memory, id=table.patterns()) if p.project != pattern.project and p.is_current(at)
     ]
@@ -167,7 +167,7 @@ def _recurs_elsewhere(draft: Draft, pattern: Memory, members: Sequence[Memory]) 
     return bool(places) and GLOBAL not in places
 
 
-def word(draft: Draft, job: Word) -> None:
+def word(draft: Draft, job: DescribePattern) -> None:
     """Takes a model's wording, unless what it saw has changed since."""
     pattern, run = draft.get(job.shown[0]), new_id()
     if not (isinstance(pattern, Memory) and _is_ours(pattern)) or pattern.summary:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 
 from pipeline.domain.records import Memory, Repeat, lesson_id
 from pipeline.evolve.likeness import may_teach
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 
 FEWEST_OCCASIONS, FEWEST_CONVERSATIONS = 3, 2
 MOST_MEMBERS = 50
@@ -17,15 +17,15 @@ def kin(memory: Memory) -> tuple[str, ...]:
     return memory.id, *(evidence.episode for evidence in memory.evidence if memory.id == lesson_id(evidence.episode))
 
 
-def is_sound(shelf: Shelf, memory: Memory) -> bool:
+def is_sound(cache: ProjectCache, memory: Memory) -> bool:
     """Expiry is left out, or a guard that works would lose its evidence by keeping the mistake from recurring."""
-    facts = shelf.derived_from(memory.id)
+    facts = cache.derived_from(memory.id)
     return (
         may_teach(memory)
         and memory.state == "active"
-        and not (memory.rejected or shelf.conflicts(memory.id))
+        and not (memory.rejected or cache.conflicts(memory.id))
         # A turn is never superseded or disputed itself.
-        and not any(fact.state == "superseded" or shelf.conflicts(fact.id) for fact in facts if fact.is_lesson())
+        and not any(fact.state == "superseded" or cache.conflicts(fact.id) for fact in facts if fact.is_lesson())
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from pipeline.domain.depths import TITLE_WEIGHT, title_of, turn_parts
+from pipeline.domain.depths import TITLE_LENGTH, title_of, turn_parts
 from pipeline.domain.records import Ability, Memory
 from pipeline.evolve.command_fixes import Slip, head, slips_of
 from pipeline.evolve.likeness import is_same_slip, lesson_of, overlap
@@ -30,7 +30,7 @@ def plain_wording(members: Sequence[Memory]) -> tuple[str, str]:
     """The title and the content: the slip that they share, or else the most typical lesson."""
     if slips := _common_slips(members):
         phrases = _phrases(slips, members)
-        return shorten(phrases["title"], TITLE_WEIGHT), phrases["content"]
+        return shorten(phrases["title"], TITLE_LENGTH), phrases["content"]
     lessons = [member for member in members if member.kind == "fact"] or members
     typical = max(lessons, key=lambda one: sum(overlap(lesson_of(one), lesson_of(other)) for other in members))
     return title_of(typical), lesson_of(typical)

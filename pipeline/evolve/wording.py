@@ -13,10 +13,10 @@ from msgspec import Struct
 
 from pipeline.activity.usage import Usage
 from pipeline.chat.replies import as_data, objects_with
-from pipeline.chat.requests import ENDPOINT, Answer, Errand, Lender, Prompt, Settled
+from pipeline.chat.requests import ENDPOINT, Answer, ChatModel, ModelTask, Prompt, Settled
 from pipeline.domain.checks import safe_text
-from pipeline.domain.depths import SUMMARY_WEIGHT, TITLE_WEIGHT
-from pipeline.domain.jobs import Word
+from pipeline.domain.depths import SUMMARY_LENGTH, TITLE_LENGTH
+from pipeline.domain.jobs import DescribePattern
 from pipeline.domain.records import GLOBAL, Ability, Memory, derived_id
 from pipeline.erase.trimming import is_intact
 from pipeline.errors import Fault
@@ -27,13 +27,13 @@ from pipeline.language.shell import matches, simple_commands, slug
 from pipeline.log import log
 from pipeline.queue.broker import Queue
 from pipeline.settings import load_settings
-from pipeline.text import shorten, weight, wide_characters
+from pipeline.text import shorten, text_length, wide_characters
 
 if TYPE_CHECKING:
-    from pipeline.store.store import Library
+    from pipeline.store.store import Store
 
 MOST_SHOWN, SHOWN_CHARS, ANSWER_TOKENS = 6, 4000, 900
-PART_WEIGHT, SKILL_WEIGHT = 900, 6000
+PART_LENGTH, SKILL_LENGTH = 900, 6000
 MOST_WORDS = 8
 _WORD = re.compile(r"[\w./:@=+-]{1,80}")
 
@@ -76,18 +76,18 @@ class _Skill(Struct, frozen=True):
 
 
 class Wording:
-    def __init__(self, home: Home, library: Library, usage: Usage, erasing: threading.Lock) -> None:
-        self._home, self._library, self._usage, self._erasing = home, library, usage, erasing
+    def __init__(self, home: Home, store: Store, usage: Usage, erasing: threading.Lock) -> None:
+        self._home, self._store, self._usage, self._erasing = home, store, usage, erasing
         self._queue = Queue(home)
         self._out: set[str] = set()
 
-    def offer(self, lender: Lender, tokens: int) -> Errand | None:
+    def offer(self, lender: ChatModel, tokens: int) -> ModelTask | None:
         excluded = load_settings(self._home).exclude_projects
-        for project in [each for each in self._library.in_use() if each != GLOBAL and not is_excluded(excluded, each)]:
-            with self._library.reading([project]) as (shelf,):
-                waiting = [shelf.memories[pattern] for pattern in shelf.links["unworded"] if pattern not in self._out]
+        for project in [each for each in self._store.in_use() if each != GLOBAL and not is_excluded(excluded, each)]:
+            with self._store.reading([project]) as (cache,):
+                waiting = [cache.memories[pattern] for pattern in cache.links["unworded"] if pattern not in self._out]
                 evidence = {
-                    pattern: list(filter(None, map(shelf.memories.get, pattern.members))) for pattern in waiting
+                    pattern: list(filter(None, map(cache.memories.get, pattern.members))) for pattern in waiting
                 }
             for pattern, members in evidence.items():
                 if self._usage.was_distilled(_attempt(pattern)):
@@ -97,10 +97,10 @@ class Wording:
                 prompt = Prompt(system=SYSTEM, text=text, max_tokens=ANSWER_TOKENS)
                 if shown and len(shown) >= min(len(members), 2) and prompt.tokens + prompt.max_tokens <= tokens:
                     self._out.add(pattern.id)
-                    return Errand("consolidation", prompt, partial(self._settle, pattern, shown))
+                    return ModelTask("consolidation", prompt, partial(self._settle, pattern, shown))
         return None
 
-    def _may_show(self, member: Memory, lender: Lender) -> bool:
+    def _may_show(self, member: Memory, lender: ChatModel) -> bool:
         """A turn goes only to the model that it ran on, and a fact to one that its project's turns have."""
         if member.session and self._usage.is_kept_from_models(member.session):
             return False
@@ -118,7 +118,7 @@ class Wording:
                 log("model fault", purpose="consolidation", fault="no sound pattern", count=1)
                 return Settled(False)
             with self._erasing:
-                if all(is_intact(memory, self._library.find(memory.id)) for memory in (pattern, *shown)):
+                if all(is_intact(memory, self._store.find(memory.id)) for memory in (pattern, *shown)):
                     self._queue.enqueue(job)
             return Settled(True)
         finally:
@@ -130,12 +130,14 @@ def _attempt(pattern: Memory) -> str:
     return derived_id("wording", pattern.id, pattern.version - pattern.refiled)
 
 
-def _read(text: str, pattern: Memory, shown: Sequence[Memory]) -> Word:
+def _read(text: str, pattern: Memory, shown: Sequence[Memory]) -> DescribePattern:
     reply = msgspec.convert(next(objects_with("same", text), None), _Reply)
-    job = partial(Word, project=pattern.project, shown=(pattern.id, *(m.id for m in shown)), said_at=pattern.said_at)
+    job = partial(
+        DescribePattern, project=pattern.project, shown=(pattern.id, *(m.id for m in shown)), said_at=pattern.said_at
+    )
     if not reply.same:
         return job()
-    parts = [_line(part, PART_WEIGHT) for part in (reply.when, reply.do, reply.why)]
+    parts = [_line(part, PART_LENGTH) for part in (reply.when, reply.do, reply.why)]
     labels = ("何时", "做法", "原因") if wide_characters(parts[1]) else ("When", "Do", "Why")
     try:
         ability = _ability(reply, pattern, shown)
@@ -143,8 +145,8 @@ def _read(text: str, pattern: Memory, shown: Sequence[Memory]) -> Word:
         log("model fault", purpose="consolidation", fault="no sound skill or guard", count=1)
         ability = None
     return job(
-        title=_line(reply.title, TITLE_WEIGHT),
-        summary=shorten(parts[1], SUMMARY_WEIGHT),
+        title=_line(reply.title, TITLE_LENGTH),
+        summary=shorten(parts[1], SUMMARY_LENGTH),
         content="\n\n".join(f"**{label}** {part}" for label, part in zip(labels, parts, strict=True)),
         ability=ability,
     )
@@ -156,14 +158,14 @@ def _ability(reply: _Reply, pattern: Memory, shown: Sequence[Memory]) -> Ability
         guard = msgspec.convert(reply.guard, _Guard)
         command, unless = _words(guard.command), _words(" ".join(guard.unless or ()))
         _check_rule(command, unless, shown)
-        reason = _line(guard.reason, PART_WEIGHT)
+        reason = _line(guard.reason, PART_LENGTH)
         return ability(kind="guard", name=slug("stop", *command), command=command, unless=unless, text=reason)
     if reply.skill:
         skill = msgspec.convert(reply.skill, _Skill)
-        name, steps = slug(_line(skill.name, TITLE_WEIGHT)), safe_text("content", skill.steps)
-        if not name or weight(steps) > SKILL_WEIGHT:
+        name, steps = slug(_line(skill.name, TITLE_LENGTH)), safe_text("content", skill.steps)
+        if not name or text_length(steps) > SKILL_LENGTH:
             raise Fault("The skill has no name, or is too long.")
-        return ability(kind="skill", name=name, when=_line(skill.when, SUMMARY_WEIGHT), text=steps)
+        return ability(kind="skill", name=name, when=_line(skill.when, SUMMARY_LENGTH), text=steps)
     return None
 
 

@@ -38,7 +38,7 @@ def take(draft: Draft, job: Bulk) -> Counter[str]:
 
 def _backfill(draft: Draft, turn: Capture, run: str) -> str:
     def holders() -> list[list[Memory]]:
-        return [draft.worded(draft.library.resolve(turn.project), said.content) for said in turns.candidates(turn)]
+        return [draft.worded(draft.store.resolve(turn.project), said.content) for said in turns.candidates(turn)]
 
     draft.pause()
     before = holders()
@@ -48,9 +48,9 @@ def _backfill(draft: Draft, turn: Capture, run: str) -> str:
 
 def _import(draft: Draft, job: Import) -> Counter[str]:
     for node in job.nodes:
-        if nodes := missing_nodes(draft, draft.library.resolve(node.project), node.path, node.summary):
+        if nodes := missing_nodes(draft, draft.store.resolve(node.project), node.path, node.summary):
             draft.change("created", "imported", "import", *nodes, run=job.run)
-    memories = [replace(memory, project=draft.library.resolve(memory.project)) for memory in job.memories]
+    memories = [replace(memory, project=draft.store.resolve(memory.project)) for memory in job.memories]
     lasting_ids = [memory.id for memory in memories if job.revises or memory.state != "active"]
     taken = draft.taken(lasting_ids) if lasting_ids else set()
     hosts = _hosts(draft, {memory.project for memory in memories if memory.related})
@@ -69,7 +69,7 @@ def _import(draft: Draft, job: Import) -> Counter[str]:
 
 def _hosts(draft: Draft, projects: set[str]) -> dict[str, str]:
     """The memory that each duplicate was folded into, to which a link to the duplicate must lead."""
-    memories = (memory for project in projects for memory in draft.library.shelf(project).memories.values())
+    memories = (memory for project in projects for memory in draft.store.cache(project).memories.values())
     return {repeat.id: memory.id for memory in memories for repeat in memory.repeats}
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 
-from pipeline.domain.depths import TITLE_WEIGHT
+from pipeline.domain.depths import TITLE_LENGTH
 from pipeline.domain.records import Memory
 from pipeline.exchange.frontmatter import Document
 from pipeline.exchange.reading import catalog_path, imported
@@ -79,6 +79,6 @@ def _outline(text: str) -> Iterator[tuple[str, int, int, str]]:
 def note_memory(note: Note, name: str, project: str, said_at: datetime) -> list[Memory]:
     # The heading is often what a bullet is about. Redacting comes first, as a cut could hide a secret's form.
     opening = redact(note.text[:4096]).partition("\n")[0]
-    title = shorten(f"{redact(note.headings[-1])}: {opening}", TITLE_WEIGHT) if any(note.headings[-1:]) else ""
+    title = shorten(f"{redact(note.headings[-1])}: {opening}", TITLE_LENGTH) if any(note.headings[-1:]) else ""
     path = catalog_path(note.headings)
     return [imported(project, note.text, said_at, title=title, path=path, source=name, order=note.line)]

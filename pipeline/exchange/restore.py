@@ -89,7 +89,7 @@ class _Restore:
     def __init__(self, draft: Draft, job: Restore, histories: list[list[Any]]) -> None:
         self._draft, self._job = draft, job
         named = {name for history in histories for record in history for name in _named(record)}
-        self._here: dict[str, Any] = {record.id: record for record in draft.library.table.records(*KINDS, id=named)}
+        self._here: dict[str, Any] = {record.id: record for record in draft.store.table.records(*KINDS, id=named)}
         # By project and step, for the entries by which this restore can be undone.
         self._changes: dict[tuple[str, int], list[Change]] = defaultdict(list)
 
@@ -105,7 +105,7 @@ class _Restore:
             self._add(record)
             return "restored"
         history = [self._cleaned(version) for version in history]
-        history[-1] = record = replace(history[-1], project=self._draft.library.resolve(record.project))
+        history[-1] = record = replace(history[-1], project=self._draft.store.resolve(record.project))
         if isinstance(record, Ability):
             # A file can neither approve one, in any version that an undo might bring back, nor change one that is here.
             if here or not isinstance(self._here.get(record.pattern), Memory):
@@ -141,7 +141,7 @@ class _Restore:
 
     def _bare_node(self, node: Node) -> str:
         """It may be made of a deleted memory's words, so it comes back only if it is in use, and with no summary."""
-        memories = chain(self._here.values(), self._draft.library.shelf(node.project).memories.values())
+        memories = chain(self._here.values(), self._draft.store.cache(node.project).memories.values())
         if not any(
             isinstance(m, Memory) and m.project == node.project and is_within(m.path, node.path) for m in memories
         ):
@@ -186,7 +186,7 @@ class _Restore:
             return "revised"
         if not isinstance(here, Memory) or here.entry == record.entry or _fork_id(record) in self._here:
             return "unchanged"
-        past = self._draft.library.table.records(Version, id=[version_id(here.id, n) for n in range(1, here.version)])
+        past = self._draft.store.table.records(Version, id=[version_id(here.id, n) for n in range(1, here.version)])
         known = {plain(was.content) for was in (here, *(each.was for each in past)) if isinstance(was, Memory)}
         # A version that was here once may have had a sentence that has been erased since.
         if plain(record.content) in known or any(each.was.entry == record.entry for each in past):
@@ -224,10 +224,10 @@ class _Restore:
 
     def _merge(self, alias: Alias) -> bool:
         """Memories that are here under the former id would be out of reach behind the alias."""
-        former = self._draft.library.resolve(alias.former)
+        former = self._draft.store.resolve(alias.former)
         if former != alias.former or former == alias.project:
             return False
-        if self._draft.library.shelf(former).memories:
+        if self._draft.store.cache(former).memories:
             merge_projects(self._draft, Merge(former=former, project=alias.project, lasting=False))
         return True
 

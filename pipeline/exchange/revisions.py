@@ -16,7 +16,7 @@ OURS_ALONE = ("key", "confidence", "pinned")
 
 
 def revise_from_file(draft: Draft, filed: Memory, fields: Collection[str], run: str) -> str:
-    draft.library.shelf(filed.project)
+    draft.store.cache(filed.project)
     if not isinstance(current := draft.get(filed.id), Memory):
         return "deleted"
     by_hand = filed.version > 0
@@ -24,8 +24,8 @@ def revise_from_file(draft: Draft, filed: Memory, fields: Collection[str], run: 
         fields = [field for field in fields if field not in OURS_ALONE and (field != "path" or filed.path)]
     if not _edited(current, filed, fields):
         return "unchanged"
-    versions = versions_of(draft.library.table, [current])[current.id]
-    undone = {entry.undoes for entry in draft.library.table.records(Entry, id={each.entry for each in versions})}
+    versions = versions_of(draft.store.table, [current])[current.id]
+    undone = {entry.undoes for entry in draft.store.table.records(Entry, id={each.entry for each in versions})}
     exported = next((each for each in versions if each.entry == filed.entry), None)
     # Only what differs from the exported version was edited, so a change made here since then stays.
     edited = _edited(exported or current, filed, fields)

@@ -9,20 +9,20 @@ from numpy.typing import NDArray
 from pipeline.domain.depths import turn_parts
 from pipeline.domain.records import Memory
 from pipeline.language.keywords import keywords
-from pipeline.text import shorten, weight
+from pipeline.text import shorten, text_length
 
 CHUNKING = 3
 """Raise it whenever the texts or the terms of a memory change: stores then index themselves again."""
 
-CHUNK_WEIGHT = 600
-_HEADING_WEIGHT = 120
+CHUNK_LENGTH = 600
+_HEADING_LENGTH = 120
 _SENTENCE = re.compile(r".*?(?:[。！？；\n]|[.!?](?=\s)|\Z)\s*", re.DOTALL)
 _WORD = re.compile(r"\S{1,100}\s{0,100}|\s{1,100}")
 
 
 def chunk_texts(memory: Memory) -> list[str]:
     """Each passage under the memory's given key and title, then its given summary."""
-    heading = shorten(" ".join(filter(None, (memory.key, memory.title))), _HEADING_WEIGHT)
+    heading = shorten(" ".join(filter(None, (memory.key, memory.title))), _HEADING_LENGTH)
     texts = passages(memory.content) + cut(memory.summary)
     return [f"{heading}\n{text}" if heading else text for text in texts] or [heading]
 
@@ -40,13 +40,13 @@ def passages(content: str) -> list[str]:
 def cut(text: str) -> list[str]:
     """Pieces of about equal weight that end where sentences do."""
     text = text.strip()
-    left = weight(text)
-    if left <= CHUNK_WEIGHT:
+    left = text_length(text)
+    if left <= CHUNK_LENGTH:
         return [text] if text else []
-    share = left / -(-left // CHUNK_WEIGHT)
+    share = left / -(-left // CHUNK_LENGTH)
     pieces, filled = [""], 0
     for span in _spans(text):
-        size = weight(span)
+        size = text_length(span)
         if filled + size / 2 > share and left > share / 4:
             pieces.append("")
             filled = 0
@@ -58,4 +58,4 @@ def cut(text: str) -> list[str]:
 
 def _spans(text: str) -> Iterator[str]:
     for sentence in _SENTENCE.findall(text):
-        yield from [sentence] if weight(sentence) <= CHUNK_WEIGHT else _WORD.findall(sentence)
+        yield from [sentence] if text_length(sentence) <= CHUNK_LENGTH else _WORD.findall(sentence)

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from pipeline.language.statements import own_sentences
 from pipeline.language.wording import INLINE, OPENER, PASSING, QUESTION, any_of, core_of
-from pipeline.text import negations, sentences, weight, word_list
+from pipeline.text import negations, sentences, text_length, word_list
 
 MAX_CLAUSES = 32
-MAX_SENTENCE_WEIGHT = 1000
+MAX_SENTENCE_LENGTH = 1000
 _MAX_PARTS = 12
 
 KEEP_REQUEST = any_of(
@@ -105,7 +105,7 @@ def _own_sentences(said: str) -> list[str]:
             found[-1] = f"{found[-1].rstrip('.。；')}, {sentence}"
         else:
             found.append(sentence)
-    return [sentence for sentence in found if weight(sentence) <= MAX_SENTENCE_WEIGHT]
+    return [sentence for sentence in found if text_length(sentence) <= MAX_SENTENCE_LENGTH]
 
 
 def _own_lines(text: str) -> list[str]:
@@ -113,7 +113,7 @@ def _own_lines(text: str) -> list[str]:
     lead_in = ""
     for line in text.split("\n"):
         parts = sentences(line)
-        if any(_POINTS_BACK.search(part[:MAX_SENTENCE_WEIGHT]) for part in parts):
+        if any(_POINTS_BACK.search(part[:MAX_SENTENCE_LENGTH]) for part in parts):
             lines = []
         if announcing := next(filter(_announces_paste, parts), None):
             return [*lines, line[: line.index(announcing)]]

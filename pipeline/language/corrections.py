@@ -78,7 +78,7 @@ _GENERAL = CHOOSING | word_set(
     "project repo repository team codebase over back here 项目 仓库 团队 本 这里 全部 再 以后 今后"
 )
 # "The test framework" and "to run tests" name one topic.
-_KINDS = word_set("code tool tools tooling framework library runner manager 代码 工具 框架 库 方案 管理器")
+_KINDS = word_set("code tool tools tooling framework store runner manager 代码 工具 框架 库 方案 管理器")
 _EVERYDAY = word_set("go make just rest echo fetch merge main edge develop request requests moment solid express space")
 _PORT = word_set("port listen 端口 监听")
 _PLACING = CHOOSING | COPULAS | PREPOSITIONS

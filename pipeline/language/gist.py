@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from typing import TypeVar
 
-from pipeline.text import HAN, shorten, weight
+from pipeline.text import HAN, shorten, text_length
 
 T = TypeVar("T")
 
-GIST_WEIGHT = 480
-_LINE_WEIGHT = 240
+GIST_LENGTH = 480
+_LINE_LENGTH = 240
 _MOST_CHARACTERS = 2_000_000
 _MOST_LINES = 30_000
 _MOST_SHAPES = 2_000
@@ -30,18 +30,18 @@ _PROSE = re.compile(rf"(?:[A-Za-z][a-z']*,? ){{3}}|[{HAN}]{{2}}")
 def gist(text: str) -> str:
     """A short text as it is; of a long one, the lines that say most, in their order."""
     text = text.strip()
-    if len(text) <= GIST_WEIGHT and weight(text) <= GIST_WEIGHT:
+    if len(text) <= GIST_LENGTH and text_length(text) <= GIST_LENGTH:
         return _COLOUR.sub("", text)
     lines = _distinct_lines(text)
     ends = (0, len(lines) - 1)
     worth = [_worth(line) + 2 * (place in ends) - 2 * repeated for place, (line, repeated) in enumerate(lines)]
     chosen: dict[int, str] = {}
-    room = GIST_WEIGHT
+    room = GIST_LENGTH
     for place in sorted(range(len(lines)), key=lambda place: (-worth[place], min(place, len(lines) - place))):
-        if room < _LINE_WEIGHT // 4 or (chosen and worth[place] <= 0):
+        if room < _LINE_LENGTH // 4 or (chosen and worth[place] <= 0):
             break
-        chosen[place] = shorten(lines[place][0], min(room, _LINE_WEIGHT))
-        room -= weight(chosen[place])
+        chosen[place] = shorten(lines[place][0], min(room, _LINE_LENGTH))
+        room -= text_length(chosen[place])
     return "\n".join(chosen[place] for place in sorted(chosen))
 
 
@@ -57,7 +57,7 @@ def _distinct_lines(text: str) -> list[tuple[str, bool]]:
     lines = []
     for line in _both_ends(_BREAK.split(_COLOUR.sub("", text)), _MOST_LINES):
         line = line.strip()
-        lines += [line] if len(line) <= 2 * _LINE_WEIGHT else [line[:_LINE_WEIGHT], line[-_LINE_WEIGHT // 2 :]]
+        lines += [line] if len(line) <= 2 * _LINE_LENGTH else [line[:_LINE_LENGTH], line[-_LINE_LENGTH // 2 :]]
     shapes = [line.encode(errors="replace").translate(None, _VARYING) for line in lines]
     counts = Counter(shapes)
     example = dict(zip(shapes, lines, strict=True))
@@ -71,6 +71,6 @@ def _both_ends(items: list[T], most: int) -> list[T]:
 
 
 def _worth(line: str) -> int:
-    line = line[:_LINE_WEIGHT]
+    line = line[:_LINE_LENGTH]
     asks = line.endswith(_QUESTION)
     return 3 * asks + 2 * bool(_SPEECH.search(line)) + bool(_PROSE.match(line)) + 3 * bool(_ERROR.search(line))

@@ -6,8 +6,8 @@ A standing rule opens every conversation, so a false one costs most. "Always" an
 
 import re
 
-from pipeline.language.wording import MAX_SENTENCE_WEIGHT, OPENER, PASSING, QUESTION, REMEMBER, any_of, core_of
-from pipeline.text import sentences, weight
+from pipeline.language.wording import MAX_SENTENCE_LENGTH, OPENER, PASSING, QUESTION, REMEMBER, any_of, core_of
+from pipeline.text import sentences, text_length
 
 _TOLD = (
     r"(?:^|[,;:—] ?|\b(?:you|we) (?:should |must )?|\bi |\b(?:you|remember|sure|try) to |\bplease "
@@ -100,7 +100,7 @@ def states_rule(core: str) -> bool:
 
 def is_standing(sentence: str) -> bool:
     """Whether something already meant to last tells the assistant how to work, as against stating a fact."""
-    if weight(sentence) > 2 * MAX_SENTENCE_WEIGHT:
+    if text_length(sentence) > 2 * MAX_SENTENCE_LENGTH:
         return False
     return any(_stands(core_of(part)) for part in sentences(sentence))
 

@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 
 from pipeline.language.standing import states_rule
-from pipeline.language.wording import INLINE, MAX_SENTENCE_WEIGHT, PASSING, QUESTION, REMEMBER, any_of, core_of
-from pipeline.text import HAN, sentences, weight
+from pipeline.language.wording import INLINE, MAX_SENTENCE_LENGTH, PASSING, QUESTION, REMEMBER, any_of, core_of
+from pipeline.text import HAN, sentences, text_length
 
 MAX_STATEMENTS = 8
 # Of a long message only the ends are the user's own words; the middle is pasted.
@@ -179,7 +179,7 @@ def _line_sentences(line: str) -> list[str]:
 
 
 def _lasts(sentence: str) -> bool:
-    if not 8 <= weight(sentence) <= MAX_SENTENCE_WEIGHT:
+    if not 8 <= text_length(sentence) <= MAX_SENTENCE_LENGTH:
         return False
     core = core_of(sentence)
     changed = bool(_CHANGE.search(core))

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from pipeline.language.keywords import terms
-from pipeline.text import HAN, negations, sentences, weight
+from pipeline.text import HAN, negations, sentences, text_length
 
 SHORTEST_PHRASE = 10
 """A text that weighs less, such as "8080", is a copy only where it is a whole sentence."""
@@ -91,7 +91,7 @@ class _Phrase:
     def reworded(self, within: _Words) -> Iterator[Span]:
         """With a word or two put in. One with a digit, or one ahead of the subject ("the new bucket"), says more."""
         wanted = self.words.words
-        if weight(self.text) < SHORTEST_SENTENCE or len(wanted) > LONGEST_REWORDED:
+        if text_length(self.text) < SHORTEST_SENTENCE or len(wanted) > LONGEST_REWORDED:
             return
         subject = next((place for place, word in enumerate(wanted) if terms(word)), 0)
         for first in within.places.get(wanted[0], ()):
@@ -127,7 +127,9 @@ class TextMatcher:
 
     def __init__(self, texts: Iterable[str] = (), *, by_sentence: bool = True, lesson: Iterable[str] = ()) -> None:
         whole = {text.strip() for text in texts}
-        parts = {part for text in whole if by_sentence for part in sentences(text) if weight(part) >= SHORTEST_SENTENCE}
+        parts = {
+            part for text in whole if by_sentence for part in sentences(text) if text_length(part) >= SHORTEST_SENTENCE
+        }
         self._phrases = [phrase for phrase in map(_Phrase.of, whole | parts) if phrase.words.words]
         self._lesson = [_Phrase.of(text) for text in lesson if text]
 
@@ -167,7 +169,7 @@ def _copies(text: str, spans: list[Span], phrases: list[_Phrase], only_whole: bo
             first, last = bisect_right(starts, start) - 1, bisect_left(starts, end) - 1
             if (start, end) not in verbatim and (first != last or negations(text[start:end]) != negations(phrase.text)):
                 continue
-            if only_whole or weight(phrase.text) < SHORTEST_PHRASE:
+            if only_whole or text_length(phrase.text) < SHORTEST_PHRASE:
                 if _WORD.search(text, starts[first], start) or _WORD.search(text, end, spans[last][1]):
                     continue
             elif _is_denied(text[max(starts[first], start - 40) : start]):

@@ -2,7 +2,7 @@
 
 import re
 
-MAX_SENTENCE_WEIGHT = 300
+MAX_SENTENCE_LENGTH = 300
 
 
 def any_of(*forms: str) -> re.Pattern[str]:

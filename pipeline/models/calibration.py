@@ -13,7 +13,7 @@ _LEAST_LENGTH = 0.05
 
 
 @dataclass(frozen=True)
-class Chance:
+class Calibration:
     common: NDArray[np.float32]
     """Orthonormal columns: the directions that all texts share, or all of one language."""
     own_length: float
@@ -32,10 +32,10 @@ class Chance:
         return lengths
 
 
-_measured: WeakKeyDictionary[Models, Chance] = WeakKeyDictionary()
+_measured: WeakKeyDictionary[Models, Calibration] = WeakKeyDictionary()
 
 
-def chance_of(models: Models) -> Chance:
+def calibration_of(models: Models) -> Calibration:
     """Measured on first use, which takes about a tenth of a second."""
     if models not in _measured:
         _measured[models] = _measure(models)
@@ -46,16 +46,16 @@ def unit(vector: Vector) -> Vector:
     return vector / max(float(np.linalg.norm(vector)), 1e-9)
 
 
-def _measure(models: Models) -> Chance:
+def _measure(models: Models) -> Calibration:
     card = models.embedder.card
     notes = asks = [np.array([models.embed_document(text) for text in probes]) for probes in (ENGLISH, CHINESE)]
     means = [vectors.mean(axis=0) for vectors in notes]
     if card.query_prompt != card.document_prompt:
         asks = [np.array([models.embed_query(text) for text in probes]) for probes in (ENGLISH, CHINESE)]
         means += [vectors.mean(axis=0) for vectors in asks]
-    unscaled = Chance(np.linalg.qr(np.array(means).T).Q.astype(np.float32), 1, 1, 1)
+    unscaled = Calibration(np.linalg.qr(np.array(means).T).Q.astype(np.float32), 1, 1, 1)
     spreads = []
     for asked, noted in zip(asks, notes, strict=True):
         cosines = np.array([unscaled.own(vector) for vector in asked]) @ noted.T / unscaled.own_lengths(noted)
         spreads.append(float(cosines[~np.eye(len(noted), dtype=bool)].std()))
-    return Chance(unscaled.common, float(unscaled.own_lengths(notes[0]).mean()), *spreads)
+    return Calibration(unscaled.common, float(unscaled.own_lengths(notes[0]).mean()), *spreads)

@@ -11,7 +11,7 @@ from pipeline.models.serve import CORES, Models
 from pipeline.recall.query import Query
 from pipeline.recall.rank import ANSWER, NEARBY
 from pipeline.recall.search import Hit
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 
 DEEP_CANDIDATES = 40
 RERANKER = 0.5
@@ -22,11 +22,11 @@ _LEAD_IN = 120
 _NEIGHBOURS = {-1: ANSWER, -2: NEARBY, 1: NEARBY, 2: NEARBY}
 
 
-def texts_to_rerank(shelves: Sequence[Shelf], hits: Sequence[Hit]) -> list[str]:
+def texts_to_rerank(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list[str]:
     """A turn often makes sense only after the one before it, so the end of that leads into it."""
     texts = []
     for hit in hits[:DEEP_CANDIDATES]:
-        index = next(shelf.index for shelf in shelves if hit.memory.id in shelf.memories)
+        index = next(cache.index for cache in caches if hit.memory.id in cache.memories)
         before = None if hit.chunk else index.turn_before(hit.memory.id)
         asked, result, _ = turn_parts(before.content) if before else ("", "", "")
         texts.append("\n".join(filter(None, ((result or asked)[-_LEAD_IN:], hit.memory.title, hit.passage()))))

@@ -14,7 +14,7 @@ from pipeline.domain.records import Kind, Memory, State, now
 
 if TYPE_CHECKING:
     from pipeline.index.index import Index, View
-    from pipeline.store.cache import Shelf
+    from pipeline.store.cache import ProjectCache
 
 Mask = NDArray[np.bool_]
 Shown = Literal["active", "superseded", "archived", "expired", "pinned", "any"]
@@ -27,33 +27,33 @@ class Filter(Struct, frozen=True, kw_only=True):
     """A catalog node: what is filed under it, at any depth."""
     session: str | None = None
 
-    def slots(self, shelf: Shelf) -> Mask:
-        slots = shelf.index.slots
-        wanted: Mask = slots["used"] & self._in_state(shelf.index)
+    def slots(self, cache: ProjectCache) -> Mask:
+        slots = cache.index.slots
+        wanted: Mask = slots["used"] & self._in_state(cache.index)
         if self.kind:
             wanted &= slots["kind"] == get_args(Kind).index(self.kind)
         if self.path:
-            under = [hash(node.path) for node in shelf.nodes() if node.path[: len(self.path)] == self.path]
+            under = [hash(node.path) for node in cache.nodes() if node.path[: len(self.path)] == self.path]
             wanted &= np.isin(slots["path"], under)
         if self.session:
             wanted &= slots["conversation"] == hash(self.session)
         return wanted
 
-    def memories(self, shelf: Shelf) -> list[Memory]:
-        return [shelf.index.memory(slot) for slot in np.flatnonzero(self.slots(shelf)).tolist()]
+    def memories(self, cache: ProjectCache) -> list[Memory]:
+        return [cache.index.memory(slot) for slot in np.flatnonzero(self.slots(cache)).tolist()]
 
-    def narrow(self, shelf: Shelf, view: View) -> View:
+    def narrow(self, cache: ProjectCache, view: View) -> View:
         """The view of a search that ranks only these memories."""
-        slots, rows = view.slots & self.slots(shelf), shelf.index.rows
+        slots, rows = view.slots & self.slots(cache), cache.index.rows
         if np.array_equal(slots, view.slots):
             return view
         kept = slots[rows["slot"]]
         chunks, terms = int(np.count_nonzero(kept)), float(rows["length"] @ kept)
         return view._replace(slots=slots, rows=kept, chunks=chunks, terms=terms)
 
-    def newest(self, shelves: Iterable[Shelf], most: int) -> tuple[list[Memory], int]:
+    def newest(self, caches: Iterable[ProjectCache], most: int) -> tuple[list[Memory], int]:
         """Those said last, and how many there are in all."""
-        masks = [(shelf.index, self.slots(shelf)) for shelf in shelves]
+        masks = [(cache.index, self.slots(cache)) for cache in caches]
         found = [index.memory(slot) for index, mask in masks for slot in latest(index, mask, most).tolist()]
         newest = heapq.nlargest(most, found, key=lambda memory: (memory.said_at, memory.order))
         return newest, sum(int(np.count_nonzero(mask)) for _, mask in masks)
@@ -84,9 +84,9 @@ def latest(index: Index, wanted: Mask, most: int) -> NDArray[np.intp]:
     return slots[np.lexsort((index.slots["order"][slots], said[slots]))[::-1][:most]]
 
 
-def conversations(shelf: Shelf, most: int) -> list[Memory]:
+def conversations(cache: ProjectCache, most: int) -> list[Memory]:
     """For each of the latest conversations, the last memory that it left."""
-    slots = shelf.index.slots
+    slots = cache.index.slots
     column = slots["conversation"] * slots["used"]
     # A conversation's memories mostly lie side by side, so there are far fewer stretches to sort than slots.
     edges = np.append(np.flatnonzero(column[1:] != column[:-1]) + 1, len(column))
@@ -99,5 +99,5 @@ def conversations(shelf: Shelf, most: int) -> list[Memory]:
         if len(last) == most:
             break
         if column[start] not in last:
-            last[column[start]] = shelf.index.memory(end - 1 - slots["said"][start:end][::-1].argmax())
+            last[column[start]] = cache.index.memory(end - 1 - slots["said"][start:end][::-1].argmax())
     return list(last.values())

@@ -10,7 +10,7 @@ from pipeline.language.gist import error_lines
 from pipeline.language.keywords import terms
 from pipeline.recall.query import Query
 from pipeline.recall.search import Hit
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 
 # The best of n unrelated chunks lies about sqrt(2 ln n) deviations above chance, so the bar rises in step with that.
 BAR_BASE, BAR_SLOPE = 1.35, 1.17
@@ -31,9 +31,9 @@ class Bars(NamedTuple):
         return self.turn if hit.memory.kind == "episode" else self.fact
 
 
-def bars_for(shelves: Sequence[Shelf]) -> Bars:
+def bars_for(caches: Sequence[ProjectCache]) -> Bars:
     """Facts are few, and many turns must not drown them. Each kind counts its own rivals, with an allowance."""
-    views = [shelf.index.view(time.time()) for shelf in shelves]
+    views = [cache.index.view(time.time()) for cache in caches]
     counts = sum(view.rivals[0] for view in views), sum(view.rivals[1] for view in views)
     rivals = (max(min(_ALLOWANCE * count, sum(counts)), _FEWEST_CHUNKS) for count in counts)
     return Bars(*(BAR_BASE + BAR_SLOPE * math.sqrt(2 * math.log(count)) for count in rivals))

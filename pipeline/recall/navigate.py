@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from pipeline.chat.replies import as_data, objects_with
-from pipeline.chat.requests import Answer, Errand, Prompt, Settled
+from pipeline.chat.requests import Answer, ModelTask, Prompt, Settled
 from pipeline.domain.depths import summary_of, title_of
 from pipeline.domain.records import Node
 from pipeline.language.gist import gist
@@ -21,10 +21,10 @@ from pipeline.store.catalog import Path, is_within
 from pipeline.text import shorten
 
 if TYPE_CHECKING:
-    from pipeline.store.cache import Shelf
+    from pipeline.store.cache import ProjectCache
 
 MOST_TITLES, MOST_NODES = 60, 40
-CONTENT_WEIGHT, PROMPT_WEIGHT, PREVIOUS_WEIGHT = 3000, 2000, 600
+CONTENT_LENGTH, PROMPT_LENGTH, PREVIOUS_LENGTH = 3000, 2000, 600
 REPLY_TOKENS = 80
 SYSTEM = """\
 You choose which of a coding agent's memories would help with the user's request.
@@ -35,12 +35,12 @@ Pick none if none would help. Picking a catalog node (c1...) opens the memories 
 STEPS: tuple[tuple[str, int, Callable[[Hit], str]], ...] = (
     ("title", MOST_SUMMARIES, lambda hit: " > ".join((*hit.memory.path, title_of(hit.memory)))),
     ("summary", MOST_CONTENTS, lambda hit: f"{title_of(hit.memory)}: {summary_of(hit.memory)}"),
-    ("content", MOST_CONTENTS, lambda hit: shorten(hit.memory.content, CONTENT_WEIGHT)),
+    ("content", MOST_CONTENTS, lambda hit: shorten(hit.memory.content, CONTENT_LENGTH)),
 )
 
 
-def top_nodes(shelves: Sequence[Shelf]) -> list[Node]:
-    return sorted((node for shelf in shelves for node in shelf.nodes()), key=lambda node: len(node.path))[:MOST_NODES]
+def top_nodes(caches: Sequence[ProjectCache]) -> list[Node]:
+    return sorted((node for cache in caches for node in cache.nodes()), key=lambda node: len(node.path))[:MOST_NODES]
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Navigation:
     finish: Callable[[list[Hit] | None], object]
     """Given what the model picked, or None to fall back on ranked recall."""
 
-    def ask(self, hits: Sequence[Hit], nodes: Sequence[Node] = (), step: int = 0) -> Errand:
+    def ask(self, hits: Sequence[Hit], nodes: Sequence[Node] = (), step: int = 0) -> ModelTask:
         depth, most, show = STEPS[step]
         choices: dict[str, Hit | Node] = {f"m{number}": hit for number, hit in enumerate(hits, 1)}
         choices |= {f"c{number}": node for number, node in enumerate(nodes, 1)}
@@ -61,11 +61,11 @@ class Navigation:
             label: show(choice) if isinstance(choice, Hit) else " > ".join(choice.path)
             for label, choice in choices.items()
         }
-        request = shorten(gist(redact(self.prompt)), PROMPT_WEIGHT)
-        previous = shorten(redact(self.previous), PREVIOUS_WEIGHT)
+        request = shorten(gist(redact(self.prompt)), PROMPT_LENGTH)
+        previous = shorten(redact(self.previous), PREVIOUS_LENGTH)
         text = as_data({"choices": shown, "depth": depth, "most": most, "previousTurn": previous, "request": request})
         prompt = Prompt(system=SYSTEM, text=text, max_tokens=REPLY_TOKENS)
-        return Errand("recall", prompt, partial(self._settle, choices, step))
+        return ModelTask("recall", prompt, partial(self._settle, choices, step))
 
     def _settle(self, choices: dict[str, Hit | Node], step: int, answer: Answer) -> Settled:
         depth, most, _ = STEPS[step]

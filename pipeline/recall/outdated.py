@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from pipeline.domain.depths import REQUEST, turn_content, turn_parts
 from pipeline.language.keywords import names, terms, topics
-from pipeline.text import plain, sentences, weight
+from pipeline.text import plain, sentences, text_length
 
 # An answer lighter than this, to a request that is gone, is an acknowledgement.
 _ACKNOWLEDGEMENT = 48
@@ -16,7 +16,7 @@ def without(content: str, stated: Collection[str]) -> str:
     """The content without these sentences of the request and the result's echoes of them; empty if little is left."""
     request, result, fixes = turn_parts(content)
     left = [_drop(request, stated, echoes=False), *(_drop(part, stated, echoes=True) for part in (result, fixes))]
-    if not terms(left[0]) and weight(left[1] + left[2]) < _ACKNOWLEDGEMENT:
+    if not terms(left[0]) and text_length(left[1] + left[2]) < _ACKNOWLEDGEMENT:
         return ""
     return left[0] if request == content else turn_content(*left)
 
@@ -29,7 +29,7 @@ def without_naming(content: str, value: re.Pattern[str]) -> str:
     )
     if not content.startswith(REQUEST):
         return request
-    return turn_content(request, result, fixes) if weight(result + fixes) >= _ACKNOWLEDGEMENT else ""
+    return turn_content(request, result, fixes) if text_length(result + fixes) >= _ACKNOWLEDGEMENT else ""
 
 
 def _drop(text: str, stated: Collection[str], *, echoes: bool) -> str:

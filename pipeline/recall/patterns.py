@@ -8,21 +8,21 @@ from pipeline.domain.records import Memory, now
 from pipeline.language.keywords import terms
 from pipeline.recall.query import Query
 from pipeline.recall.search import Hit
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 
 
-def with_patterns(shelves: Sequence[Shelf], hits: Sequence[Hit], query: Query | None) -> list[Hit]:
+def with_patterns(caches: Sequence[ProjectCache], hits: Sequence[Hit], query: Query | None) -> list[Hit]:
     """The pattern becomes the member's fact, so that the member is still what has to match."""
-    return [_with_pattern(shelves, hit, query) for hit in hits] if query else list(hits)
+    return [_with_pattern(caches, hit, query) for hit in hits] if query else list(hits)
 
 
-def _with_pattern(shelves: Sequence[Shelf], hit: Hit, query: Query) -> Hit:
+def _with_pattern(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> Hit:
     memory = hit.memory
     lessons = [fact.memory.id for fact in hit.facts if fact.memory.is_lesson()]
     turns = [memory.evidence[0].episode] if memory.is_lesson() else []
-    for shelf in () if hit.disputed_by or memory.pinned else shelves:
+    for cache in () if hit.disputed_by or memory.pinned else caches:
         for told in (memory.id, *lessons, *turns):
-            for pattern in (shelf.memories[pattern_id] for pattern_id in shelf.links["member", told]):
+            for pattern in (cache.memories[pattern_id] for pattern_id in cache.links["member", told]):
                 if pattern.is_current(now()) and not pattern.rejected:
                     others = (fact for fact in hit.facts if fact.memory.id not in (*lessons, *pattern.members))
                     itself = [hit] if memory.kind == "fact" and _answers_more(memory, pattern, query) else []

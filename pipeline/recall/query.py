@@ -10,15 +10,15 @@ from pipeline.domain.records import now
 from pipeline.language.gist import gist
 from pipeline.language.keywords import names, terms, topical_share, topics
 from pipeline.language.periods import find_periods
-from pipeline.models.calibration import Chance, chance_of, unit
+from pipeline.models.calibration import Calibration, calibration_of, unit
 from pipeline.models.serve import Models, Vector
-from pipeline.text import shorten, weight, well_formed, wide_characters
+from pipeline.text import shorten, text_length, well_formed, wide_characters
 
 WORD, NAME, TOPIC = range(3)
 
 _MOST_TOKENS = 160
-_FOLLOW_UP_WEIGHT = 100
-_PREVIOUS_WEIGHT = 240
+_FOLLOW_UP_LENGTH = 100
+_PREVIOUS_LENGTH = 240
 _PREVIOUS_SHARE = 0.8
 _REFERS_BACK = re.compile(
     r"\b(?:same|again|too|also|instead|it|them|those|there|(?:what|how) about|as well)\b|^(?:and|now)\b"
@@ -33,7 +33,7 @@ class Query:
     """The prompt, or the gist of a long one."""
     vector: Vector
     """Its product with a unit vector is in standard deviations of chance."""
-    chance: Chance
+    calibration: Calibration
     terms: NDArray[np.uint32]
     kinds: NDArray[np.intp]
     """For each term: WORD, NAME or TOPIC."""
@@ -47,20 +47,20 @@ class Query:
 
 def understand(text: str, models: Models, *, previous: str = "") -> Query:
     text = well_formed(gist(text))
-    chance = chance_of(models)
-    vector = chance.own(models.embed_query(text, max_tokens=_MOST_TOKENS))
+    calibration = calibration_of(models)
+    vector = calibration.own(models.embed_query(text, max_tokens=_MOST_TOKENS))
     words = terms(text)
     subjects = topics(words)
-    if previous.strip() and weight(text) <= _FOLLOW_UP_WEIGHT and _REFERS_BACK.search(text):
-        earlier = well_formed(shorten(gist(previous), _PREVIOUS_WEIGHT))
-        vector = unit(vector + _PREVIOUS_SHARE * chance.own(models.embed_query(earlier, max_tokens=_MOST_TOKENS)))
+    if previous.strip() and text_length(text) <= _FOLLOW_UP_LENGTH and _REFERS_BACK.search(text):
+        earlier = well_formed(shorten(gist(previous), _PREVIOUS_LENGTH))
+        vector = unit(vector + _PREVIOUS_SHARE * calibration.own(models.embed_query(earlier, max_tokens=_MOST_TOKENS)))
         subjects |= topics(terms(earlier))
     kinds = dict.fromkeys(words, WORD) | dict.fromkeys(names(text), NAME) | dict.fromkeys(subjects, TOPIC)
     periods, rest = find_periods(text, now().astimezone())
     return Query(
         text=text,
-        vector=vector / (chance.chinese if wide_characters(text) * 6 > len(text) else chance.english),
-        chance=chance,
+        vector=vector / (calibration.chinese if wide_characters(text) * 6 > len(text) else calibration.english),
+        calibration=calibration,
         terms=np.array(list(kinds), np.uint32),
         kinds=np.array(list(kinds.values()), np.intp),
         topical=topical_share(words),

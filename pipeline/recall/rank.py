@@ -69,7 +69,7 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
 
 def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int, at: float) -> list[Ranked]:
     """One pass over all the rows takes each vector's own length to be typical; the best rows are then corrected."""
-    products = index.products(query.vector / query.chance.own_length)
+    products = index.products(query.vector / query.calibration.own_length)
     timely = _timely(index, view, query)
     rough = products + keywords
     if timely is not None:
@@ -79,7 +79,7 @@ def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int,
     rows = _pool(index, view, rough, most)
     meaning = products[rows]
     if meaning.any():
-        meaning *= query.chance.own_length / query.chance.own_lengths(index.vectors(rows))
+        meaning *= query.calibration.own_length / query.calibration.own_lengths(index.vectors(rows))
     match = meaning + keywords[rows]
     order = np.argsort(-match, kind="stable")
     slots, first = np.unique(index.rows["slot"][rows[order]], return_index=True)

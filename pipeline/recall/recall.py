@@ -26,9 +26,9 @@ from pipeline.recall.render import (
 )
 from pipeline.recall.search import Hit, refreshed, search
 from pipeline.recall.standing import already_known, standing_rules
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 
-Reading = Callable[[], AbstractContextManager[Sequence[Shelf]]]
+Reading = Callable[[], AbstractContextManager[Sequence[ProjectCache]]]
 Shared = Callable[[Sequence[Hit]], tuple[list[Hit], dict[str, str]]]
 """Given this machine's hits: what a team's server adds, and why some of those must give way to it."""
 
@@ -120,15 +120,15 @@ def traced_recall(
     """What is already in the context is taken out last, so that weaker memories never move up into its place."""
     asked = request.failure.strip() or request.prompt.strip()
     query = understand(asked, models, previous="" if request.failure.strip() else request.previous) if asked else None
-    with reading() as shelves:
-        rules = standing_rules(shelves) if request.standing else []
+    with reading() as caches:
+        rules = standing_rules(caches) if request.standing else []
         if picked is None:
-            hits = search(shelves, query, limit=request.limit + _SPARE) if query else []
+            hits = search(caches, query, limit=request.limit + _SPARE) if query else []
         else:
             # Read afresh, since one may have been changed or erased while a model was picking.
-            hits = refreshed(shelves, picked)
-        hits = with_patterns(shelves, hits, query)
-        bars = bars_for(shelves) if picked is None else None
+            hits = refreshed(caches, picked)
+        hits = with_patterns(caches, hits, query)
+        bars = bars_for(caches) if picked is None else None
     given_rules = _rules(request, rules)
     theirs, overtaken = shared([*rules, *hits]) if shared else ([], {})
     passed, left_out = _passed(request, query, hits, bars) if query else ([], {})
@@ -163,10 +163,10 @@ def traced_recall(
     return recalled, Trace(len(hits), scores, depths, None if given else _why_nothing(hits, reasons) or lacking, parts)
 
 
-def relevant_hits(request: RecallRequest, query: Query, shelves: Sequence[Shelf]) -> list[Hit]:
+def relevant_hits(request: RecallRequest, query: Query, caches: Sequence[ProjectCache]) -> list[Hit]:
     """What a team's server gives, for the caller to rank among its own."""
-    hits = search(shelves, query, limit=request.limit + _SPARE)
-    return _passed(request, query, hits, bars_for(shelves))[0]
+    hits = search(caches, query, limit=request.limit + _SPARE)
+    return _passed(request, query, hits, bars_for(caches))[0]
 
 
 def is_usable(hit: Hit, request: RecallRequest) -> bool:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.domain.depths import SUMMARY_WEIGHT, summary_of, title_of, turn_parts
+from pipeline.domain.depths import SUMMARY_LENGTH, summary_of, title_of, turn_parts
 from pipeline.domain.records import Memory
 from pipeline.language.keywords import keywords
 from pipeline.recall.search import Hit
-from pipeline.text import estimate_tokens, sentences, shorten, weight
+from pipeline.text import estimate_tokens, sentences, shorten, text_length
 from pipeline.times import local_day
 
 OPENING, CLOSING = "<recalled-memories>", "</recalled-memories>"
@@ -23,7 +23,7 @@ FRAME_TOKENS = estimate_tokens("\n".join([OPENING, PREFACE, FAILURE_HEADING, CLO
 
 TITLE, SUMMARY, CONTENT = range(3)
 MOST_SUMMARIES, MOST_CONTENTS = 5, 3
-_CONTENT_WEIGHT = 900
+_CONTENT_LENGTH = 900
 _SHORT_ID = 8
 _STALE = {"files": "names files that are gone", "unused": "long unused"}
 # This many characters are enough to tell whether a passage and a result overlap.
@@ -104,8 +104,8 @@ def _entry(note: Note, depth: int, asked: set[int]) -> Entry:
 
 def _body(hit: Hit, depth: int, asked: set[int]) -> str:
     memory = hit.memory
-    most = _CONTENT_WEIGHT if depth == CONTENT else SUMMARY_WEIGHT
-    if (depth == CONTENT or not memory.summary) and len(memory.content) <= most and weight(memory.content) <= most:
+    most = _CONTENT_LENGTH if depth == CONTENT else SUMMARY_LENGTH
+    if (depth == CONTENT or not memory.summary) and len(memory.content) <= most and text_length(memory.content) <= most:
         return f"{memory.title}\n{memory.content}"
     if depth == SUMMARY and (memory.summary or not hit.chunk):
         return _titled(memory, shorten(summary_of(memory), most))
@@ -116,10 +116,10 @@ def _body(hit: Hit, depth: int, asked: set[int]) -> str:
 
 def _outcome(result: str, passage: str) -> str:
     """The part that matched may be the question, while the answer is at the start or the end of the result."""
-    start = "" if result[:_CLUE] in passage or passage[:_CLUE] in result else shorten(result, SUMMARY_WEIGHT)
-    said = sentences(result[-SUMMARY_WEIGHT:])[1:] if len(result) > SUMMARY_WEIGHT else sentences(result)
+    start = "" if result[:_CLUE] in passage or passage[:_CLUE] in result else shorten(result, SUMMARY_LENGTH)
+    said = sentences(result[-SUMMARY_LENGTH:])[1:] if len(result) > SUMMARY_LENGTH else sentences(result)
     end = " ".join(sentence for sentence in said if sentence not in passage and sentence not in start)
-    while weight(end) > SUMMARY_WEIGHT:
+    while text_length(end) > SUMMARY_LENGTH:
         end = end[len(end) // 4 :]
     return (f"\nResult: {start}" if start else "") + (f"\n…{end}" if end else "")
 
@@ -130,7 +130,7 @@ def _titled(memory: Memory, text: str) -> str:
 
 
 def _excerpt(passage: str, asked: set[int], most: int) -> str:
-    if weight(passage) <= most:
+    if text_length(passage) <= most:
         return passage
     said = sentences(passage)
     start = max(range(len(said)), key=lambda place: len(asked.intersection(keywords(said[place]))))

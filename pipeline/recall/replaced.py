@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pipeline.domain.records import Memory
 from pipeline.language.corrections import dropped_values
 from pipeline.recall.outdated import without_naming
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from pipeline.store.history import successor_of
 
 _LATEST = 64
@@ -16,12 +16,12 @@ _LATEST = 64
 
 class Replacement(NamedTuple):
     values: frozenset[str]
-    shelf: Shelf
+    cache: ProjectCache
     by: Memory
 
 
-def replacements(shelves: Sequence[Shelf], at: datetime) -> list[Replacement]:
-    return [found for shelf in shelves for found in _replacements(shelf, at) if found.values]
+def replacements(caches: Sequence[ProjectCache], at: datetime) -> list[Replacement]:
+    return [found for cache in caches for found in _replacements(cache, at) if found.values]
 
 
 def brought_up_to_date(memory: Memory, known: Sequence[Replacement]) -> tuple[str, list[Replacement]]:
@@ -41,7 +41,7 @@ def brought_up_to_date(memory: Memory, known: Sequence[Replacement]) -> tuple[st
     return content, instead
 
 
-def _replacements(shelf: Shelf, at: datetime) -> Iterator[Replacement]:
-    for old in map(shelf.memories.__getitem__, shelf.links.latest("superseded", _LATEST)):
-        if (current := successor_of(old, shelf.memories.get)) and current.is_current(at):
-            yield Replacement(dropped_values(old.content, current.content), shelf, current)
+def _replacements(cache: ProjectCache, at: datetime) -> Iterator[Replacement]:
+    for old in map(cache.memories.__getitem__, cache.links.latest("superseded", _LATEST)):
+        if (current := successor_of(old, cache.memories.get)) and current.is_current(at):
+            yield Replacement(dropped_values(old.content, current.content), cache, current)

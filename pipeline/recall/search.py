@@ -1,4 +1,4 @@
-"""Finds the memories of some shelves that best answer a query."""
+"""Finds the memories of some caches that best answer a query."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -15,7 +15,7 @@ from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
 from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank
 from pipeline.recall.replaced import Replacement, brought_up_to_date, replacements
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 
 # Asked for beyond the limit, since a turn may have nothing left that still holds.
 _SPARE = 10
@@ -39,7 +39,7 @@ class Hit(Struct, frozen=True):
 
 
 def search(
-    shelves: Sequence[Shelf],
+    caches: Sequence[ProjectCache],
     query: Query,
     *,
     limit: int,
@@ -49,32 +49,32 @@ def search(
 ) -> list[Hit]:
     at = now()
     moment = at.timestamp()
-    views = {shelf: shelf.index.view(moment, expired=include_expired, archived=include_archived) for shelf in shelves}
-    views = {shelf: only.narrow(shelf, view) if only else view for shelf, view in views.items()}
-    views = {shelf: view for shelf, view in views.items() if view.chunks}
+    views = {cache: cache.index.view(moment, expired=include_expired, archived=include_archived) for cache in caches}
+    views = {cache: only.narrow(cache, view) if only else view for cache, view in views.items()}
+    views = {cache: view for cache, view in views.items() if view.chunks}
     if not views:
         return []
-    keywords = keyword_scores([(shelf.index, view) for shelf, view in views.items()], query)
+    keywords = keyword_scores([(cache.index, view) for cache, view in views.items()], query)
     found = []
-    for (shelf, view), scores in zip(views.items(), keywords, strict=True):
-        found += [(ranked, shelf) for ranked in rank(shelf.index, view, query, scores, most=limit + _SPARE, at=moment)]
+    for (cache, view), scores in zip(views.items(), keywords, strict=True):
+        found += [(ranked, cache) for ranked in rank(cache.index, view, query, scores, most=limit + _SPARE, at=moment)]
     found.sort(key=lambda pair: -pair[0].score)
-    hits = (_hit(shelf, ranked, at, include_archived) for ranked, shelf in found)
-    known = [] if include_archived or only else replacements(shelves, at)
+    hits = (_hit(cache, ranked, at, include_archived) for ranked, cache in found)
+    known = [] if include_archived or only else replacements(caches, at)
     return list(islice(_up_to_date(filter(None, hits), known, at), limit))
 
 
-def refreshed(shelves: Sequence[Shelf], hits: Sequence[Hit]) -> list[Hit]:
+def refreshed(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list[Hit]:
     """Those of these hits that are still current, as a search would give them now."""
     at = now()
-    held = ((shelf, hit, shelf.memories.get(hit.memory.id)) for hit in hits for shelf in shelves)
-    fresh = (_completed(shelf, replace(hit, memory=m), at, False) for shelf, hit, m in held if m and m.is_current(at))
+    held = ((cache, hit, cache.memories.get(hit.memory.id)) for hit in hits for cache in caches)
+    fresh = (_completed(cache, replace(hit, memory=m), at, False) for cache, hit, m in held if m and m.is_current(at))
     return list(filter(None, fresh))
 
 
-def other_sides(shelf: Shelf, memory: Memory, at: datetime) -> tuple[Memory, ...]:
+def other_sides(cache: ProjectCache, memory: Memory, at: datetime) -> tuple[Memory, ...]:
     """The current memories that an open conflict sets against this one."""
-    return tuple(other for other in map(shelf.memories.get, shelf.rivals(memory)) if other and other.is_current(at))
+    return tuple(other for other in map(cache.memories.get, cache.rivals(memory)) if other and other.is_current(at))
 
 
 def _up_to_date(hits: Iterable[Hit], known: Sequence[Replacement], at: datetime) -> Iterator[Hit]:
@@ -82,7 +82,7 @@ def _up_to_date(hits: Iterable[Hit], known: Sequence[Replacement], at: datetime)
     given = set()
     for hit in hits:
         content, instead = brought_up_to_date(hit.memory, known)
-        found = [Hit(fact.by, hit.score, hit.parts, other_sides(fact.shelf, fact.by, at)) for fact in instead]
+        found = [Hit(fact.by, hit.score, hit.parts, other_sides(fact.cache, fact.by, at)) for fact in instead]
         if content == hit.memory.content:
             found.append(hit)
         elif content:
@@ -94,20 +94,20 @@ def _up_to_date(hits: Iterable[Hit], known: Sequence[Replacement], at: datetime)
                 yield each
 
 
-def _hit(shelf: Shelf, ranked: Ranked, at: datetime, history: bool) -> Hit | None:
+def _hit(cache: ProjectCache, ranked: Ranked, at: datetime, history: bool) -> Hit | None:
     parts = dict(zip(PARTS, ranked.parts, strict=True))
-    return _completed(shelf, Hit(shelf.index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk), at, history)
+    return _completed(cache, Hit(cache.index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk), at, history)
 
 
-def _completed(shelf: Shelf, hit: Hit, at: datetime, history: bool) -> Hit | None:
-    """The hit with what the shelf knows about it, or None if nothing of it holds any more."""
+def _completed(cache: ProjectCache, hit: Hit, at: datetime, history: bool) -> Hit | None:
+    """The hit with what the cache knows about it, or None if nothing of it holds any more."""
     memory, chunk = hit.memory, hit.chunk
     facts, outdated = {}, []
-    for fact in shelf.derived_from(memory.id):
+    for fact in cache.derived_from(memory.id):
         for evidence in fact.evidence:
             if evidence.episode == memory.id:
                 if fact.is_current(at) and not evidence.outdated:
-                    facts[fact.id] = Hit(fact, hit.score, hit.parts, other_sides(shelf, fact, at))
+                    facts[fact.id] = Hit(fact, hit.score, hit.parts, other_sides(cache, fact, at))
                 elif evidence.sentence:
                     outdated.append(evidence.sentence)
     if outdated and not history:
@@ -115,7 +115,7 @@ def _completed(shelf: Shelf, hit: Hit, at: datetime, history: bool) -> Hit | Non
             return None
         memory = replace(memory, content=content)
         chunk = _likest(passages(content), hit.passage())
-    others = {other.id: other for other in other_sides(shelf, memory, at)}
+    others = {other.id: other for other in other_sides(cache, memory, at)}
     others |= {other.id: other for fact in facts.values() for other in fact.disputed_by}
     return Hit(memory, hit.score, hit.parts, tuple(others.values()), tuple(facts.values()), chunk)
 

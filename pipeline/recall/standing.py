@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pipeline.domain.records import Memory, now
 from pipeline.language.keywords import terms
 from pipeline.recall.search import Hit, other_sides
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from pipeline.text import sentences
 
 MOST_RULES = 40
@@ -14,12 +14,12 @@ _MOST_KNOWN = 100_000
 _NEGATION = re.compile(r"\b(?:no|not|never|avoid|without)\b|n['’]t\b|[不别勿禁]", re.IGNORECASE)
 
 
-def standing_rules(shelves: Sequence[Shelf]) -> list[Hit]:
+def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
     """Pinned first, then the latest said."""
     at = now()
-    rules = [(rule, shelf) for shelf in shelves for rule in shelf.standing() if rule.is_current(at) and _counts(rule)]
+    rules = [(rule, cache) for cache in caches for rule in cache.standing() if rule.is_current(at) and _counts(rule)]
     rules.sort(key=lambda pair: (pair[0].pinned, pair[0].said_at, pair[0].id), reverse=True)
-    return [Hit(rule, 0.0, {}, other_sides(shelf, rule, at)) for rule, shelf in rules[:MOST_RULES]]
+    return [Hit(rule, 0.0, {}, other_sides(cache, rule, at)) for rule, cache in rules[:MOST_RULES]]
 
 
 def already_known(rules: Sequence[Hit], known: str) -> list[bool]:

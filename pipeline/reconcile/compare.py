@@ -27,7 +27,7 @@ from pipeline.language.roles import (
 from pipeline.language.terms import Gap, Terms, gaps, is_chinese, keys, read_terms, same_thing, word_set
 from pipeline.models.serve import Models
 from pipeline.reconcile.meaning import contradicts, relate_chinese, restates
-from pipeline.text import plain, sentences, weight
+from pipeline.text import plain, sentences, text_length
 
 Verdict = Literal["different", "same", "conflicts", "corrects"]
 
@@ -35,7 +35,7 @@ Verdict = Literal["different", "same", "conflicts", "corrects"]
 NEIGHBOUR_COSINE = 0.6
 
 # A pair of statements of this weight fits into the judge whole.
-_MAX_STATEMENT_WEIGHT = 400
+_MAX_STATEMENT_LENGTH = 400
 _MAX_SENTENCES = 2000
 _MAX_CHANGED_SENTENCES = 3
 _MIN_SHARED_WORDS = 0.5
@@ -54,7 +54,7 @@ _NAMING = word_set("branch table column field flag variable command bucket queue
 def compare(old: str, new: str, models: Models) -> Verdict:
     if plain(old) == plain(new):
         return "same"
-    if max(weight(old), weight(new)) > _MAX_STATEMENT_WEIGHT or len(_sentences(old)) > 1:
+    if max(text_length(old), text_length(new)) > _MAX_STATEMENT_LENGTH or len(_sentences(old)) > 1:
         return _compare_documents(old, new, models)
     return _compare_statements(old, new, models)
 
@@ -66,14 +66,14 @@ def _sentences(text: str) -> list[str]:
 def _compare_documents(old: str, new: str, models: Models) -> Verdict:
     """Sentence by sentence, so that nothing rests on a partial reading. One sentence never retires a whole document."""
     before, after = _sentences(old), _sentences(new)
-    if len(after) == 1 and weight(new) <= _MAX_STATEMENT_WEIGHT and (change := read_change(new)):
-        short = (sentence for sentence in before[:_MAX_SENTENCES] if weight(sentence) <= _MAX_STATEMENT_WEIGHT)
+    if len(after) == 1 and text_length(new) <= _MAX_STATEMENT_LENGTH and (change := read_change(new)):
+        short = (sentence for sentence in before[:_MAX_SENTENCES] if text_length(sentence) <= _MAX_STATEMENT_LENGTH)
         return "conflicts" if any(effect(change, sentence) for sentence in short) else "different"
     if len(before) != len(after):
         return "different"
     changed = [(a, b) for a, b in zip(before, after, strict=True) if a != b]
     if len(changed) > _MAX_CHANGED_SENTENCES or any(
-        weight(s) > _MAX_STATEMENT_WEIGHT for pair in changed for s in pair
+        text_length(s) > _MAX_STATEMENT_LENGTH for pair in changed for s in pair
     ):
         return "different"
     if any(_shared(read_terms(a), read_terms(b)) < _MIN_SHARED_WORDS for a, b in changed):

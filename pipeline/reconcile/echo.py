@@ -8,12 +8,12 @@ from pipeline.domain.depths import turn_parts
 from pipeline.domain.jobs import Capture
 from pipeline.domain.records import GLOBAL, Kind, Memory
 from pipeline.store.draft import Draft
-from pipeline.text import is_subsequence, negations, sentences, weight, word_list
+from pipeline.text import is_subsequence, negations, sentences, text_length, word_list
 from pipeline.times import local_day
 
 CANDIDATES = 2
 KINDS: tuple[tuple[Kind, ...], ...] = ("fact", "pattern"), ("episode",)
-MAX_REQUEST_WEIGHT = 400
+MAX_REQUEST_LENGTH = 400
 MIN_SHARED_WORDS = 2
 
 # How an assistant introduces what it remembers, and the words that carry no claim. Negations are not among them.
@@ -41,7 +41,7 @@ _stem = Stemmer.Stemmer("english").stemWords
 
 
 def is_echo(draft: Draft, job: Capture) -> bool:
-    if job.fixes or weight(job.request) > MAX_REQUEST_WEIGHT:
+    if job.fixes or text_length(job.request) > MAX_REQUEST_LENGTH:
         return False
     told = [sentence for sentence in sentences(job.request) if not _ASKS.search(sentence)]
     answers = [sentence for sentence in sentences(job.result) if not _PLEASANTRY.search(sentence.casefold())]

@@ -108,14 +108,14 @@ def resolve(draft: Draft, job: Resolve) -> list[str]:
 
 def merge_projects(draft: Draft, job: Merge) -> int:
     """Returns the number of memories moved."""
-    former, project = draft.library.resolve(job.former), draft.library.resolve(job.project)
+    former, project = draft.store.resolve(job.former), draft.store.resolve(job.project)
     if former == project or GLOBAL in (former, project):
         raise Refused("Name two different projects.")
-    shelf = draft.library.shelf(former)
-    moved = [replace(memory, project=project) for memory in shelf.memories.values()]
-    others: list[Any] = [replace(r, project=project) for r in shelf.others.values() if not isinstance(r, Node)]
-    others += moved_nodes(draft, (node for node in shelf.others.values() if isinstance(node, Node)), project)
-    if draft.library.shelf(project).memories:
+    cache = draft.store.cache(former)
+    moved = [replace(memory, project=project) for memory in cache.memories.values()]
+    others: list[Any] = [replace(r, project=project) for r in cache.others.values() if not isinstance(r, Node)]
+    others += moved_nodes(draft, (node for node in cache.others.values() if isinstance(node, Node)), project)
+    if draft.store.cache(project).memories:
         draft.noticed[project] += [(memory.id,) for memory in moved if memory.kind == "fact"]
     for memory in moved:
         if memory.key and memory.is_current(now()):
@@ -184,7 +184,7 @@ def _rejudged(draft: Draft, memory: Memory) -> list[Conflict]:
 
 
 def _was_set_aside_by_user(draft: Draft, memory: Memory) -> bool:
-    entries = draft.library.table.records(Entry, id=memory.entry)
+    entries = draft.store.table.records(Entry, id=memory.entry)
     return memory.state != "active" and not any(entry.actor == "assistant" for entry in entries)
 
 

@@ -45,7 +45,7 @@ def candidates(job: Capture) -> list[Memory]:
 
 
 def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
-    job = replace(job, project=draft.library.resolve(job.project))
+    job = replace(job, project=draft.store.resolve(job.project))
     memories = candidates(job)
     if job.project == GLOBAL or _was_delivered(draft, job, memories, is_live=run is None):
         return
@@ -80,7 +80,7 @@ def _was_delivered(draft: Draft, job: Capture, memories: list[Memory], *, is_liv
         return True
     wholes = forgotten_ids(project=job.project, session=job.session)
     taken = draft.taken([*ids, *wholes])
-    forgotten = draft.library.table.records(Tombstone, id=taken - ids)
+    forgotten = draft.store.table.records(Tombstone, id=taken - ids)
     # A tombstone from a clock that ran ahead must not swallow the turns that are really said before its date.
     dates = [tombstone.at for tombstone in forgotten if not (is_live and tombstone.at > now())]
     return bool(taken & ids) or any(job.said_at <= date for date in dates)

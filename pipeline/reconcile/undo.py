@@ -18,14 +18,14 @@ ABRIDGED = ("evidence", "repeats")
 
 def undo(draft: Draft, target: str) -> str:
     """Undo one entry, or every entry of a run. Returns the id by which that can be undone in turn."""
-    table = draft.library.table
+    table = draft.store.table
     entries = table.records(Entry, id=target) or table.records(Entry, run=target)
     if any(entry.action == "deleted" for entry in entries):
         raise Refused("A delete cannot be undone: what it erased is gone.")
     wanted = [version_id(c.id, c.version - back) for entry in entries for c in entry.changes for back in (0, 1)]
     past = {version.id: version.was for version in table.records(Version, id=[i for i in wanted if i[-2:] != "@0"])}
     for project in {entry.project for entry in entries}:
-        draft.library.shelf(project)
+        draft.store.cache(project)
     run = new_id() if len(entries) > 1 else None
     done = []
     changed: list[Head] = []
@@ -52,7 +52,7 @@ def _reverted(draft: Draft, entry: Entry, past: dict[str, Head]) -> list[Head]:
         if current is None:
             continue  # It has been erased since.
         # An earlier step of the same undo may have put a version on top that the table doesn't have yet.
-        after: Any = past.get(version_id(change.id, change.version)) or draft.library.find(change.id)
+        after: Any = past.get(version_id(change.id, change.version)) or draft.store.find(change.id)
         before = past.get(version_id(change.id, change.version - 1))
         if isinstance(before, Memory) and before.differs is None:
             before = abridged(before, _in_full(draft, after))
@@ -67,8 +67,8 @@ def _reverted(draft: Draft, entry: Entry, past: dict[str, Head]) -> list[Head]:
 def _in_full(draft: Draft, version: Memory) -> Memory:
     if version.differs is None:
         return version
-    stored: Any = draft.library.find(version.id)
-    return in_full(versions_of(draft.library.table, [stored], since=version.version)[version.id])
+    stored: Any = draft.store.find(version.id)
+    return in_full(versions_of(draft.store.table, [stored], since=version.version)[version.id])
 
 
 def _without_change(current: Head, before: Head, after: Head) -> Head:

@@ -86,8 +86,8 @@ def wordings(record: Versioned) -> Iterator[Hashable]:
         yield from (wording(said.content) for said in record.sayings())
 
 
-class Shelf:
-    """Read it only while `Library.reading` holds it still, unless you are the writer."""
+class ProjectCache:
+    """Read it only while `Store.reading` holds it still, unless you are the writer."""
 
     def __init__(self, project: str) -> None:
         self.project = project

@@ -53,8 +53,8 @@ def spelled_as_known(draft: Draft, project: str, path: Path) -> Path:
 
 def refile(draft: Draft, job: Refile) -> str:
     """Returns the ledger entry."""
-    shelf = draft.library.shelf(job.project)
-    nodes = [node for node in shelf.nodes() if is_within(node.path, job.former)]
+    cache = draft.store.cache(job.project)
+    nodes = [node for node in cache.nodes() if is_within(node.path, job.former)]
     if not nodes:
         raise Refused("The catalog has no such node. `evolving-memory catalog` prints the tree.")
     if is_within(job.path, job.former):
@@ -63,7 +63,7 @@ def refile(draft: Draft, job: Refile) -> str:
     def moved(path: Path) -> Path:
         return (*job.path, *path[len(job.former) :])[:MAX_LEVELS]
 
-    memories = [replace(m, path=moved(m.path)) for m in shelf.memories.values() if is_within(m.path, job.former)]
+    memories = [replace(m, path=moved(m.path)) for m in cache.memories.values() if is_within(m.path, job.former)]
     made: dict[str, Node] = {}
     for node in sorted(nodes, key=lambda node: -len(node.path)):
         made |= {new.id: new for new in missing_nodes(draft, job.project, moved(node.path), node.summary)}

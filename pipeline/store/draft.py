@@ -28,7 +28,7 @@ from pipeline.index.chunking import chunk_terms, chunk_texts
 from pipeline.index.chunks import Chunk
 from pipeline.models.serve import Models, Vector
 from pipeline.store.cache import Lookup, links, wording, wordings
-from pipeline.store.store import Library
+from pipeline.store.store import Store
 from pipeline.store.subjects import Subject, subject_of
 from pipeline.store.table import chunk_id
 from pipeline.store.versions import abridged
@@ -39,8 +39,8 @@ INDEXED_FIELDS = ("project", "content", "title", "summary", "key", "said_at")
 
 
 class Draft:
-    def __init__(self, library: Library, models: Models, vectors: dict[str, Vector], pause: Callable[[], None]) -> None:
-        self.library, self.models = library, models
+    def __init__(self, store: Store, models: Models, vectors: dict[str, Vector], pause: Callable[[], None]) -> None:
+        self.store, self.models = store, models
         self.pause = pause
         """Long jobs call this between steps, to let a recall through."""
         self.noticed: dict[str, list[tuple[str, ...]]] = defaultdict(list)
@@ -56,7 +56,7 @@ class Draft:
         self._all_new = True
 
     def get(self, record_id: str) -> Versioned | None:
-        record = self._rows.get(record_id) or self.library.find(record_id)
+        record = self._rows.get(record_id) or self.store.find(record_id)
         return record if isinstance(record, Versioned) else None
 
     def need(self, kind: type[V], record_id: str) -> V:
@@ -67,17 +67,17 @@ class Draft:
 
     def taken(self, ids: Collection[str]) -> set[str]:
         """The ids that have a row already: a record, or its tombstone."""
-        return self.library.table.ids(id=ids) | (self._rows.keys() & ids)
+        return self.store.table.ids(id=ids) | (self._rows.keys() & ids)
 
     def linked(self, kind: type[V], project: str, label: Hashable) -> list[V]:
-        """The project's records to which `shelf.links` gives this label."""
-        ids = [*self.library.shelf(project).links[label], *self._labels[label]]
+        """The project's records to which `cache.links` gives this label."""
+        ids = [*self.store.cache(project).links[label], *self._labels[label]]
         return [record for record in self._latest(kind, project, ids) if label in links(record)]
 
     def worded(self, project: str, content: str) -> list[Memory]:
         """The project's memories, in any state, that have this text as their content or as a repeat."""
         label = wording(content)
-        ids = [*self.library.shelf(project).wordings[label], *self._labels[label]]
+        ids = [*self.store.cache(project).wordings[label], *self._labels[label]]
         return [memory for memory in self._latest(Memory, project, ids) if label in wordings(memory)]
 
     def conflicts(self, memory: Memory) -> list[Conflict]:
@@ -89,7 +89,7 @@ class Draft:
 
     def nearest(self, project: str, vector: Vector, kinds: Collection[Kind], most: int) -> list[tuple[Memory, float]]:
         """The project's current memories that are closest in meaning, each with its cosine."""
-        cosines = dict(self.library.shelf(project).index.nearest(vector, kinds, most))
+        cosines = dict(self.store.cache(project).index.nearest(vector, kinds, most))
         for memory in self._latest(Memory, project, self._chunks):
             if memory.kind in kinds:
                 cosines[memory.id] = max(float(chunk.vector @ vector) for chunk in self._chunks[memory.id])
@@ -155,31 +155,31 @@ class Draft:
         memories = [self.need(Memory, memory_id) for memory_id in self._chunks]
         chunks = {(memory.project, memory.id): self._chunks[memory.id] for memory in memories}
         rewritten = [memory.id for memory in memories if reindexing or memory.version > 1]
-        surplus = self.library.table.ids(record="chunk", memory_id=rewritten) - {
+        surplus = self.store.table.ids(record="chunk", memory_id=rewritten) - {
             chunk_id(memory_id, number) for memory_id in rewritten for number in range(len(self._chunks[memory_id]))
         }
         deleted = (self._deleted | surplus) - self._rows.keys()
-        self.library.commit(self._rows.values(), chunks, deleted=deleted, all_new=self._all_new and not rewritten)
+        self.store.commit(self._rows.values(), chunks, deleted=deleted, all_new=self._all_new and not rewritten)
 
     def _number_catalogs(self) -> None:
         projects = set()
         for record_id in self._rows.keys() | self._deleted:
-            before, after = _filing(self.library.held(record_id)), _filing(self._rows.get(record_id))
+            before, after = _filing(self.store.held(record_id)), _filing(self._rows.get(record_id))
             if before != after:
                 projects |= {filing[0] for filing in (before, after) if filing}
         for project in projects:
             if (row := generation_id(project)) not in self._deleted:
                 restored = self._rows.get(row)
                 least = restored.number if isinstance(restored, Generation) else 0
-                number = max(least, self.library.shelf(project).generation + 1)
+                number = max(least, self.store.cache(project).generation + 1)
                 self.overwrite([Generation(id=row, project=project, number=number)])
         # A backup's row must not turn the number back.
         for stored in [record for record in self._rows.values() if isinstance(record, Generation)]:
-            self.overwrite([replace(stored, number=max(stored.number, self.library.shelf(stored.project).generation))])
+            self.overwrite([replace(stored, number=max(stored.number, self.store.cache(stored.project).generation))])
 
     def _latest(self, kind: type[V], project: str, ids: Iterable[str]) -> list[V]:
-        shelf = self.library.shelf(project)
-        found = (self._rows.get(record_id) or shelf.get(record_id) for record_id in dict.fromkeys(ids))
+        cache = self.store.cache(project)
+        found = (self._rows.get(record_id) or cache.get(record_id) for record_id in dict.fromkeys(ids))
         return [record for record in found if isinstance(record, kind) and record.project == project]
 
     def _put(self, record: Head, entry: str) -> Change:
@@ -191,12 +191,12 @@ class Draft:
             unmoved = replace(new, path=old.path, refiled=old.refiled, version=old.version, entry=old.entry)
             new = replace(new, refiled=old.refiled + 1 if unmoved == old else 0)
         if old:
-            self.library.shelf(old.project)  # Loaded, so that the commit can tell what it changes in the catalog.
+            self.store.cache(old.project)  # Loaded, so that the commit can tell what it changes in the catalog.
             was = abridged(old, new)
             self.overwrite([Version(id=version_id(old.id, old.version), project=new.project, was=was)])
             if old.project != new.project and old.project not in self._moved_from:
                 self._moved_from.add(old.project)
-                self._vectors.update(self.library.table.vectors(old.project))
+                self._vectors.update(self.store.table.vectors(old.project))
         self._labels.swap(old if new.id in self._rows else None, new)
         self._rows[new.id] = new
         if isinstance(new, Memory) and any(not old or getattr(old, f) != getattr(new, f) for f in INDEXED_FIELDS):

@@ -11,7 +11,7 @@ from pipeline.domain.views import MOST_ITEMS, quoted, whole
 from pipeline.store.versions import confined
 
 if TYPE_CHECKING:
-    from pipeline.store.store import Library
+    from pipeline.store.store import Store
     from pipeline.store.table import Table
 
 LEFT_OUT = ("version", "entry", "content", "evidence", "evidenceCount", "repeats", "differs", "scope", "refiled")
@@ -58,20 +58,20 @@ def successor_of(memory: Memory, get: Callable[[str], object]) -> Memory | None:
     return None
 
 
-def history(library: "Library", memory: Memory, numbers: range, is_visible: Callable[[str], bool]) -> list[Step]:
+def history(store: "Store", memory: Memory, numbers: range, is_visible: Callable[[str], bool]) -> list[Step]:
     """The steps that made these versions. What the memory said in a project that is not visible is left out."""
     wanted = [version_id(memory.id, number) for number in range(numbers.start - 1, numbers.stop)]
-    stored = (row.was for row in library.table.records(Version, id=wanted) if isinstance(row.was, Memory))
+    stored = (row.was for row in store.table.records(Version, id=wanted) if isinstance(row.was, Memory))
     earlier = sorted((was for was in stored if was.version < memory.version), key=lambda was: was.version)
     versions = confined([*earlier, memory], is_visible)
-    entries = {entry.id: entry for entry in library.table.records(Entry, id={version.entry for version in versions})}
-    shelf = library.shelf(memory.project)
+    entries = {entry.id: entry for entry in store.table.records(Entry, id={version.entry for version in versions})}
+    cache = store.cache(memory.project)
     steps = []
     for before, after in zip([None, *versions], versions, strict=False):
         if after.version not in numbers:
             continue
         entry = entries[after.entry]
-        others = (shelf.memories.get(change.id) for change in entry.changes)
+        others = (cache.memories.get(change.id) for change in entry.changes)
         replaced = [other for other in others if other and other.superseded_by == memory.id]
         steps.append(
             Step(

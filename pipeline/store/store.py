@@ -1,4 +1,4 @@
-"""The table, with a shelf in memory for each project in use. Only the one writer commits."""
+"""The table, with a cache in memory for each project in use. Only the one writer commits."""
 
 import threading
 from collections import defaultdict
@@ -9,30 +9,30 @@ from typing import get_args
 from pipeline.domain.records import GLOBAL, PROBE, Alias, Generation, Head, Memory, Record, Versioned, generation_id
 from pipeline.index.chunks import Chunk, ChunkColumns
 from pipeline.log import log
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from pipeline.store.table import Table, again_if_cleaned, tag
 
 HEADS: tuple[type[Versioned], ...] = get_args(Head)
 
 
-class Library:
+class Store:
     def __init__(self, table: Table) -> None:
         self.table = table
-        self._shelves: dict[str, Shelf] = {}
+        self._caches: dict[str, ProjectCache] = {}
         self._aliases = {alias.id: alias for alias in table.records(Alias)}
-        # Held for moments, by readers and while a commit reaches the shelves, so nobody sees half of one.
+        # Held for moments, by readers and while a commit reaches the caches, so nobody sees half of one.
         self._still = threading.RLock()
-        # Held while a shelf loads and during a commit, so that no shelf misses one.
+        # Held while a cache loads and during a commit, so that no cache misses one.
         self._in_step = threading.RLock()
         self._counted: dict[str, int] | None = None
 
     def count_by_project(self) -> dict[str, int]:
-        """A shelf knows its own count, so the table is read again only after a commit to a project without one."""
+        """A cache knows its own count, so the table is read again only after a commit to a project without one."""
         if (counted := self._counted) is None:
             with self._in_step:
                 counted = self._counted = self.table.count_by_project()
         with self._still:
-            counts = counted | {project: len(shelf.memories) for project, shelf in list(self._shelves.items())}
+            counts = counted | {project: len(cache.memories) for project, cache in list(self._caches.items())}
         return {project: count for project, count in counts.items() if count and project != PROBE}
 
     def resolve(self, project: str) -> str:
@@ -46,38 +46,38 @@ class Library:
         return list(dict.fromkeys([self.resolve(project), self.resolve(former or project), GLOBAL]))
 
     def in_use(self) -> list[str]:
-        return list(self._shelves)
+        return list(self._caches)
 
     def left_behind(self, project: str, former: str | None) -> str | None:
         """The id that a repository had before it gained an origin, if memories still lie there."""
         # An id that was merged leads to a project that other folders use too, and that one is not ours to move.
         if not former or former != self.resolve(former) or former == self.resolve(project):
             return None
-        return former if self.shelf(former).memories else None
+        return former if self.cache(former).memories else None
 
     def count(self, project: str) -> int:
-        """How many memories a project has. It loads no shelf and waits for no commit."""
-        if (shelf := self._shelves.get(project)) is not None:
-            return len(shelf.memories)
+        """How many memories a project has. It loads no cache and waits for no commit."""
+        if (cache := self._caches.get(project)) is not None:
+            return len(cache.memories)
         if (counted := self._counted) is not None:
             return counted.get(project, 0)
         return len(self.table.ids(record=tag(Memory), project=project))
 
     def is_loaded(self, projects: Iterable[str]) -> bool:
-        return all(project in self._shelves for project in projects)
+        return all(project in self._caches for project in projects)
 
-    def shelf(self, project: str) -> Shelf:
-        if project not in self._shelves:
+    def cache(self, project: str) -> ProjectCache:
+        if project not in self._caches:
             with self._in_step:
-                if project not in self._shelves:
-                    self._shelves[project] = again_if_cleaned(lambda: self._load(project))
-        return self._shelves[project]
+                if project not in self._caches:
+                    self._caches[project] = again_if_cleaned(lambda: self._load(project))
+        return self._caches[project]
 
     @contextmanager
-    def reading(self, projects: Iterable[str]) -> Iterator[list[Shelf]]:
-        shelves = [self.shelf(project) for project in projects]
+    def reading(self, projects: Iterable[str]) -> Iterator[list[ProjectCache]]:
+        caches = [self.cache(project) for project in projects]
         with self._still:
-            yield shelves
+            yield caches
 
     def find(self, record_id: str) -> Versioned | None:
         """A current record of any project."""
@@ -85,8 +85,8 @@ class Library:
 
     def held(self, record_id: str) -> Versioned | None:
         """A current record of a project that is in use."""
-        for shelf in list(self._shelves.values()):
-            if record := shelf.get(record_id):
+        for cache in list(self._caches.values()):
+            if record := cache.get(record_id):
                 return record
         return None
 
@@ -103,15 +103,15 @@ class Library:
                 self._counted = None
             try:
                 columns = self.table.commit(records, chunks, deleted=deleted, all_new=all_new)
-                self._shelve(records, columns, deleted, all_new)
+                self._update_caches(records, columns, deleted, all_new)
             except BaseException:
-                self._shelves = {}  # The commit may have landed all the same, so only the table knows.
+                self._caches = {}  # The commit may have landed all the same, so only the table knows.
                 self._counted = None
                 raise
         for generation in (record for record in records if isinstance(record, Generation)):
             log("generation", catalog=generation.id[:8], number=generation.number)
 
-    def _shelve(
+    def _update_caches(
         self, records: Collection[Record], columns: Mapping[str, ChunkColumns], deleted: Collection[str], all_new: bool
     ) -> None:
         heads: dict[str, list[Versioned]] = defaultdict(list)
@@ -120,35 +120,35 @@ class Library:
                 heads[record.project].append(record)
         published = {record.project: record for record in records if isinstance(record, Generation)}
         with self._still:
-            for project, shelf in self._shelves.items():
+            for project, cache in self._caches.items():
                 if not all_new:
-                    shelf.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
+                    cache.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
                 if project in heads:
-                    shelf.put(heads[project])
+                    cache.put(heads[project])
                 if project in published:
-                    shelf.generation = published[project].number
+                    cache.generation = published[project].number
                 elif deleted and generation_id(project) in deleted:
-                    shelf.generation = 0
+                    cache.generation = 0
                 if project in columns:
-                    shelf.index.drop_chunks(set(columns[project].owners))
-                    shelf.index.add_chunks(columns[project])
+                    cache.index.drop_chunks(set(columns[project].owners))
+                    cache.index.add_chunks(columns[project])
             self._aliases |= {record.id: record for record in records if isinstance(record, Alias)}
             for gone in self._aliases.keys() & deleted:
                 del self._aliases[gone]
 
-    def _load(self, project: str) -> Shelf:
-        return load_shelf(self.table, project)
+    def _load(self, project: str) -> ProjectCache:
+        return load_cache(self.table, project)
 
 
-def load_shelf(table: Table, project: str) -> Shelf:
-    shelf = Shelf(project)
-    shelf.put(table.stream(HEADS, project=project))
-    if shelf.others or shelf.memories:
-        shelf.generation = sum(row.number for row in table.records(Generation, id=generation_id(project)))
-    if shelf.memories:
+def load_cache(table: Table, project: str) -> ProjectCache:
+    cache = ProjectCache(project)
+    cache.put(table.stream(HEADS, project=project))
+    if cache.others or cache.memories:
+        cache.generation = sum(row.number for row in table.records(Generation, id=generation_id(project)))
+    if cache.memories:
         for columns in table.chunks(project):
-            shelf.index.add_chunks(columns)
-    return shelf
+            cache.index.add_chunks(columns)
+    return cache
 
 
 def _leaves(record: Record, project: str) -> bool:

@@ -1,16 +1,16 @@
-"""An API server's library. It commits nothing, and keeps its shelves in step with the writer's commits."""
+"""An API server's store. It commits nothing, and keeps its caches in step with the writer's commits."""
 
 from pipeline.domain.records import Conflict
 from pipeline.errors import Fault, Unavailable
-from pipeline.store.cache import Shelf
-from pipeline.store.store import Library, load_shelf
+from pipeline.store.cache import ProjectCache
+from pipeline.store.store import Store, load_cache
 from pipeline.store.table import LANCE_ERRORS, again_if_cleaned
 from pipeline.team.table import RING, TeamTable
 
 UNREADABLE = "The team's store cannot be read just now."
 
 
-class Follower(Library):
+class Follower(Store):
     table: TeamTable
 
     def __init__(self, table: TeamTable) -> None:
@@ -28,20 +28,20 @@ class Follower(Library):
     def _follow(self, table: TeamTable) -> None:
         number = table.head()
         if not 0 <= number - self._number <= RING:
-            self._shelves = {}
-        elif self._shelves and number > self._number:
-            self._shelve(*table.changes(self._number, number), (), False)
+            self._caches = {}
+        elif self._caches and number > self._number:
+            self._update_caches(*table.changes(self._number, number), (), False)
         self._version, self._number, self._counted = table.lance.version, number, None
 
-    def _load(self, project: str) -> Shelf:
-        """It may be ahead of the other shelves. Following the same commits again does it no harm."""
-        shelf = load_shelf(self.table.snapshot(), project)
+    def _load(self, project: str) -> ProjectCache:
+        """It may be ahead of the other caches. Following the same commits again does it no harm."""
+        cache = load_cache(self.table.snapshot(), project)
         # The rest isn't followed, and so would outlast an erasure.
-        shelf.remove([record.id for record in shelf.others.values() if not isinstance(record, Conflict)])
-        return shelf
+        cache.remove([record.id for record in cache.others.values() if not isinstance(record, Conflict)])
+        return cache
 
-    def shelf(self, project: str) -> Shelf:
+    def cache(self, project: str) -> ProjectCache:
         try:
-            return super().shelf(project)
+            return super().cache(project)
         except Fault as error:
             raise Unavailable(UNREADABLE) from error

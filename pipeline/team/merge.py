@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from pipeline.domain.records import Memory
 from pipeline.recall.search import Hit
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from pipeline.text import plain
 
 
@@ -17,16 +17,16 @@ class TeamHits(Struct, frozen=True):
     """The contents that those hits superseded."""
 
 
-def team_hits(shelf: Shelf, hits: Sequence[Hit]) -> TeamHits:
-    return TeamHits(tuple(hits), tuple(old.content for hit in hits for old in _predecessors(shelf, hit.memory)))
+def team_hits(cache: ProjectCache, hits: Sequence[Hit]) -> TeamHits:
+    return TeamHits(tuple(hits), tuple(old.content for hit in hits for old in _predecessors(cache, hit.memory)))
 
 
-def _predecessors(shelf: Shelf, memory: Memory, most: int = 16) -> Iterator[Memory]:
+def _predecessors(cache: ProjectCache, memory: Memory, most: int = 16) -> Iterator[Memory]:
     ids = [memory.id]
     for newer in ids:
-        for older in shelf.links.latest(("superseded by", newer), max(most + 1 - len(ids), 0)):
+        for older in cache.links.latest(("superseded by", newer), max(most + 1 - len(ids), 0)):
             ids.append(older)
-            yield shelf.memories[older]
+            yield cache.memories[older]
 
 
 def merge(own: Sequence[Hit], theirs: TeamHits, id_there: Callable[[str], str]) -> tuple[list[Hit], dict[str, str]]:

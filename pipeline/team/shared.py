@@ -68,7 +68,7 @@ def shared_id(project: str, person: str, own_id: str) -> str:
 def take_shared(draft: Draft, job: Share) -> None:
     """A duplicate is stored beside its twin, so that each stays whatever becomes of the other. Recall gives one."""
     new = job.memory
-    draft.library.shelf(new.project)
+    draft.store.cache(new.project)
     if not draft.taken([new.id]):
         if new.state == "active" and (admitted := admit(draft, new, "shared", fold=False)).outcome == "duplicate":
             twin = draft.need(Memory, admitted.id)

@@ -12,8 +12,8 @@ from pipeline.store.draft import Draft
 def unshare(draft: Draft, queue: Queue, job: Unshare) -> None:
     """If a teammate has reworded the memory, their wording stays, without the versions before it."""
     _drop_queued(queue, job.id)
-    memory, table = draft.need(Memory, job.id), draft.library.table
-    shelf = draft.library.shelf(memory.project)
+    memory, table = draft.need(Memory, job.id), draft.store.table
+    cache = draft.store.cache(memory.project)
     if memory.author != job.by or job.left:
         if memory.author != job.by and not table.ids(record="version", memory_id=memory.id):
             raise Refused("Only a teammate's words are left.")
@@ -22,7 +22,7 @@ def unshare(draft: Draft, queue: Queue, job: Unshare) -> None:
         draft.overwrite([kept], table.ids(record="version", memory_id=memory.id))
         draft.reindex(kept)
     else:
-        conflicts = [c for c in shelf.others.values() if isinstance(c, Conflict) and memory.id in (c.old, c.new)]
+        conflicts = [c for c in cache.others.values() if isinstance(c, Conflict) and memory.id in (c.old, c.new)]
         deleted = table.ids(memory_id=memory.id) | {conflict.id for conflict in conflicts}
         deleted |= {version_id(conflict.id, number) for conflict in conflicts for number in range(1, conflict.version)}
         draft.overwrite([Tombstone(id=memory.id, at=now())], deleted)

@@ -51,12 +51,12 @@ def remove(folder):
     time.sleep(0.02)  # The kernel's clock for files moves in steps.
 
 
-def found(desk, folder):
-    return [hit["title"] for hit in desk.search("staging", identify(folder))]
+def found(worker, folder):
+    return [hit["title"] for hit in worker.search("staging", identify(folder))]
 
 
-def hints(desk, folder):
-    return "\n".join(desk.call("status", identify(folder))["hints"])
+def hints(worker, folder):
+    return "\n".join(worker.call("status", identify(folder))["hints"])
 
 
 @pytest.fixture
@@ -136,11 +136,11 @@ def test_a_folder_that_a_repository_ignores_by_name_is_still_its_own(root):
     assert identify(made(root / "build/debug")).project == SHOP
 
 
-def test_a_folder_that_is_no_longer_part_of_a_repository_says_where_the_memories_are(desk, root):
+def test_a_folder_that_is_no_longer_part_of_a_repository_says_where_the_memories_are(worker, root):
     (repository(root, SHOP) / ".gitignore").write_text("*\n")
-    desk.save(FACT, identify(root))
-    assert found(desk, made(root / "acme")) == []
-    assert f"list --project {SHOP}" in hints(desk, root / "acme")
+    worker.save(FACT, identify(root))
+    assert found(worker, made(root / "acme")) == []
+    assert f"list --project {SHOP}" in hints(worker, root / "acme")
 
 
 NAMES = st.sampled_from(["a", "ab", "文档", "x" * 130])
@@ -167,9 +167,9 @@ def test_the_index_is_read_as_git_wrote_it(tmp_path_factory, folders, version, h
 
 @pytest.mark.parametrize("first", [made, repository])
 @pytest.mark.parametrize("second", ["folder", "init", "init with an origin", "clone", "clone into the emptied folder"])
-def test_what_takes_a_removed_folders_place_starts_empty_and_is_told(desk, root, first, second):
+def test_what_takes_a_removed_folders_place_starts_empty_and_is_told(worker, root, first, second):
     folder = first(root / "app")
-    desk.save(FACT, identify(folder))
+    worker.save(FACT, identify(folder))
     if second == "clone into the emptied folder":
         shutil.rmtree(folder / ".git", ignore_errors=True)
     else:
@@ -180,15 +180,15 @@ def test_what_takes_a_removed_folders_place_starts_empty_and_is_told(desk, root,
         made(folder)
     else:
         repository(folder, SHOP if "origin" in second else None)
-    assert found(desk, folder) == []
-    desk.save("The CDN is Fastly", identify(folder))
-    assert [memory.project for memory in desk.memories() if memory.content == FACT] == [folder.as_posix()]
-    assert "projects merge" in hints(desk, folder)
+    assert found(worker, folder) == []
+    worker.save("The CDN is Fastly", identify(folder))
+    assert [memory.project for memory in worker.memories() if memory.content == FACT] == [folder.as_posix()]
+    assert "projects merge" in hints(worker, folder)
     assert folder.as_posix() in (identify(folder).project, *identify(folder).earlier)
 
-    desk.call("merge", identify(folder), former=folder.as_posix())
-    assert FACT in found(desk, folder)
-    assert not hints(desk, folder)
+    worker.call("merge", identify(folder), former=folder.as_posix())
+    assert FACT in found(worker, folder)
+    assert not hints(worker, folder)
 
 
 def test_a_local_clone_shares_with_the_repository_that_is_at_the_path_now(root):
@@ -198,66 +198,66 @@ def test_a_local_clone_shares_with_the_repository_that_is_at_the_path_now(root):
     assert identify(root / "copy").project == identify(root / "app").project != first
 
 
-def test_memories_stay_through_git_init_a_restore_and_a_first_origin(desk, root):
+def test_memories_stay_through_git_init_a_restore_and_a_first_origin(worker, root):
     folder = made(root / "app")
-    desk.save(FACT, identify(folder))
-    assert found(desk, repository(folder)) == [FACT]
+    worker.save(FACT, identify(folder))
+    assert found(worker, repository(folder)) == [FACT]
     shutil.copytree(folder, root / "backup")
     remove(folder)
     shutil.copytree(root / "backup", folder)
-    assert found(desk, folder) == [FACT]
+    assert found(worker, folder) == [FACT]
     git(folder, "remote", "add", "origin", f"https://{SHOP}")
-    assert (found(desk, folder), hints(desk, folder)) == ([FACT], "")
-    assert [memory.project for memory in desk.memories()] == [SHOP]
+    assert (found(worker, folder), hints(worker, folder)) == ([FACT], "")
+    assert [memory.project for memory in worker.memories()] == [SHOP]
 
 
-def test_memories_from_before_folders_were_recorded_stay_at_their_path_and_are_not_merged(desk, root):
+def test_memories_from_before_folders_were_recorded_stay_at_their_path_and_are_not_merged(worker, root):
     for name in ("plain", "cloned"):
-        desk.save(FACT, Caller(project=(root / name).as_posix()))
-    assert found(desk, made(root / "plain")) == [FACT]
+        worker.save(FACT, Caller(project=(root / name).as_posix()))
+    assert found(worker, made(root / "plain")) == [FACT]
     clone(repository(root / "source"), root / "cloned", SHOP)
-    assert found(desk, root / "cloned") == []
-    assert (root / "cloned").as_posix() in hints(desk, root / "cloned")
+    assert found(worker, root / "cloned") == []
+    assert (root / "cloned").as_posix() in hints(worker, root / "cloned")
 
 
-def test_a_repointed_checkout_merges_nothing_even_after_an_earlier_join(desk, root):
+def test_a_repointed_checkout_merges_nothing_even_after_an_earlier_join(worker, root):
     folder = made(root / "app")
-    desk.save(FACT, identify(folder))
-    desk.call("merge", Caller(project=SHOP), former=folder.as_posix())
-    assert found(desk, repository(folder, SHOP)) == [FACT]
+    worker.save(FACT, identify(folder))
+    worker.call("merge", Caller(project=SHOP), former=folder.as_posix())
+    assert found(worker, repository(folder, SHOP)) == [FACT]
     git(folder, "remote", "set-url", "origin", f"https://{STORE}")
-    assert found(desk, folder) == []
-    assert [memory.project for memory in desk.memories()] == [SHOP]
-    assert f"merge {SHOP} {STORE}" in hints(desk, folder)
+    assert found(worker, folder) == []
+    assert [memory.project for memory in worker.memories()] == [SHOP]
+    assert f"merge {SHOP} {STORE}" in hints(worker, folder)
     keep_apart(folder)
-    assert not hints(desk, folder)
+    assert not hints(worker, folder)
 
 
 @pytest.mark.parametrize("origin", [None, SHOP])
-def test_a_moved_folder_is_told_of_its_memories(desk, root, origin):
+def test_a_moved_folder_is_told_of_its_memories(worker, root, origin):
     before = identify(repository(root / "shop", origin))
-    desk.save(FACT, before)
+    worker.save(FACT, before)
     moved = (root / "shop").rename(root / "store")
     if origin:
         git(moved, "remote", "set-url", "origin", f"https://{STORE}")
-    assert before.project in hints(desk, moved)
+    assert before.project in hints(worker, moved)
 
 
-def test_status_offers_the_memories_of_a_folder_of_the_same_name_that_has_gone(desk, root):
+def test_status_offers_the_memories_of_a_folder_of_the_same_name_that_has_gone(worker, root):
     gone, there, other = root / "old/Shop", made(root / "new/shop"), root / "old/blog"
     for folder in (gone, there, other):
-        desk.save(FACT, Caller(project=folder.as_posix()))
-    (hint,) = hints(desk, repository(root / "checkout", SHOP)).splitlines()
+        worker.save(FACT, Caller(project=folder.as_posix()))
+    (hint,) = hints(worker, repository(root / "checkout", SHOP)).splitlines()
     assert gone.as_posix() in hint
-    desk.call("merge", identify(root / "checkout"), former=gone.as_posix())
-    assert not hints(desk, root / "checkout")
+    worker.call("merge", identify(root / "checkout"), former=gone.as_posix())
+    assert not hints(worker, root / "checkout")
 
 
-def test_a_new_checkout_of_a_fork_is_told_of_its_upstream_once_a_conversation(desk, root):
-    desk.save(FACT, Caller(project=SHOP))
+def test_a_new_checkout_of_a_fork_is_told_of_its_upstream_once_a_conversation(worker, root):
+    worker.save(FACT, Caller(project=SHOP))
     git(repository(root, STORE), "remote", "add", "upstream", f"https://{SHOP}")
     callers = [replace(identify(root), session=session) for session in ("fork-1", "fork-1", "fork-2")]
-    assert ["notice" in desk.call("recall", caller, prompt="Hello") for caller in callers] == [True, False, True]
+    assert ["notice" in worker.call("recall", caller, prompt="Hello") for caller in callers] == [True, False, True]
 
 
 def test_a_damaged_record_or_a_missing_data_folder_leaves_the_plain_path(root):

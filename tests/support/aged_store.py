@@ -30,17 +30,17 @@ def bytes_in(folder):
     return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
 
 
-def save_and_revise(desk, texts, revisions):
+def save_and_revise(worker, texts, revisions):
     """One commit for each. Returns the texts that hold in the end."""
-    chance, held = random.Random(0), {desk.save(text)["id"]: text for text in texts}
-    for number, memory in enumerate(chance.choices(list(held), k=revisions)):
+    rng, held = random.Random(0), {worker.save(text)["id"]: text for text in texts}
+    for number, memory in enumerate(rng.choices(list(held), k=revisions)):
         held[memory] = f"{held[memory].partition(' Seen')[0]} Seen again in build {number}."
-        desk.call("memory_revise", id=memory, content=held[memory])
+        worker.call("memory_revise", id=memory, content=held[memory])
     return list(held.values())
 
 
-def import_afresh(desk, texts):
+def import_afresh(worker, texts):
     fields = {"project": "shop", "kind": "fact", "confidence": 0.9, "speaker": "import", "said_at": now()}
     for start in range(0, len(texts), 250):
         memories = tuple(Memory(id=new_id(), content=text, **fields) for text in texts[start : start + 250])
-        desk.writer.submit(Import(run=new_id(), memories=memories), new_id()).result()
+        worker.writer.submit(Import(run=new_id(), memories=memories), new_id()).result()

@@ -1,4 +1,4 @@
-"""Shelves filled directly, for tests of recall that need the real embedder but no table."""
+"""Caches filled directly, for tests of recall that need the real embedder but no table."""
 
 from contextlib import nullcontext
 from functools import cache
@@ -12,7 +12,7 @@ from pipeline.index.chunks import ChunkColumns
 from pipeline.recall.query import understand
 from pipeline.recall.recall import RecallRequest, recall
 from pipeline.recall.search import search
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 
 
 def fact(content, **fields):
@@ -45,20 +45,20 @@ def embedder(models):
 
 class Store:
     def __init__(self, models, *memories):
-        self.models, self.shelf = models, Shelf("shop")
-        self.shelves = [self.shelf, Shelf("*")]
+        self.models, self.cache = models, ProjectCache("shop")
+        self.caches = [self.cache, ProjectCache("*")]
         self.add(*memories)
 
     def add(self, *memories):
         if memories:
-            self.shelf.put(memories)
-            self.shelf.index.add_chunks(columns(memories, embedder(self.models)))
+            self.cache.put(memories)
+            self.cache.index.add_chunks(columns(memories, embedder(self.models)))
 
     def search(self, text, limit=10, **options):
-        return search(self.shelves, understand(text, self.models), limit=limit, **options)
+        return search(self.caches, understand(text, self.models), limit=limit, **options)
 
     def recall(self, prompt="", **fields):
-        return recall(RecallRequest(prompt=prompt, **fields), self.models, lambda: nullcontext(self.shelves))
+        return recall(RecallRequest(prompt=prompt, **fields), self.models, lambda: nullcontext(self.caches))
 
     def given(self, prompt="", **fields):
         return [memory.id for memory in self.recall(prompt, **fields).memories]

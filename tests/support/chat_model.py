@@ -35,36 +35,36 @@ def create(number=0, turn="t1", **fields):
     return {"turn": turn, "action": "create"} | LESSONS[number] | fields
 
 
-def finish_turn(desk, request, result, *, model=MODEL, run=True, **fields):
+def finish_turn(worker, request, result, *, model=MODEL, run=True, **fields):
     """Queues both jobs, as the hook does. Returns the episode's id."""
-    job = desk.turn(request, result, **fields)
-    desk.queue.enqueue_turn(job, Distill(project=job.project, session=job.session, turn=job.turn, **model))
+    job = worker.turn(request, result, **fields)
+    worker.queue.enqueue_turn(job, Distill(project=job.project, session=job.session, turn=job.turn, **model))
     if run:
-        desk.drain()
+        worker.drain()
     return turn_id(job.session, job.turn)
 
 
-def borrow(desk, model=MODEL):
-    return desk.call("borrow", **model).get("loan")
+def borrow(worker, model=MODEL):
+    return worker.call("borrow", **model).get("loan")
 
 
-def repay(desk, loan, reply, end="done", **fields):
+def repay(worker, loan, reply, end="done", **fields):
     text = reply if isinstance(reply, str) else json.dumps(reply)
-    repaid = desk.call("repay", loan=loan["id"], answer={"text": text, "end": end} | fields)
-    desk.drain()
+    repaid = worker.call("repay", loan=loan["id"], answer={"text": text, "end": end} | fields)
+    worker.drain()
     return repaid
 
 
-def learn(desk, number=0, turn=None, **fields):
+def learn(worker, number=0, turn=None, **fields):
     """Returns the ids of the episode and its lesson."""
-    episode = finish_turn(desk, *(turn or TURNS[number]))
-    repay(desk, borrow(desk), [create(number, **fields)])
+    episode = finish_turn(worker, *(turn or TURNS[number]))
+    repay(worker, borrow(worker), [create(number, **fields)])
     return episode, lesson_id(episode)
 
 
-def skip_back_off(desk):
-    Queue(desk.home, DISTILL).storage.sql("update task set retry_at = 0", commit=True)
+def skip_back_off(worker):
+    Queue(worker.home, DISTILL).storage.sql("update task set retry_at = 0", commit=True)
 
 
-def spent(desk, purpose="consolidation"):
-    return next(total for total in desk.call("usage")["totals"] if total["purpose"] == purpose)
+def spent(worker, purpose="consolidation"):
+    return next(total for total in worker.call("usage")["totals"] if total["purpose"] == purpose)

@@ -8,7 +8,7 @@ from workers.hosts.dsh.events import Call
 TASKS = (
     ("Add lodash to the project", "I added lodash with pnpm."),
     ("Set up the dependencies so that I can run the app", "The dependencies are installed now."),
-    ("We need a date library for the invoices", "Day.js is now available to the invoice module."),
+    ("We need a date store for the invoices", "Day.js is now available to the invoice module."),
     ("Get the storybook running", "Storybook starts on port 6006."),
 )
 NPM_ERROR = 'npm error Unsupported URL Type "workspace:": workspace:*'
@@ -34,29 +34,29 @@ NPM = fixes(("npm install", NPM_ERROR), "pnpm install")
 SERVICES = fixes(("pytest tests/api", "ConnectionError: Redis refused"), "make services", "pytest tests/api")
 
 
-def slip_up(desk, commands=NPM, numbers=range(3), **fields):
+def slip_up(worker, commands=NPM, numbers=range(3), **fields):
     """Returns the turns' ids."""
-    turns = [desk.capture(*TASKS[n], **{"fixes": commands, "session": f"s{n}"} | fields) for n in numbers]
-    desk.drain()
+    turns = [worker.capture(*TASKS[n], **{"fixes": commands, "session": f"s{n}"} | fields) for n in numbers]
+    worker.drain()
     return turns
 
 
-def patterns(desk, **arguments):
-    desk.drain()
-    return [pattern["memory"] for pattern in desk.call("patterns", **arguments)["patterns"]]
+def patterns(worker, **arguments):
+    worker.drain()
+    return [pattern["memory"] for pattern in worker.call("patterns", **arguments)["patterns"]]
 
 
-def abilities(desk, **arguments):
-    desk.drain()
-    return desk.call("abilities", **arguments)["abilities"]
+def abilities(worker, **arguments):
+    worker.drain()
+    return worker.call("abilities", **arguments)["abilities"]
 
 
-def installed(desk):
-    return [ability["id"] for ability in desk.call("installed")["abilities"]]
+def installed(worker):
+    return [ability["id"] for ability in worker.call("installed")["abilities"]]
 
 
-def approve(desk):
+def approve(worker):
     """Returns the id of the one proposal, and the ledger entry."""
-    (ability,) = abilities(desk)
-    desk.call("ability", id=ability["id"])
-    return ability["id"], desk.call("ability_decide", id=ability["id"], step="approved")["entry"]
+    (ability,) = abilities(worker)
+    worker.call("ability", id=ability["id"])
+    return ability["id"], worker.call("ability_decide", id=ability["id"], step="approved")["entry"]

@@ -1,4 +1,4 @@
-"""Import and export at a desk, through the same readers, jobs and writers as the commands."""
+"""Import and export at a worker, through the same readers, jobs and writers as the commands."""
 
 import json
 from collections import Counter
@@ -22,22 +22,22 @@ def read(path):
     return [each for each in found if isinstance(each, Memory)], messages
 
 
-def jobs_from(desk, path, run):
-    with open_source(path, None, "shop", lambda: desk.call("sources", prefix="okf:")) as source:
+def jobs_from(worker, path, run):
+    with open_source(path, None, "shop", lambda: worker.call("sources", prefix="okf:")) as source:
         found = list(source.records)
     assert not [each for each in found if isinstance(each, Fault)]
     return list(jobs_for([each for each in found if not isinstance(each, Remark)], run, source, lambda share: None))
 
 
-def bring(desk, path, run=None):
+def bring(worker, path, run=None):
     outcomes = Counter()
-    for job in jobs_from(desk, path, run or new_id()):
-        outcomes.update(desk.writer.submit(job, new_id()).result())
+    for job in jobs_from(worker, path, run or new_id()):
+        outcomes.update(worker.writer.submit(job, new_id()).result())
     return dict(outcomes)
 
 
-def export(desk, target, form="json", every=True):
-    file = Path(desk.call("export", format=form.replace("okf", "json"), all=every)["path"])
+def export(worker, target, form="json", every=True):
+    file = Path(worker.call("export", format=form.replace("okf", "json"), all=every)["path"])
     if form == "okf":
         with file.open("rb") as backup:
             save_bundle(backup, target, None if every else "shop")

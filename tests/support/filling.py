@@ -11,17 +11,17 @@ from pipeline.store.draft import Draft
 AT_ONCE, REAL_VECTORS, NOISE = 5000, 20, 0.02
 
 
-def fill(desk, project, texts, **fields):
-    chance, texts, centres = np.random.default_rng(0), iter(texts), None
+def fill(worker, project, texts, **fields):
+    rng, texts, centres = np.random.default_rng(0), iter(texts), None
     fields = {"kind": "fact", "confidence": 0.8, "speaker": "import", "said_at": now()} | fields
     while memories := [Memory(id=new_id(), project=project, content=text, **fields) for text in islice(texts, AT_ONCE)]:
         chunks = [text for memory in memories for text in chunk_texts(memory)]
         if centres is None:
-            centres = np.stack([desk.models.embed_document(text) for text in chunks[:REAL_VECTORS]])
-        vectors = centres[chance.integers(len(centres), size=len(chunks))]
-        vectors += NOISE * chance.standard_normal(vectors.shape, np.float32)
+            centres = np.stack([worker.models.embed_document(text) for text in chunks[:REAL_VECTORS]])
+        vectors = centres[rng.integers(len(centres), size=len(chunks))]
+        vectors += NOISE * rng.standard_normal(vectors.shape, np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        draft = Draft(desk.library, desk.models, dict(zip(chunks, vectors, strict=True)), lambda: None)
+        draft = Draft(worker.store, worker.models, dict(zip(chunks, vectors, strict=True)), lambda: None)
         for memory in memories:
             draft.change("created", "imported", "import", memory)
         draft.commit()

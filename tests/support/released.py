@@ -21,7 +21,7 @@ from pipeline.settings import Settings
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
 from pipeline.store.table import FORMAT
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 
 STORES = Path(__file__).parent / "data" / "stores"
 NEVER = datetime(2200, 1, 1, tzinfo=UTC)
@@ -33,24 +33,24 @@ def bodies(table):
     return {row["id"]: json.loads(row["body"]) for row in rows if row["body"] and row["id"] != "format"}
 
 
-def use(desk):
-    staging = desk.save("The staging server listens on port 8000", key="staging.port")["id"]
-    desk.call("memory_revise", id=staging, content="The staging server listens on port 8080", pinned=True)
-    desk.save("CI uses Python 3.12", key="ci.python")
-    desk.save("CI uses Python 3.12", key="ci.python")
-    desk.save("CI uses Python 3.13", key="ci.python")
-    desk.save("I like short answers", scope="global", title="Tone", summary="Short answers")
-    desk.save("部署前先改API配置，再重跑 gen-docs 😀")
-    desk.call("memory_archive", id=desk.save("The wiki is on Confluence", expiresAt="2020-01-01")["id"])
-    desk.call("memory_delete", id=desk.save("The vault marker is zebra-quartz")["id"], confirm=True)
-    desk.capture("Never force-push main. Why is the build slow?", "The Docker layer cache was off.")
-    desk.save("The blog runs on Hugo", Caller(project="old-blog"))
-    desk.writer.submit(Merge(former="old-blog", project="blog"), new_id())
-    desk.drain()
+def use(worker):
+    staging = worker.save("The staging server listens on port 8000", key="staging.port")["id"]
+    worker.call("memory_revise", id=staging, content="The staging server listens on port 8080", pinned=True)
+    worker.save("CI uses Python 3.12", key="ci.python")
+    worker.save("CI uses Python 3.12", key="ci.python")
+    worker.save("CI uses Python 3.13", key="ci.python")
+    worker.save("I like short answers", scope="global", title="Tone", summary="Short answers")
+    worker.save("部署前先改API配置，再重跑 gen-docs 😀")
+    worker.call("memory_archive", id=worker.save("The wiki is on Confluence", expiresAt="2020-01-01")["id"])
+    worker.call("memory_delete", id=worker.save("The vault marker is zebra-quartz")["id"], confirm=True)
+    worker.capture("Never force-push main. Why is the build slow?", "The Docker layer cache was off.")
+    worker.save("The blog runs on Hugo", Caller(project="old-blog"))
+    worker.writer.submit(Merge(former="old-blog", project="blog"), new_id())
+    worker.drain()
 
 
-def add_what_a_chat_model_makes(desk):
-    [turn] = desk.memories("episode")
+def add_what_a_chat_model_makes(worker):
+    [turn] = worker.memories("episode")
     made = {"project": "shop", "kind": "pattern", "confidence": 0.7, "speaker": "assistant", "said_at": turn.said_at}
     pattern = Memory(id=new_id(), content="Check the cache first.", members=(turn.id,), path=("Builds",), **made)
     rule = {"command": ("docker", "build"), "unless": ("--pull",), "replay": Replay(calls=9, matched=2, failed=2)}
@@ -61,26 +61,26 @@ def add_what_a_chat_model_makes(desk):
         Proposal(id=new_id(), project="shop", kind="archive", memories=(turn.id,)),
         Ability(id=new_id(), project="shop", kind="guard", pattern=pattern.id, name="cache", text="Use it.", **rule),
     )
-    draft = Draft(desk.library, desk.models, {}, lambda: None)
+    draft = Draft(worker.store, worker.models, {}, lambda: None)
     draft.change("created", "distilled", "assistant", *records)
     draft.commit()
 
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
-        desk = Desk(Path(folder), Models(Settings()))
-        use(desk)
-        add_what_a_chat_model_makes(desk)
-        upkeep.tidy(desk.table)
-        if missing := [kind.__name__ for kind in get_args(AnyRecord) if not desk.table.records(kind)]:
+        worker = InProcessWorker(Path(folder), Models(Settings()))
+        use(worker)
+        add_what_a_chat_model_makes(worker)
+        upkeep.tidy(worker.table)
+        if missing := [kind.__name__ for kind in get_args(AnyRecord) if not worker.table.records(kind)]:
             raise SystemExit(f"The store has no {', '.join(missing)}. Add one here.")
-        desk.queue.enqueue(replace(desk.turn("Where do the logs go?", "They go to logs/shop."), expires_at=NEVER))
-        distilling = Queue(desk.home, DISTILL)
+        worker.queue.enqueue(replace(worker.turn("Where do the logs go?", "They go to logs/shop."), expires_at=NEVER))
+        distilling = Queue(worker.home, DISTILL)
         distilling.enqueue(Distill(project="shop", session="talk", turn=1, provider="mock", model="mock"))
-        desk.service.activity.set_incognito("private", True)
-        for database in (distilling.storage, desk.queue.storage, desk.service.activity, desk.service.usage):
+        worker.service.activity.set_incognito("private", True)
+        for database in (distilling.storage, worker.queue.storage, worker.service.activity, worker.service.usage):
             database.close()
-        Path(folder, "expected.json").write_text(json.dumps(bodies(desk.table)), encoding="utf-8")
+        Path(folder, "expected.json").write_text(json.dumps(bodies(worker.table)), encoding="utf-8")
         print(shutil.make_archive(str(STORES / f"format-{FORMAT}"), "zip", folder))
 
 

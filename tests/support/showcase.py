@@ -44,9 +44,9 @@ def chromium():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
 
 
-def plant(desk, project, filed, proposals=()):
+def plant(worker, project, filed, proposals=()):
     """Memories by catalog path, and proposals by the places of their memories. Returns the ids by content."""
-    draft, memories = Draft(desk.library, desk.models, {}, lambda: None), []
+    draft, memories = Draft(worker.store, worker.models, {}, lambda: None), []
     for path, notes in filed.items():
         for title, content in notes:
             said = {"speaker": "assistant", "said_at": now() - timedelta(3 * len(memories) + 1), "branch": "main"}
@@ -68,42 +68,42 @@ def plant(desk, project, filed, proposals=()):
     return {memory.content: memory.id for memory in memories}
 
 
-def stock(desk):
+def stock(worker):
     """Fills the project "shop". Returns the id of a memory with a history."""
-    lesson = plant(desk, "shop", FILED, [("merge", 6, 7)])[LESSON]
-    desk.call("memory_revise", id=lesson, content=LESSON.replace("a minute", "two minutes, then time out"))
-    desk.save("Always answer with short commit messages.", scope="global")
-    desk.save("The staging server listens on port 8080, behind nginx.", key="staging.port")
-    desk.save("The staging server listens on port 9090, behind Caddy.", key="staging.port")
-    desk.capture(
+    lesson = plant(worker, "shop", FILED, [("merge", 6, 7)])[LESSON]
+    worker.call("memory_revise", id=lesson, content=LESSON.replace("a minute", "two minutes, then time out"))
+    worker.save("Always answer with short commit messages.", scope="global")
+    worker.save("The staging server listens on port 8080, behind nginx.", key="staging.port")
+    worker.save("The staging server listens on port 9090, behind Caddy.", key="staging.port")
+    worker.capture(
         "订单导出为什么会乱码？", "CSV 缺少 BOM。改用 `utf-8-sig` 编码后，Excel 可以正常打开。", session="export"
     )
-    desk.call("recall", model_in("talk"), prompt="The integration tests hang. Is Postgres running?", standing=True)
-    desk.capture(
+    worker.call("recall", model_in("talk"), prompt="The integration tests hang. Is Postgres running?", standing=True)
+    worker.capture(
         "Why do the integration tests hang in CI?",
         "The Postgres service had no health check, so the tests started too early. I added `pg_isready`.",
     )
-    desk.call("recall", model_in("talk"), prompt="Write a haiku about autumn")
-    desk.drain()
-    _invent_figures(desk)
+    worker.call("recall", model_in("talk"), prompt="Write a haiku about autumn")
+    worker.drain()
+    _invent_figures(worker)
     return lesson
 
 
-def _invent_figures(desk):
-    chance = random.Random(1)
-    desk.service.trends.note_backlog(3)
-    with closing(sqlite3.connect(desk.home.activity)) as db, db:
+def _invent_figures(worker):
+    rng = random.Random(1)
+    worker.service.trends.note_backlog(3)
+    with closing(sqlite3.connect(worker.home.activity)) as db, db:
         for back in range(40):
             at = now().timestamp() - 900 * (40 - back)
-            row = at, chance.uniform(9, 24)
+            row = at, rng.uniform(9, 24)
             db.execute("insert into recall values (?, 'other', ?, '', '', 'ranked', 'weak match', '', '{}')", row)
             db.execute(
                 "insert or ignore into backlog values (?, ?)",
-                (int(now().timestamp() // 60) - back, chance.randrange(5)),
+                (int(now().timestamp() // 60) - back, rng.randrange(5)),
             )
         for back in range(28):
             for purpose, most in (("main", 300_000), ("recall", 9000), ("consolidation", 20_000)):
-                row = str(date.today() - timedelta(back)), purpose, chance.randrange(most // 5, most)
+                row = str(date.today() - timedelta(back)), purpose, rng.randrange(most // 5, most)
                 db.execute("insert into call values (null, ?, ?, 'done', 0, ?, 0, 0)", row)
 
 

@@ -1,9 +1,9 @@
-"""The desk on a team's back ends: jobs go through Redis, and reads follow the table in S3."""
+"""The worker on a team's back ends: jobs go through Redis, and reads follow the table in S3."""
 
 from pipeline.domain.records import now
 from pipeline.team.lease import Lease
 from pipeline.team.queue import TeamQueue
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 from workers.team.server import following_service, open_table
 from workers.team.writing import TeamWriter
 
@@ -25,7 +25,7 @@ def expire_lease(team):
     team.backends.redis.delete(team.backends.key("writer", "alive"))
 
 
-class TeamDesk(Desk):
+class InProcessTeamWorker(InProcessWorker):
     def __init__(self, team, models):
         self.team = team
         super().__init__(team.home.root, models)
@@ -36,7 +36,7 @@ class TeamDesk(Desk):
         self.queue, self.table = self.committer.queue, self.committer._table
         self.queue.storage.fail("restarted")
         self.service = following_service(self.home, self.team.backends, self.models)
-        self.library, self.writer = self.service.library, self.service.writer
+        self.store, self.writer = self.service.store, self.service.writer
         self.writer.step = self.committer.step
         wait = self.writer._await
 
@@ -49,4 +49,4 @@ class TeamDesk(Desk):
 
     def drain(self):
         super().drain()
-        self.library.catch_up()
+        self.store.catch_up()

@@ -13,7 +13,7 @@ from pipeline.home import Home
 from pipeline.index.chunking import CHUNKING
 from pipeline.language.rejections import rejects
 from pipeline.language.statements import lasting_statements
-from pipeline.store.store import Library
+from pipeline.store.store import Store
 from pipeline.store.table import Table
 from workers.daemon.writer import Writer
 from workers.foreground import Foreground
@@ -35,7 +35,7 @@ class PromptWriter(Writer):
         return future
 
 
-class Desk:
+class InProcessWorker:
     def __init__(self, folder, models):
         folder.mkdir(exist_ok=True)
         self.home, self.models, self.turns = Home(folder), models, 0
@@ -43,11 +43,11 @@ class Desk:
 
     def restart(self):
         self.table = Table(self.home.table, f"{self.models.embedder_id}/{CHUNKING}")
-        self.library, foreground = Library(self.table), Foreground()
-        self.writer = PromptWriter(self.home, self.library, self.models, foreground)
+        self.store, foreground = Store(self.table), Foreground()
+        self.writer = PromptWriter(self.home, self.store, self.models, foreground)
         self.queue = self.writer.queue
         self.queue.storage.fail("restarted")
-        self.service = Service(self.home, self.library, self.models, self.writer, Activity(self.home), foreground)
+        self.service = Service(self.home, self.store, self.models, self.writer, Activity(self.home), foreground)
 
     def call(self, name, caller=USER, **arguments):
         operation = OPERATIONS[name]

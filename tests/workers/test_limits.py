@@ -87,16 +87,16 @@ def test_the_api_refuses_a_huge_deep_or_endless_body_unread(product):
     assert status(b'{"id": "1", "caller": {"project": "shop"}, "arguments": {}}') == 200
 
 
-def test_a_full_queue_takes_no_more_text_but_still_a_delete(desk, monkeypatch):
+def test_a_full_queue_takes_no_more_text_but_still_a_delete(worker, monkeypatch):
     monkeypatch.setattr(broker, "MOST_JOBS", 2)
     for _ in range(2):
-        desk.queue.enqueue(desk.turn("Where do the logs go?"))
-    for add in (lambda: desk.queue.enqueue(desk.turn("And then?")), lambda: desk.save("CI uses Python 3.12")):
+        worker.queue.enqueue(worker.turn("Where do the logs go?"))
+    for add in (lambda: worker.queue.enqueue(worker.turn("And then?")), lambda: worker.save("CI uses Python 3.12")):
         with pytest.raises(Fault, match="The queue is full, with 2 jobs"):
             add()
-    desk.queue.enqueue(Erase(session="talk"))
-    desk.drain()
-    assert desk.save("CI uses Python 3.12")["outcome"] == "created"
+    worker.queue.enqueue(Erase(session="talk"))
+    worker.drain()
+    assert worker.save("CI uses Python 3.12")["outcome"] == "created"
 
 
 # Random bytes stop at a parser's first check, so these tests start from sound input and damage it.

@@ -44,7 +44,7 @@ def test_it_installs_and_runs_outside_the_checkout(product, source):
         assert subprocess.check_output([command, "--version"], text=True).split()[-1] == version
 
 
-def test_the_library_imports_nothing_from_the_programs():
+def test_the_store_imports_nothing_from_the_programs():
     sources = (ROOT / "pipeline").rglob("*.py")
     assert [file for file in sources if re.search(r"^\s*(from|import) workers", file.read_text("utf-8"), re.M)] == []
 

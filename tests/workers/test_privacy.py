@@ -41,7 +41,7 @@ product.load([{"content": "See the wiki"}])
 product.memories()
 product.cli("mcp")
 product.run("doctor")
-time.sleep(5)  # A library that reports home waits a little first.
+time.sleep(5)  # A store that reports home waits a little first.
 product.close()
 """
 

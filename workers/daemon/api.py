@@ -117,12 +117,12 @@ class Api:
         return reply(result, afterwards=BackgroundTask(call.finish) if call.afterwards else None)
 
     async def _is_loaded(self, call: Call) -> bool:
-        """A large shelf takes a while. Saying so lets the client wait as it does for a start, not as for a hang."""
-        library = self._service.library
-        if not library.is_loaded(call.scope):
+        """A large cache takes a while. Saying so lets the client wait as it does for a start, not as for a hang."""
+        store = self._service.store
+        if not store.is_loaded(call.scope):
             with anyio.move_on_after(LOAD_WAIT_SECONDS):
-                await anyio.to_thread.run_sync(lambda: list(map(library.shelf, call.scope)), abandon_on_cancel=True)
-        return library.is_loaded(call.scope)
+                await anyio.to_thread.run_sync(lambda: list(map(store.cache, call.scope)), abandon_on_cancel=True)
+        return store.is_loaded(call.scope)
 
 
 def reply(body: object, status: int = HTTPStatus.OK, afterwards: BackgroundTask | None = None) -> Response:

@@ -3,7 +3,7 @@
 import time
 
 from pipeline.chat.endpoint import ask_endpoint, read_key
-from pipeline.chat.requests import ENDPOINT, Lending, Loan
+from pipeline.chat.requests import ENDPOINT, Dispatcher, ModelRequest
 from pipeline.log import describe, log
 from pipeline.settings import load_settings
 from workers.operations.call import Service
@@ -12,7 +12,7 @@ POLL_SECONDS = 2
 UNAVAILABLE_SECONDS = 20
 
 
-def serve_from_endpoint(service: Service, lending: Lending) -> None:
+def serve_from_endpoint(service: Service, lending: Dispatcher) -> None:
     while True:
         time.sleep(POLL_SECONDS)
         try:
@@ -32,9 +32,9 @@ def run_errand(service: Service) -> float | None:
         return None
     key = read_key(service.home, settings)
     loan: object = service.lending.borrow(ENDPOINT, settings.distill_daily_tokens)
-    if not isinstance(loan, Loan):
+    if not isinstance(loan, ModelRequest):
         return None
-    while isinstance(loan, Loan):
+    while isinstance(loan, ModelRequest):
         answer = ask_endpoint(settings, key, loan)
         loan = service.lending.repay(loan.id, answer)
     return UNAVAILABLE_SECONDS if answer.end == "unavailable" else 0

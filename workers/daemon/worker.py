@@ -71,13 +71,13 @@ def _load(home: Home, settings: Settings) -> "Service":
         from pipeline.activity.events import Activity
         from pipeline.index.chunking import CHUNKING
         from pipeline.store.migrate import open_table
-        from pipeline.store.store import Library
+        from pipeline.store.store import Store
         from workers.daemon.writer import Writer
         from workers.foreground import Foreground
         from workers.operations.call import Service
         from workers.team.copies import copies_file
 
-        library = Library(open_table(home, f"{models.embedder_id}/{CHUNKING}"))
+        store = Store(open_table(home, f"{models.embedder_id}/{CHUNKING}"))
         embedded.result()
     gc.freeze()
     gc.enable()
@@ -85,5 +85,5 @@ def _load(home: Home, settings: Settings) -> "Service":
     if home.links.exists() or copies_file(home).exists():
         from workers.team.sharing import linked_service
 
-        return linked_service(home, library, models, foreground)
-    return Service(home, library, models, Writer(home, library, models, foreground), Activity(home), foreground)
+        return linked_service(home, store, models, foreground)
+    return Service(home, store, models, Writer(home, store, models, foreground), Activity(home), foreground)

@@ -25,7 +25,7 @@ from pipeline.queue.broker import Queue
 from pipeline.queue.storage import Row
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
-from pipeline.store.store import Library
+from pipeline.store.store import Store
 from workers.foreground import Foreground, lower_thread_priority
 
 BATCH_JOBS, BATCH_BYTES = 32, 128 * 1024
@@ -45,7 +45,7 @@ class Leased(NamedTuple):
 
 class Writer:
     def __init__(
-        self, home: Home, library: Library, models: Models, foreground: Foreground, queue: Queue | None = None
+        self, home: Home, store: Store, models: Models, foreground: Foreground, queue: Queue | None = None
     ) -> None:
         self.queue = queue or Queue(home)
         self.fault: str | None = None
@@ -54,7 +54,7 @@ class Writer:
         self.erasing = threading.Lock()
         """Held during an erasure. Whoever holds it can queue text without an erasure missing it."""
         self._filing: set[str] = set()
-        self._home, self._library, self._models, self._foreground = home, library, models, foreground
+        self._home, self._store, self._models, self._foreground = home, store, models, foreground
         self._embedders = ThreadPoolExecutor(CORES, initializer=lower_thread_priority)
         self._receipts = self._stored_receipts()
         self._waiting: dict[str, Future[Any]] = {}
@@ -125,7 +125,7 @@ class Writer:
         self.fault = None
 
     def _stored_receipts(self) -> dict[str, tuple[float, msgspec.Raw]]:
-        return {receipt.id: (time.monotonic(), receipt.result) for receipt in self._library.table.records(Receipt)}
+        return {receipt.id: (time.monotonic(), receipt.result) for receipt in self._store.table.records(Receipt)}
 
     def step(self) -> bool:
         """Do one piece of work, if there is any."""
@@ -144,7 +144,7 @@ class Writer:
             self.queue.storage.release(*(row.id for row in rows))
             raise
         worked = bool(rows) or self._reindex()
-        if worked and upkeep.is_due(self._library.table):
+        if worked and upkeep.is_due(self._store.table):
             self._tidy()
         return worked
 
@@ -182,7 +182,7 @@ class Writer:
             self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
         for leased in batch:
             if leased.id not in refused:
-                tasks.finish(self._home, self._library.table, self.queue, leased.job)
+                tasks.finish(self._home, self._store.table, self.queue, leased.job)
         self._queue_filing(draft, [leased.job for leased in batch])
         self.queue.storage.ack(*(leased.row for leased in batch))
         for leased in batch:
@@ -200,7 +200,7 @@ class Writer:
     def _queue_noticed(self, draft: Draft, done: list[Job]) -> None:
         """Before the commit, so that a crash loses none."""
         for project, noticed in draft.noticed.items():
-            if self._library.shelf(project).links.count("proposed") >= MOST_OPEN:
+            if self._store.cache(project).links.count("proposed") >= MOST_OPEN:
                 noticed = [ids for ids in noticed if len(ids) == 1]
             for start in range(0, len(noticed), NOTICED_AT_ONCE):
                 self.queue.enqueue(Govern(project=project, noticed=tuple(noticed[start : start + NOTICED_AT_ONCE])))
@@ -211,7 +211,7 @@ class Writer:
         """What is unfiled shows in the store itself, so after a crash the next commit asks again."""
         self._filing -= {job.project for job in done if isinstance(job, Govern) and not job.noticed}
         for project in draft.projects() - self._filing:
-            if self._library.is_loaded([project]) and filing.is_due(self._library.shelf(project)):
+            if self._store.is_loaded([project]) and filing.is_due(self._store.cache(project)):
                 self._filing.add(project)
                 self.queue.enqueue(Govern(project=project))
 
@@ -245,7 +245,7 @@ class Writer:
                     future.set_result(self.result(job_id))
 
     def _draft(self, vectors: dict[str, Vector]) -> Draft:
-        return Draft(self._library, self._models, vectors, self._foreground.pause)
+        return Draft(self._store, self._models, vectors, self._foreground.pause)
 
     def _embed(self, texts: list[str], vectors: dict[str, Vector]) -> None:
         def embed(text: str) -> None:
@@ -257,7 +257,7 @@ class Writer:
     def _reindex(self) -> bool:
         """After a change of model, make the vectors again, a few at a time. The table itself says what is left."""
         if self._may_be_outdated:
-            table = self._library.table
+            table = self._store.table
             memories = table.records(Memory, id=table.outdated(REINDEX_AT_ONCE))
             self._may_be_outdated = bool(memories)
             if memories:
@@ -272,8 +272,8 @@ class Writer:
     def _tidy(self) -> None:
         old = {job_id for job_id, (at, _) in self._receipts.items() if time.monotonic() - at > RECEIPT_SECONDS}
         if old := old and old - self.queue.storage.job_ids():
-            self._library.commit([], {}, deleted=old)
+            self._store.commit([], {}, deleted=old)
             self._receipts = {job_id: self._receipts[job_id] for job_id in self._receipts.keys() - old}
-        upkeep.tidy(self._library.table)
+        upkeep.tidy(self._store.table)
         self.queue.storage.shrink()
         log("upkeep")

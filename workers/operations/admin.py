@@ -31,13 +31,13 @@ class Status(Result, frozen=True):
 @operation("status")
 def status(call: Call, arguments: Arguments) -> Status:
     hints = find_hints(call) + removed_folder_hints(call)
-    with call.reading() as shelves:
+    with call.reading() as caches:
         return Status(
             pid=os.getpid(),
             version=VERSION,
             project=call.project,
-            memories=sum(len(shelf.memories) for shelf in shelves),
-            conflicts=sum(len(shelf.conflicts()) for shelf in shelves),
+            memories=sum(len(cache.memories) for cache in caches),
+            conflicts=sum(len(cache.conflicts()) for cache in caches),
             embedder=call.service.models.embedder_id,
             fault=call.service.writer.fault,
             hints=hints,
@@ -46,7 +46,7 @@ def status(call: Call, arguments: Arguments) -> Status:
 
 @operation("warm")
 def warm(call: Call, arguments: InFolder) -> Result:
-    """Called when a conversation opens, so that the project's shelf is loaded before the first prompt."""
+    """Called when a conversation opens, so that the project's cache is loaded before the first prompt."""
 
     def flag_stale() -> None:
         if job := find_stale(call, arguments.folder, CHECKED_AT_ONCE):
@@ -70,13 +70,13 @@ def read_receipts(call: Call, arguments: Jobs) -> dict[str, object]:
 @operation("probe")
 def probe(call: Call, arguments: Arguments) -> Result:
     """Pass a memory through the queue, the writer, the table and recall, then take it out again."""
-    library, writer = call.service.library, call.service.writer
+    store, writer = call.service.store, call.service.writer
     content = f"The doctor's probe {new_id()} checks the queue, the table and recall."
     try:
         writer.submit(jobs.Probe(content=content), new_id()).result(PROBE_SECONDS)
         request = RecallRequest(prompt=content)
-        recalled = recall(request, call.service.models, lambda: library.reading([PROBE]))
-        if not (library.table.ids(id=PROBE) and recalled.memories):
+        recalled = recall(request, call.service.models, lambda: store.reading([PROBE]))
+        if not (store.table.ids(id=PROBE) and recalled.memories):
             raise Fault("The probe was committed, but recall does not find it.")
         writer.submit(jobs.Probe(), new_id()).result(PROBE_SECONDS)
     except TimeoutError as error:

@@ -26,8 +26,8 @@ class Relatives(Result, frozen=True):
 @operation("related")
 def list_related(call: Call, arguments: ById) -> Relatives:
     memory = call.find(Memory, arguments.id)
-    with call.reading() as shelves:
-        own = call.service.library.shelf(memory.project)
+    with call.reading() as caches:
+        own = call.service.store.cache(memory.project)
         ids = {
             "disputed by": [side for conflict in own.conflicts(memory.id) for side in (conflict.old, conflict.new)],
             "replaced by": [memory.superseded_by or ""],
@@ -39,7 +39,7 @@ def list_related(call: Call, arguments: ById) -> Relatives:
         }
         found: dict[str, Relative] = {}
         for relation, others in ids.items():
-            for other in (shelf.memories.get(known) for known in others[-MOST_OF_A_KIND:] for shelf in shelves):
+            for other in (cache.memories.get(known) for known in others[-MOST_OF_A_KIND:] for cache in caches):
                 if other and other.id != memory.id:
                     found.setdefault(other.id, Relative(relation=relation, memory=brief(other)))
     return Relatives(related=list(found.values()))
@@ -60,9 +60,9 @@ def read_inbox(call: Call, arguments: First) -> Inbox:
     """How many conflicts and proposals wait for the user, and the first few of each."""
     from pipeline.consolidate.proposals import open_proposals  # It loads LanceDB, which set-up must not wait for.
 
-    with call.reading() as shelves:
-        conflicts = [(shelf, conflict) for shelf in shelves for conflict in shelf.conflicts()]
-        proposals = [pair for shelf in shelves for pair in open_proposals(shelf)]
+    with call.reading() as caches:
+        conflicts = [(cache, conflict) for cache in caches for conflict in cache.conflicts()]
+        proposals = [pair for cache in caches for pair in open_proposals(cache)]
         return Inbox(
             total=len(conflicts) + len(proposals),
             conflicts=[dispute(*pair) for pair in conflicts[: arguments.limit]],

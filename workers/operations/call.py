@@ -12,7 +12,7 @@ from pipeline.activity.events import Activity
 from pipeline.activity.trends import Trends
 from pipeline.activity.usage import Usage
 from pipeline.caller import Caller
-from pipeline.chat.requests import Lending
+from pipeline.chat.requests import Dispatcher
 from pipeline.domain.jobs import Job, Merge
 from pipeline.domain.records import GLOBAL, Alias, Speaker, Versioned, derived_id, new_id
 from pipeline.errors import Fault, NotFound, Refused
@@ -20,13 +20,13 @@ from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.settings import load_settings
-from workers.web_auth import Door
+from workers.web_auth import WebAuth
 
 if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
     from pipeline.models.serve import Models
     from pipeline.reconcile.backing import Backing
-    from pipeline.store.cache import Shelf
-    from pipeline.store.store import Library
+    from pipeline.store.cache import ProjectCache
+    from pipeline.store.store import Store
     from workers.daemon.writer import Writer
     from workers.foreground import Foreground
     from workers.team.sharing import Sharing
@@ -44,12 +44,12 @@ class Question(Exception):
 @dataclass(frozen=True)
 class Service:
     home: Home
-    library: Library
+    store: Store
     models: Models
     writer: Writer
     activity: Activity
     foreground: Foreground
-    door: Door = field(default_factory=Door)
+    door: WebAuth = field(default_factory=WebAuth)
     team: Sharing | None = None
     """None unless a project is linked to a team's server."""
 
@@ -62,14 +62,14 @@ class Service:
         return Usage(self.home)
 
     @cached_property
-    def lending(self) -> Lending:
+    def lending(self) -> Dispatcher:
         """Each kind of work that needs a chat model is one of its sources."""
         from pipeline.consolidate.distiller import Distiller
         from pipeline.evolve.wording import Wording
 
-        distiller = Distiller(self.home, self.library, self.usage, self.writer.erasing, self.foreground.pause)
-        wording = Wording(self.home, self.library, self.usage, self.writer.erasing)
-        return Lending(self.usage, [distiller.offer, wording.offer])
+        distiller = Distiller(self.home, self.store, self.usage, self.writer.erasing, self.foreground.pause)
+        wording = Wording(self.home, self.store, self.usage, self.writer.erasing)
+        return Dispatcher(self.usage, [distiller.offer, wording.offer])
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Call:
 
     @cached_property
     def scope(self) -> list[str]:
-        return self.service.library.scope(self.caller.project, self.caller.former)
+        return self.service.store.scope(self.caller.project, self.caller.former)
 
     @property
     def project(self) -> str:
@@ -97,7 +97,7 @@ class Call:
     def projects(self, everywhere: bool) -> list[str]:
         if not everywhere:
             return self.scope
-        projects = sorted(self.service.library.count_by_project())
+        projects = sorted(self.service.store.count_by_project())
         if self.caller.role == "user":
             return projects
         self.check_may_read_others("all your other projects")
@@ -105,11 +105,11 @@ class Call:
 
     def is_excluded(self, *projects: str | None) -> bool:
         """Whether the settings exclude the project with these ids, or one that was merged into it."""
-        library = self.service.library
+        store = self.service.store
         entries = (*load_settings(self.service.home).exclude_projects, *self.caller.excluded)
         if not entries:
             return False
-        merged = [alias.former for alias in library.table.records(Alias) if library.resolve(alias.former) in projects]
+        merged = [alias.former for alias in store.table.records(Alias) if store.resolve(alias.former) in projects]
         return is_excluded(entries, *projects) or any(is_excluded(entries, former) for former in merged)
 
     def check_may_read_others(self, which: str) -> None:
@@ -119,8 +119,8 @@ class Call:
                 " They can allow it with the setting `readOtherProjects`."
             )
 
-    def reading(self, *, everywhere: bool = False) -> AbstractContextManager[list[Shelf]]:
-        return self.service.library.reading(self.projects(everywhere))
+    def reading(self, *, everywhere: bool = False) -> AbstractContextManager[list[ProjectCache]]:
+        return self.service.store.reading(self.projects(everywhere))
 
     @property
     def is_confirmed(self) -> bool:
@@ -145,10 +145,10 @@ class Call:
     def find(self, kind: type[V], given: str) -> V:
         """A record in scope, by its id or the start of it."""
         given = given.strip()
-        with self.reading() as shelves:
-            found = [shelf.get(given) for shelf in shelves]
+        with self.reading() as caches:
+            found = [cache.get(given) for cache in caches]
             if not any(found):
-                found = [s.get(known) for s in shelves for known in starting_with(given, (*s.memories, *s.others))]
+                found = [s.get(known) for s in caches for known in starting_with(given, (*s.memories, *s.others))]
         return only([record for record in found if isinstance(record, kind)], kind.__name__.lower(), given)
 
     def check_may_write(self, *, erasing: bool = False) -> None:
@@ -163,7 +163,7 @@ class Call:
 
     def adopt_former(self) -> None:
         """A repository that has gained an origin takes its earlier memories along, in case it is moved later."""
-        former = self.service.library.left_behind(self.project, self.caller.former)
+        former = self.service.store.left_behind(self.project, self.caller.former)
         if former and not self.caller.read_only:
             self.service.writer.submit(Merge(former=former, project=self.project, lasting=False), new_id()).result()
 

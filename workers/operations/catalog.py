@@ -16,7 +16,7 @@ from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 
 if TYPE_CHECKING:
-    from pipeline.store.cache import Shelf
+    from pipeline.store.cache import ProjectCache
 
 Path = Annotated[tuple[str, ...], Meta(max_length=MAX_LEVELS)]
 
@@ -49,40 +49,40 @@ class Catalog(Result, frozen=True):
 
 @operation("catalog")
 def read_catalog(call: Call, arguments: Browse) -> Catalog:
-    with call.service.library.reading([call.project]) as (shelf,):
+    with call.service.store.reading([call.project]) as (cache,):
         path = arguments.path
-        if path and not any(node.path == path for node in shelf.nodes(path[:-1])):
+        if path and not any(node.path == path for node in cache.nodes(path[:-1])):
             raise Fault("The catalog has no such node. `evolving-memory catalog` prints the tree.")
         return Catalog(
             project=call.project,
-            generation=shelf.generation,
-            nodes=_branches(shelf, path, arguments.depth, arguments.memories),
-            unfiled=shelf.links.count("unfiled") + shelf.links.count(("filed", ())),
-            memories=_listed(shelf, path, arguments.memories),
+            generation=cache.generation,
+            nodes=_branches(cache, path, arguments.depth, arguments.memories),
+            unfiled=cache.links.count("unfiled") + cache.links.count(("filed", ())),
+            memories=_listed(cache, path, arguments.memories),
         )
 
 
-def _branches(shelf: Shelf, path: tuple[str, ...], depth: int, listed: int) -> list[Branch]:
+def _branches(cache: ProjectCache, path: tuple[str, ...], depth: int, listed: int) -> list[Branch]:
     return [
         Branch(
             title=node.path[-1],
             summary=node.summary,
             path=node.path,
-            count=_count(shelf, node.path),
-            memories=_listed(shelf, node.path, listed),
-            nodes=_branches(shelf, node.path, depth - 1, listed),
+            count=_count(cache, node.path),
+            memories=_listed(cache, node.path, listed),
+            nodes=_branches(cache, node.path, depth - 1, listed),
         )
-        for node in sorted(shelf.nodes(path) if depth else [], key=lambda node: node.path[-1].casefold())
+        for node in sorted(cache.nodes(path) if depth else [], key=lambda node: node.path[-1].casefold())
     ]
 
 
-def _count(shelf: Shelf, path: tuple[str, ...]) -> int:
-    return shelf.links.count(("filed", path)) + sum(_count(shelf, node.path) for node in shelf.nodes(path))
+def _count(cache: ProjectCache, path: tuple[str, ...]) -> int:
+    return cache.links.count(("filed", path)) + sum(_count(cache, node.path) for node in cache.nodes(path))
 
 
-def _listed(shelf: Shelf, path: tuple[str, ...], most: int) -> list[Brief]:
-    waiting = [] if path else [shelf.memories[memory_id] for memory_id in shelf.links.latest("unfiled", most)]
-    return [brief(memory) for memory in [*waiting, *shelf.filed(path, most)][:most] if memory.is_current(now())]
+def _listed(cache: ProjectCache, path: tuple[str, ...], most: int) -> list[Brief]:
+    waiting = [] if path else [cache.memories[memory_id] for memory_id in cache.links.latest("unfiled", most)]
+    return [brief(memory) for memory in [*waiting, *cache.filed(path, most)][:most] if memory.is_current(now())]
 
 
 class Move(Arguments, frozen=True):

@@ -5,7 +5,7 @@ from typing import Annotated, get_args
 from msgspec import Meta
 
 from pipeline.activity.usage import Purpose, Spent
-from pipeline.chat.requests import Answer, Lender, Loan
+from pipeline.chat.requests import Answer, ChatModel, ModelRequest
 from pipeline.settings import load_settings
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
@@ -19,7 +19,7 @@ class Borrow(Arguments, frozen=True):
 
 
 class Borrowed(Result, frozen=True, omit_defaults=True):
-    loan: Loan | None = None
+    loan: ModelRequest | None = None
     again: float | None = None
     """The seconds after which there may be one."""
 
@@ -29,8 +29,8 @@ def borrow(call: Call, arguments: Borrow) -> Borrowed:
     settings = load_settings(call.service.home)
     if not settings.distill or settings.endpoint_url:
         return Borrowed()
-    offer = call.service.lending.borrow(Lender(arguments.provider, arguments.model), settings.distill_daily_tokens)
-    return Borrowed(loan=offer) if isinstance(offer, Loan) else Borrowed(again=offer)
+    offer = call.service.lending.borrow(ChatModel(arguments.provider, arguments.model), settings.distill_daily_tokens)
+    return Borrowed(loan=offer) if isinstance(offer, ModelRequest) else Borrowed(again=offer)
 
 
 class Repay(Arguments, frozen=True):
@@ -39,7 +39,7 @@ class Repay(Arguments, frozen=True):
 
 
 class Repaid(Result, frozen=True, omit_defaults=True):
-    loan: Loan | None = None
+    loan: ModelRequest | None = None
     """The next step of the same errand."""
     result: object = None
 
@@ -47,7 +47,7 @@ class Repaid(Result, frozen=True, omit_defaults=True):
 @operation("repay")
 def repay(call: Call, arguments: Repay) -> Repaid:
     then = call.service.lending.repay(arguments.loan, arguments.answer)
-    return Repaid(loan=then) if isinstance(then, Loan) else Repaid(result=then)
+    return Repaid(loan=then) if isinstance(then, ModelRequest) else Repaid(result=then)
 
 
 class Period(Arguments, frozen=True):

@@ -48,7 +48,7 @@ class Operation:
 
     def in_project(self, call: Call, project: str) -> Call:
         """The call, made in the project that its arguments name. A model only reads another one, and with leave."""
-        if call.caller.role == "model" and call.service.library.resolve(project) in call.scope:
+        if call.caller.role == "model" and call.service.store.resolve(project) in call.scope:
             return call
         named = replace(call, caller=msgspec.structs.replace(call.caller, project=project, former=None, earlier=()))
         if call.caller.role != "model":
@@ -65,7 +65,7 @@ class Operation:
         if self.writes:
             call.check_may_write(erasing=self.destructive)
             call.adopt_former()
-        elif call.service.library.left_behind(call.project, call.caller.former):
+        elif call.service.store.left_behind(call.project, call.caller.former):
             call.afterwards.append(call.adopt_former)
         return self.handler(call, arguments)
 

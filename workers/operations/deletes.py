@@ -23,7 +23,7 @@ from workers.operations.writes import Write, hold_for_user
 
 LISTED_FOR_USER, LISTED_FOR_MODEL = 200, 20
 """How many of each kind a result lists."""
-LOST_WEIGHT, NOTE_WEIGHT = 400, 1000
+LOST_LENGTH, NOTE_LENGTH = 400, 1000
 MOST_SPARED = 1000
 
 Offset = Annotated[int, Meta(ge=0)]
@@ -80,7 +80,7 @@ def delete(call: Call, arguments: Delete) -> Erased | Result:
     if call.was_committed():
         # The worker died before it could answer. The memory is gone, but the disk may not be clear yet.
         touched = call.submit(jobs.Erase(id=arguments.id, files=()))
-        kept = len(call.service.library.table.ids(record="memory", id=touched))
+        kept = len(call.service.store.table.ids(record="memory", id=touched))
         return Erased(erased=True, count=len(touched) - kept, trimmed_count=kept)
     return _run(call, jobs.Erase(id=call.find(Memory, arguments.id).id, asked_in=call.turn), arguments)
 
@@ -94,11 +94,11 @@ def forget(call: Call, arguments: Forget) -> Erased:
 
 
 def _run(call: Call, job: jobs.Erase, arguments: Delete | Forget) -> Erased:
-    home, library = call.service.home, call.service.library
+    home, store = call.service.home, call.service.store
     job, spared_files = _with_spared(call, job, arguments.spare or [])
     listed = previews.recall(home, job, arguments.preview) if arguments.confirm else None
     job = replace(job, listed=listed.memories if listed else None)
-    plan = plan_erasure(library, job)
+    plan = plan_erasure(store, job)
     versions = {memory.id: memory.version for memory in plan.touched()}
     holding = [name for name in own_files(home, versions) if name not in spared_files] if versions else []
     files = [name for name in holding if not listed or name in listed.files]
@@ -111,7 +111,7 @@ def _run(call: Call, job: jobs.Erase, arguments: Delete | Forget) -> Erased:
     touched = call.submit(replace(job, files=tuple(files)))
     previews.forget_latest(home, job)
     # A turn that was still in the queue may have been taken in meanwhile.
-    kept = len(library.table.ids(record="memory", id=touched))
+    kept = len(store.table.ids(record="memory", id=touched))
     staying = set(own_files(home)).intersection(holding)
     return replace(
         result,
@@ -129,7 +129,7 @@ def _with_spared(call: Call, job: jobs.Erase, spare: list[str]) -> tuple[jobs.Er
     if not spare:
         return job, set()
     files = {given for given in own_files(call.service.home) if {given, given.partition("/")[2]} & set(spare)}
-    known = [memory.id for memory in plan_erasure(call.service.library, job).touched()]
+    known = [memory.id for memory in plan_erasure(call.service.store, job).touched()]
     ids = []
     for given in set(spare) - files - {name.partition("/")[2] for name in files}:
         found = [given] if given in known else starting_with(given, known)
@@ -160,7 +160,7 @@ def _shown(call: Call, plan: Erasure, offset: int) -> Erased:
         memories=list(map(brief, whole[offset:end])),
         trimmed_count=len(plan.trimmed),
         trimmed=[
-            Loss(**asdict(brief(memory)), loses=shorten(" … ".join(lost), LOST_WEIGHT))
+            Loss(**asdict(brief(memory)), loses=shorten(" … ".join(lost), LOST_LENGTH))
             for memory, lost in trimmed[offset:end]
         ],
         derived=list(map(brief, derived[offset:end])),
@@ -175,21 +175,21 @@ def _may_see(call: Call, project: str) -> bool:
 
 def _also_erased(call: Call, job: jobs.Erase, plan: Erasure, files: list[str]) -> Iterator[str]:
     """Names what was made from the erased memories, and so goes with them."""
-    library, gone = call.service.library, {memory.id for memory in plan.memories}
+    store, gone = call.service.store, {memory.id for memory in plan.memories}
     abilities = [
         f"{ability.kind} {ability.name}"
-        for ability in library.table.records(Ability)
+        for ability in store.table.records(Ability)
         if ability.pattern in gone and _may_see(call, ability.project)
     ]
     nodes = [
         " > ".join(path)
-        for project, pruning in plan_catalogs(library, job, plan).items()
+        for project, pruning in plan_catalogs(store, job, plan).items()
         for path in pruning.cut
         if _may_see(call, project)
     ]
     for what, names in (("Skills and guards of these patterns", abilities), ("Catalog headings made from them", nodes)):
         if names:
-            yield f"{what} ({len(names):,}) are part of this: {shorten('; '.join(sorted(names)), NOTE_WEIGHT)}"
+            yield f"{what} ({len(names):,}) are part of this: {shorten('; '.join(sorted(names)), NOTE_LENGTH)}"
     if any(name.startswith("backups/damaged-") for name in files):
         yield "A backup of a damaged file may be the only copy of what its repair could not save."
 

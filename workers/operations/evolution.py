@@ -38,14 +38,14 @@ class Patterns(Result, frozen=True):
 
 @operation("patterns")
 def list_patterns(call: Call, arguments: Listing) -> Patterns:
-    with call.reading() as shelves:
-        found = [shelf.memories[name] for shelf in shelves for name in shelf.links["pattern"]]
+    with call.reading() as caches:
+        found = [cache.memories[name] for cache in caches for name in cache.links["pattern"]]
         # A global pattern's evidence is shown only in the project that it came from.
         return Patterns(
             patterns=[
                 Pattern(
                     memory=whole(pattern),
-                    evidence=[brief(s.memories[i]) for i in pattern.members for s in shelves if i in s.memories],
+                    evidence=[brief(s.memories[i]) for i in pattern.members for s in caches if i in s.memories],
                 )
                 for pattern in sorted(found, key=lambda pattern: pattern.said_at, reverse=True)
                 if arguments.all or holds(pattern)
@@ -59,15 +59,15 @@ class Abilities(Result, frozen=True):
 
 
 def _shown(call: Call, ability: Ability) -> dict[str, Any]:
-    pattern = call.service.library.held(ability.pattern)
+    pattern = call.service.store.held(ability.pattern)
     title = title_of(pattern) if isinstance(pattern, Memory) else ""
     replay = ability.replay and msgspec.structs.asdict(ability.replay)
     return msgspec.structs.asdict(ability) | {"replay": replay, "title": title, "resting": not holds(pattern)}
 
 
 def _labelled(call: Call, label: str) -> list[Ability]:
-    with call.reading() as shelves:
-        found = [shelf.others[name] for shelf in shelves for name in shelf.links[label]]
+    with call.reading() as caches:
+        found = [cache.others[name] for cache in caches for name in cache.links[label]]
     return [ability for ability in found if isinstance(ability, Ability)]
 
 
@@ -82,7 +82,7 @@ def list_abilities(call: Call, arguments: Listing) -> Abilities:
 def list_installed(call: Call, arguments: Arguments) -> Abilities:
     """What DSH is to use now, as the plugin takes it."""
     fields = ("id", "kind", "name", "when", "text", "command", "unless")
-    live = (ability for ability in _labelled(call, "installed") if holds(call.service.library.held(ability.pattern)))
+    live = (ability for ability in _labelled(call, "installed") if holds(call.service.store.held(ability.pattern)))
     return Abilities(project=call.project, abilities=[{f: getattr(ability, f) for f in fields} for ability in live])
 
 
@@ -121,10 +121,10 @@ class Story(Result, frozen=True):
 @operation("ability")
 def show_ability(call: Call, arguments: Show) -> Story:
     """A guard is replayed each time. The first replay is a step in its life, and only its counts are kept."""
-    ability, table = call.find(Ability, arguments.id), call.service.library.table
+    ability, table = call.find(Ability, arguments.id), call.service.store.table
     counts, places = _replay(call, ability, arguments.dsh_home) if ability.kind == "guard" else (None, [])
     if counts and (ability.state == "proposed" or not ability.replay) and not call.caller.read_only:
-        call.submit(jobs.Advance(id=ability.id, step="replayed", replay=counts))
+        call.submit(jobs.SetAbilityState(id=ability.id, step="replayed", replay=counts))
         ability = call.find(Ability, ability.id)
     earlier = table.records(Version, id=[version_id(ability.id, number) for number in range(1, ability.version)])
     entries = table.records(Entry, id={ability.entry, *(version.was.entry for version in earlier)})
@@ -138,8 +138,8 @@ def _replay(call: Call, guard: Ability, folder: str | None) -> tuple[Replay, lis
     from workers.hosts.dsh.replay import replay
 
     service = call.service
-    with service.library.reading([call.project]) as (shelf,):
-        memories = list(shelf.memories.values())
+    with service.store.reading([call.project]) as (cache,):
+        memories = list(cache.memories.values())
     # A folder doesn't tell its project where that was named by EVOLVING_MEMORY_PROJECT.
     sessions = {memory.session for memory in memories}
     # The caller sends the name as UTF-8, which the locale may not be.
@@ -149,7 +149,7 @@ def _replay(call: Call, guard: Ability, folder: str | None) -> tuple[Replay, lis
         each
         for each in found
         if isinstance(each, Conversation)
-        and (each.header.id in sessions or service.library.resolve(each.caller.project) == call.project)
+        and (each.header.id in sessions or service.store.resolve(each.caller.project) == call.project)
     ]
     return replay(guard, ours, service.foreground.pause)
 
@@ -163,4 +163,4 @@ class Decide(Arguments, frozen=True):
 def decide_ability(call: Call, arguments: Decide) -> Changed:
     if call.caller.role != "user":
         raise Refused("Only the user decides on a skill or a guard.")
-    return Changed(entry=call.submit(jobs.Advance(id=call.find(Ability, arguments.id).id, step=arguments.step)))
+    return Changed(entry=call.submit(jobs.SetAbilityState(id=call.find(Ability, arguments.id).id, step=arguments.step)))

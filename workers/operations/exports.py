@@ -47,7 +47,7 @@ def _write(call: Call, form: Format, projects: list[str] | None, is_visible: Vis
     folder.mkdir(exist_ok=True)
     file = folder / f"{now():%Y%m%d-%H%M%S}-{new_id()[:8]}.{'json' if form == 'json' else 'md'}"
     try:
-        export(call.service.library.table, projects, form, file, call.service.foreground.pause, is_visible)
+        export(call.service.store.table, projects, form, file, call.service.foreground.pause, is_visible)
     except BaseException:
         file.unlink(missing_ok=True)
         raise
@@ -66,7 +66,7 @@ class Known(Result, frozen=True):
 @operation("known")
 def known(call: Call, arguments: Ids) -> Known:
     """Those of the ids that are a memory's, or were."""
-    table = call.service.library.table
+    table = call.service.store.table
     kept, deleted = (sorted(table.ids(record=record, id=arguments.ids)) for record in ("memory", "tombstone"))
     return Known(kept=kept, deleted=deleted)
 
@@ -78,7 +78,7 @@ class Prefix(Arguments, frozen=True):
 @operation("sources")
 def sources(call: Call, arguments: Prefix) -> dict[str, str]:
     """The ids of this project's memories, by their source, where that starts with the prefix."""
-    with call.reading() as shelves:
+    with call.reading() as caches:
         return {
-            m.source: m.id for m in shelves[0].memories.values() if m.source and m.source.startswith(arguments.prefix)
+            m.source: m.id for m in caches[0].memories.values() if m.source and m.source.startswith(arguments.prefix)
         }

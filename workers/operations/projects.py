@@ -30,7 +30,7 @@ class Projects(Result, frozen=True):
 
 @operation("projects")
 def list_projects(call: Call, arguments: Arguments) -> Projects:
-    counts = call.service.library.count_by_project()
+    counts = call.service.store.count_by_project()
     return Projects(
         global_memories=counts.pop(GLOBAL, 0),
         projects=[Project(id=project, memories=count) for project, count in sorted(counts.items())],
@@ -48,7 +48,7 @@ class Merged(Result, frozen=True):
 
 @operation("merge", writes=True)
 def merge(call: Call, arguments: Merge) -> Merged:
-    if arguments.former not in call.service.library.table.projects():
+    if arguments.former not in call.service.store.table.projects():
         raise Fault(f"No project has the id {arguments.former!r}. `evolving-memory projects` lists them.")
     job = jobs.Merge(former=arguments.former, project=safe_project(call.project))
     return Merged(project=call.project, moved=call.submit(job))
@@ -56,9 +56,9 @@ def merge(call: Call, arguments: Merge) -> Merged:
 
 def find_hints(call: Call) -> list[str]:
     """Tells the user of memories that may be this project's but lie under another id, and how to reach them."""
-    library, caller = call.service.library, call.caller
+    store, caller = call.service.store, call.caller
     # What lies under `former` is read here already, and moves by itself.
-    others = dict.fromkeys(library.resolve(each) for each in caller.related if each != caller.former)
+    others = dict.fromkeys(store.resolve(each) for each in caller.related if each != caller.former)
     found = [(other, count) for other in others if other != call.project and (count := _count(call, other))]
     hints = [
         f"{other} has memories ({count:,}) that may be this project's: a repository that is renamed or forked, or a "
@@ -67,7 +67,7 @@ def find_hints(call: Call) -> list[str]:
         f"If not, run `{_command('projects', 'keep-apart')}` in this folder."
         for other, count in found[-MOST_HINTS:]
     ]
-    if caller.within and not library.count(call.project) and _count(call, within := library.resolve(caller.within)):
+    if caller.within and not store.count(call.project) and _count(call, within := store.resolve(caller.within)):
         hints.append(
             f"This folder is a project of its own, since the repository around it tracks nothing here. To see that "
             f"repository's memories, run `{_command('list', '--project', within)}`."
@@ -77,9 +77,9 @@ def find_hints(call: Call) -> list[str]:
 
 def removed_folder_hints(call: Call) -> list[str]:
     """For a folder that went before it was ever recorded, as backfill finds them, the name is the only sign."""
-    library, name = call.service.library, PurePath(call.project).name.casefold()
+    store, name = call.service.store, PurePath(call.project).name.casefold()
     told = {call.project, *call.caller.earlier, *call.caller.related}
-    folders = (PurePath(project) for project in library.count_by_project() if project not in told)
+    folders = (PurePath(project) for project in store.count_by_project() if project not in told)
     alike = (folder.as_posix() for folder in folders if folder.is_absolute() and folder.name.casefold() == name)
     return [
         f"{gone} no longer exists, but has memories ({count:,}). If it was this project, join them with "
@@ -106,7 +106,7 @@ def _told(_session: str) -> set[str]:
 
 def _count(call: Call, project: str) -> int:
     """An excluded project counts as empty, so that nobody is led to merge its memories into one that is read."""
-    count = call.service.library.count(project)
+    count = call.service.store.count(project)
     return 0 if count and is_excluded(load_settings(call.service.home).exclude_projects, project) else count
 
 

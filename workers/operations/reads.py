@@ -13,7 +13,7 @@ from pipeline.recall.deep import DEEP_CANDIDATES, rerank, texts_to_rerank
 from pipeline.recall.filters import Filter, Shown
 from pipeline.recall.query import understand
 from pipeline.recall.search import Hit, other_sides, search
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from pipeline.store.history import Step, history
 from pipeline.text import shorten
 from workers.operations.call import Call
@@ -21,7 +21,7 @@ from workers.operations.declare import Arguments, Result, operation
 from workers.operations.pages import PAGE_CHARS, Page, page_of, pages, size_of
 
 STEPS_AT_ONCE = 20
-SIDE_WEIGHT = 2000
+SIDE_LENGTH = 2000
 
 
 class Search(Arguments, frozen=True):
@@ -81,16 +81,16 @@ def explain_search(call: Call, arguments: Explain) -> Results:
 def _search(call: Call, arguments: Search, only: Filter | None = None) -> list[Hit]:
     with call.service.foreground():
         query = understand(arguments.query, call.service.models)
-        with call.reading(everywhere=arguments.include_all_projects) as shelves:
+        with call.reading(everywhere=arguments.include_all_projects) as caches:
             hits = search(
-                shelves,
+                caches,
                 query,
                 limit=max(arguments.limit, DEEP_CANDIDATES) if arguments.deep else arguments.limit,
                 include_expired=arguments.include_expired,
                 include_archived=arguments.include_archived,
                 only=only,
             )
-            texts = texts_to_rerank(shelves, hits) if arguments.deep else []
+            texts = texts_to_rerank(caches, hits) if arguments.deep else []
         return rerank(query, hits, texts, call.service.models)[: arguments.limit] if arguments.deep else hits
 
 
@@ -119,8 +119,8 @@ def get_memory(call: Call, arguments: Get) -> dict[str, Any]:
 
 
 def with_history(call: Call, memory: Memory) -> dict[str, Any]:
-    with call.reading() as shelves:
-        conflicts = [shelf.subject(memory).conflict().id for shelf in shelves if shelf.conflicts(memory.id)]
+    with call.reading() as caches:
+        conflicts = [cache.subject(memory).conflict().id for cache in caches if cache.conflicts(memory.id)]
     page = _history_page(call, memory, memory.version + 1)
     if size_of(page["history"]) > PAGE_CHARS:  # One long step, which would double the result.
         page = {"history": [], "nextBefore": memory.version + 1}
@@ -131,13 +131,13 @@ def _history_page(call: Call, memory: Memory, before: int) -> dict[str, Any]:
     """The latest steps before that version, oldest first."""
     numbers = range(max(before - STEPS_AT_ONCE, 1), before)
     is_visible = visible_to_model(call) if call.caller.role != "user" else lambda project: True
-    steps: list[Step] = next(pages(reversed(history(call.service.library, memory, numbers, is_visible))), [])
+    steps: list[Step] = next(pages(reversed(history(call.service.store, memory, numbers, is_visible))), [])
     return {"history": steps[::-1]} | ({"nextBefore": steps[-1].version} if steps and steps[-1].version > 1 else {})
 
 
 def visible_to_model(call: Call) -> Callable[[str], bool]:
     """Its own project, under any id that was merged into it, and what is global."""
-    return lambda project: call.service.library.resolve(project) in call.scope
+    return lambda project: call.service.store.resolve(project) in call.scope
 
 
 class Dispute(Result, frozen=True, omit_defaults=True):
@@ -161,24 +161,24 @@ class Paged(Arguments, frozen=True):
 @operation("memory_conflicts")
 def list_conflicts(call: Call, arguments: Paged) -> Disputes:
     """List the subjects on which memories contradict each other."""
-    with call.reading() as shelves:
-        disputes = (dispute(shelf, conflict) for shelf in shelves for conflict in shelf.conflicts())
+    with call.reading() as caches:
+        disputes = (dispute(cache, conflict) for cache in caches for conflict in cache.conflicts())
         brief_ones = (replace(each, old=_side(each.old), new=_side(each.new)) for each in disputes)
         conflicts, next_page = page_of(brief_ones, arguments.page or 1)
     return Disputes(conflicts=conflicts, next_page=next_page)
 
 
-def dispute(shelf: Shelf, conflict: Conflict) -> Dispute:
-    old, new = shelf.memories[conflict.old], shelf.memories[conflict.new]
-    others = [memory for memory in shelf.subject(new).memories if memory.id not in (old.id, new.id)]
+def dispute(cache: ProjectCache, conflict: Conflict) -> Dispute:
+    old, new = cache.memories[conflict.old], cache.memories[conflict.new]
+    others = [memory for memory in cache.subject(new).memories if memory.id not in (old.id, new.id)]
     shown = tuple({"id": m.id, "saidAt": m.said_at, "summary": quoted(m.content)} for m in others[:MOST_ITEMS])
     return Dispute(id=conflict.id, old=whole(old), new=whole(new), others=shown, other_count=len(others))
 
 
 def _side(memory: dict[str, Any]) -> dict[str, Any]:
     """Enough to decide by; `memory_get` has the rest."""
-    long = [name for name in ("content", "summary") if len(memory[name]) > SIDE_WEIGHT]
-    cut = {name: shorten(memory[name], SIDE_WEIGHT) for name in long} | ({"shortened": True} if long else {})
+    long = [name for name in ("content", "summary") if len(memory[name]) > SIDE_LENGTH]
+    cut = {name: shorten(memory[name], SIDE_LENGTH) for name in long} | ({"shortened": True} if long else {})
     return {name: value for name, value in memory.items() if name not in ("evidence", "repeats", "extra")} | cut
 
 
@@ -199,10 +199,10 @@ class Listed(Result, frozen=True):
 @operation("list")
 def list_memories(call: Call, arguments: Listing) -> Listed:
     wanted = Filter(kind=arguments.kind, state=arguments.state, path=arguments.path)
-    with call.reading(everywhere=arguments.all) as shelves:
-        newest, total = wanted.newest(shelves, arguments.offset + arguments.limit)
-        shelf_of = {shelf.project: shelf for shelf in shelves}
-        shown = [Marked(**_marks(m, other_sides(shelf_of[m.project], m, now()))) for m in newest[arguments.offset :]]
+    with call.reading(everywhere=arguments.all) as caches:
+        newest, total = wanted.newest(caches, arguments.offset + arguments.limit)
+        cache_of = {cache.project: cache for cache in caches}
+        shown = [Marked(**_marks(m, other_sides(cache_of[m.project], m, now()))) for m in newest[arguments.offset :]]
     return Listed(memories=shown, total=total)
 
 
@@ -216,7 +216,7 @@ def describe_session(call: Call, arguments: Arguments) -> Conversation:
     if (session := call.caller.session) is None:
         raise Fault("This needs a DSH conversation.")
     ids = call.service.activity.recalled_in(session)
-    with call.reading() as shelves:
-        recalled = [shelf.memories[known] for known in ids for shelf in shelves if known in shelf.memories]
-        kept = [memory for shelf in shelves for memory in Filter(session=session).memories(shelf)]
+    with call.reading() as caches:
+        recalled = [cache.memories[known] for known in ids for cache in caches if known in cache.memories]
+        kept = [memory for cache in caches for memory in Filter(session=session).memories(cache)]
     return Conversation(recalled=list(map(brief, recalled)), kept=list(map(brief, kept)))

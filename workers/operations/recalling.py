@@ -39,10 +39,10 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
     started, service = time.monotonic(), call.service
 
     def under(path: Path) -> list[Hit]:
-        with call.reading() as shelves:
-            paths = [node.path for node in shelves[0].nodes() if is_within(node.path, path)][:MOST_SUMMARIES]
-            filed = [Hit(memory, 0, {}) for at in paths for memory in shelves[0].filed(at, MOST_SUMMARIES)]
-            hits = refreshed(shelves, filed)
+        with call.reading() as caches:
+            paths = [node.path for node in caches[0].nodes() if is_within(node.path, path)][:MOST_SUMMARIES]
+            filed = [Hit(memory, 0, {}) for at in paths for memory in caches[0].filed(at, MOST_SUMMARIES)]
+            hits = refreshed(caches, filed)
         return [hit for hit in hits if is_usable(hit, arguments)]
 
     def finish(picked: list[Hit] | None) -> Recalled:
@@ -52,8 +52,8 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
 
     with service.foreground():
         query = understand(arguments.prompt, service.models, previous=arguments.previous)
-        with call.reading() as shelves:
-            hits, nodes = search(shelves, query, limit=MOST_TITLES), top_nodes(shelves)
+        with call.reading() as caches:
+            hits, nodes = search(caches, query, limit=MOST_TITLES), top_nodes(caches)
     if not (hits := [hit for hit in hits if is_usable(hit, arguments)]):
         return Repaid(result=finish(None))
     navigation = Navigation(arguments.prompt, arguments.previous, started + arguments.seconds, under, finish)

@@ -55,8 +55,8 @@ class Proposals(Result, frozen=True):
 def list_proposals(call: Call, arguments: Arguments) -> Proposals:
     from pipeline.consolidate.proposals import open_proposals  # It loads LanceDB, which set-up must not wait for.
 
-    with call.reading() as shelves:
-        found = [pair for shelf in shelves for pair in open_proposals(shelf)]
+    with call.reading() as caches:
+        found = [pair for cache in caches for pair in open_proposals(cache)]
     return Proposals(proposals=[proposed(*pair) for pair in found])
 
 
@@ -99,8 +99,8 @@ def govern_now(call: Call, arguments: InFolder) -> Governed:
         filed += count
     if job := find_stale(call, arguments.folder):
         call.submit(job)
-    with call.service.library.reading([call.project]) as (shelf,):
-        flagged = sum(bool(memory.stale) and memory.state == "active" for memory in shelf.memories.values())
+    with call.service.store.reading([call.project]) as (cache,):
+        flagged = sum(bool(memory.stale) and memory.state == "active" for memory in cache.memories.values())
     return Governed(filed=filed, flagged=flagged, proposals=len(list_proposals(call, arguments).proposals))
 
 
@@ -109,16 +109,16 @@ def find_stale(call: Call, folder: str | None, most: int | None = None) -> jobs.
     from pipeline.consolidate import stale
 
     service = call.service
-    with service.library.reading([call.project]) as (shelf,):
-        memories = list(shelf.memories.values())
+    with service.store.reading([call.project]) as (cache,):
+        memories = list(cache.memories.values())
     if most and len(memories) > most:
         memories = random.sample(memories, most)
     facts = [memory for memory in memories if stale.is_checked(memory) and memory.project != GLOBAL]
     # The caller sends the name as UTF-8, which the locale may not be.
     place = Path(os.fsdecode(folder.encode())) if folder else None
     lost = stale.lost_files(facts, place, call.caller.branch, service.usage, service.foreground.pause) if place else {}
-    idle = stale.unused(facts, load_settings(service.home).stale_days, service.usage, service.library.table)
-    flags = stale.changed_flags(service.library, facts, lost, idle)
+    idle = stale.unused(facts, load_settings(service.home).stale_days, service.usage, service.store.table)
+    flags = stale.changed_flags(service.store, facts, lost, idle)
     return jobs.Flag(flags=flags) if flags else None
 
 
@@ -139,7 +139,7 @@ class Runs(Result, frozen=True):
 @operation("runs")
 def list_runs(call: Call, arguments: Latest) -> Runs:
     """The latest groups of changes that `undo` reverses together: governance's, distilling's and imports."""
-    table = call.service.library.table
+    table = call.service.store.table
     runs: dict[str, list[Entry]] = {}
     for entry in table.records(Entry, project=call.project, run=table.runs()):
         runs.setdefault(entry.run or "", []).append(entry)

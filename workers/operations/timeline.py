@@ -39,8 +39,8 @@ class Talks(Result, frozen=True):
 def list_conversations(call: Call, arguments: Latest) -> Talks:
     asked = call.service.trends.sessions_of(call.project)
     talks = {session: Talk(session=session, at=at, title=None) for session, at in asked.items()}
-    with call.reading() as shelves:
-        for memory in conversations(shelves[0], arguments.limit + 1):
+    with call.reading() as caches:
+        for memory in conversations(caches[0], arguments.limit + 1):
             session = str(memory.session)
             at = max(memory.said_at, asked.get(session, memory.said_at))
             talks[session] = Talk(session=session, at=at, title=title_of(memory))
@@ -87,9 +87,9 @@ class Timeline(Result, frozen=True):
 @operation("timeline")
 def read_timeline(call: Call, arguments: OfSession) -> Timeline:
     events = call.service.trends.recalls_in(arguments.session, arguments.limit + 1)
-    with call.reading() as shelves:
-        kept, _ = Filter(session=arguments.session).newest(shelves, arguments.limit + 1)
-        held = {i: shelf.memories[i] for e in events for i in e.scores for shelf in shelves if i in shelf.memories}
+    with call.reading() as caches:
+        kept, _ = Filter(session=arguments.session).newest(caches, arguments.limit + 1)
+        held = {i: cache.memories[i] for e in events for i in e.scores for cache in caches if i in cache.memories}
     moments: list[Recall | Kept] = [
         Kept(at=memory.said_at, turn=memory.turn, reason=_why_kept(memory), memory=brief(memory)) for memory in kept
     ]

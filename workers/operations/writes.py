@@ -238,7 +238,7 @@ class Undone(Result, frozen=True):
 
 @operation("undo", writes=True)
 def undo(call: Call, arguments: ById) -> Undone:
-    table = call.service.library.table
+    table = call.service.store.table
     known = table.ids(record="entry", id=arguments.id) or table.ids(record="entry") | table.runs()
     target = only(starting_with(arguments.id, known), "ledger entry", arguments.id)
     return Undone(entry=call.submit(jobs.Undo(id=target)))

@@ -63,8 +63,8 @@ class Relevant(Arguments, frozen=True):
 def relevant(call: TeamCall, arguments: Relevant) -> TeamHits:
     request = RecallRequest(prompt=arguments.prompt, failure=arguments.failure, limit=arguments.limit)
     query = understand(request.failure.strip() or request.prompt, call.service.models)
-    with call.reading() as shelves:
-        return team_hits(shelves[0], relevant_hits(request, query, shelves))
+    with call.reading() as caches:
+        return team_hits(caches[0], relevant_hits(request, query, caches))
 
 
 def conflict_sides(call: TeamCall, arguments: ById) -> dict[str, list[str]]:
@@ -117,7 +117,7 @@ def delete_shared(call: TeamCall, arguments: deletes.Delete) -> object:
     if call.was_committed():
         return deletes.delete(call, arguments)
     target = call.find(Memory, arguments.id)
-    touched = plan_erasure(call.service.library, jobs.Erase(id=target.id)).touched()
+    touched = plan_erasure(call.service.store, jobs.Erase(id=target.id)).touched()
     others = [memory.id for memory in touched if memory.kind == "fact" and memory.author != target.author]
     spare = [*(arguments.spare or ()), *others]
     result = deletes.delete(call, replace(arguments, spare=spare))

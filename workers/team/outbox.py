@@ -17,7 +17,7 @@ from pipeline.queue.storage import Row
 from pipeline.settings import load_settings
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
-from pipeline.store.store import Library
+from pipeline.store.store import Store
 from pipeline.team.shared import TEXTS, Copy, copy_of
 from workers.daemon.writer import Leased, Writer
 from workers.foreground import Foreground
@@ -32,9 +32,9 @@ class SharingWriter(Writer):
     """The local writer, which also notes what the server must be told."""
 
     def __init__(
-        self, home: Home, library: Library, models: Models, foreground: Foreground, remotes: dict[str, Remote]
+        self, home: Home, store: Store, models: Models, foreground: Foreground, remotes: dict[str, Remote]
     ) -> None:
-        super().__init__(home, library, models, foreground)
+        super().__init__(home, store, models, foreground)
         self.outbox = Queue(home, OUTBOX)
         self._remotes, self._copies = remotes, Copies(home)
         self._is_erasing = False
@@ -49,7 +49,7 @@ class SharingWriter(Writer):
             self._copies.add(
                 (memory.id, self._place(project))
                 for project, remote in self._remotes.items()
-                for memory in self._library.table.records(Memory, project=project)
+                for memory in self._store.table.records(Memory, project=project)
                 if remote.link.writes and copy_of(memory, turns=remote.link.turns)
             )
         for project in self._remotes:
@@ -100,7 +100,7 @@ class SharingWriter(Writer):
     def _changes(self, draft: Draft) -> Iterator[Send]:
         """A move between projects sends nothing: it must neither publish a memory nor take it from the team."""
         for new in draft.changed():
-            old = self._library.held(new.id) if isinstance(new, Memory) else None
+            old = self._store.held(new.id) if isinstance(new, Memory) else None
             if (old or new).project == new.project and (after := self._copy(new, new.project)):
                 changed = after.changes_from(self._copy(old, new.project))
                 if changed:
@@ -108,7 +108,7 @@ class SharingWriter(Writer):
 
     def _erasures(self, draft: Draft) -> list[Send]:
         """Also notes what is owed to the servers that cannot be told now. `connect` sends that."""
-        held = (self._library.held(record.id) for record in draft.changed() if isinstance(record, Tombstone))
+        held = (self._store.held(record.id) for record in draft.changed() if isinstance(record, Tombstone))
         gone = [memory for memory in held if isinstance(memory, Memory)]
         erased = {memory.id for memory in gone} | self._trimmed(draft)
         self._copies.owe(erased)
@@ -116,7 +116,7 @@ class SharingWriter(Writer):
         copies = self._copies.places(erased)
         sends = {(projects[place], memory_id) for place in projects.keys() & copies for memory_id in copies[place]}
         # A store that was restored from a backup has no record of its copies.
-        versions = versions_of(self._library.table, [memory for memory in gone if memory.project == GLOBAL])
+        versions = versions_of(self._store.table, [memory for memory in gone if memory.project == GLOBAL])
         for was in (was for memory in gone for was in versions.get(memory.id, [memory])):
             if was.project in self._noted and (was.kind == "fact" or self._copy(was, was.project)):
                 sends.add((was.project, was.id))
@@ -125,7 +125,7 @@ class SharingWriter(Writer):
     def _trimmed(self, draft: Draft) -> set[str]:
         """The memories that stay, but lose words in this or an earlier version."""
         after = {row.id: row.was if isinstance(row, Version) else row for row in draft.changed()}
-        stored = self._library.table.records(Memory, Version, id=[i for i in after if isinstance(after[i], Memory)])
+        stored = self._store.table.records(Memory, Version, id=[i for i in after if isinstance(after[i], Memory)])
         before = {row.id: row.was if isinstance(row, Version) else row for row in stored}
         return {
             old.id
@@ -166,7 +166,7 @@ class SharingWriter(Writer):
         assert isinstance(job, Send)
         place = self._place(project)
         with self._committing:
-            record, owed = self._library.find(job.id), self._copies.times_owed(job.id, place)
+            record, owed = self._store.find(job.id), self._copies.times_owed(job.id, place)
             copy = self._copy(record, project) if record and self._may_send(record, project) else None
             is_erasure = not record or job.changed == ERASED
             if copy and not is_erasure:

@@ -72,9 +72,9 @@ def open_table(home: Home, backends: Backends, models: Models, lease: Lease | No
 
 
 def following_service(home: Home, backends: Backends, models: Models) -> Service:
-    library = Follower(open_table(home, backends, models))
-    writer = cast(Writer, RemoteWriter(TeamQueue(backends), library))
-    return Service(home, library, models, writer, Activity(home), Foreground())
+    store = Follower(open_table(home, backends, models))
+    writer = cast(Writer, RemoteWriter(TeamQueue(backends), store))
+    return Service(home, store, models, writer, Activity(home), Foreground())
 
 
 def run_writer(home: Home, tell: Tell, *, standby: bool) -> None:
@@ -136,21 +136,21 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
     except ssl.SSLError as error:
         raise Fault("--certificate and --key must be a certificate chain and its private key, as PEM.") from error
     listener = listen(host, port)
-    threading.Thread(target=_follow, args=(service.library,), daemon=True).start()
+    threading.Thread(target=_follow, args=(service.store,), daemon=True).start()
     sys.setswitchinterval(SWITCH_SECONDS)
     _on_stop(lambda: setattr(server, "should_exit", True))
     tell(f"Serving on {'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}")
     server.run([listener])
 
 
-def _follow(library: Follower) -> None:
+def _follow(store: Follower) -> None:
     loaded = 0
     while True:
         time.sleep(FOLLOW_SECONDS)
-        if loaded != (loaded := len(library.in_use())):
+        if loaded != (loaded := len(store.in_use())):
             release_unused()
-        with suppress(Unavailable):  # Recall goes on with what the shelves hold.
-            library.catch_up()
+        with suppress(Unavailable):  # Recall goes on with what the caches hold.
+            store.catch_up()
 
 
 def _on_stop(stop: Callable[[], object]) -> None:

@@ -20,7 +20,7 @@ from pipeline.models.serve import Models
 from pipeline.recall.recall import RecallRequest, Shared
 from pipeline.recall.search import Hit
 from pipeline.settings import load_settings
-from pipeline.store.store import Library
+from pipeline.store.store import Store
 from pipeline.team.merge import TeamHits, merge
 from pipeline.team.shared import shared_id
 from pipeline.text import plain, well_formed
@@ -168,8 +168,8 @@ def _merged(own: list[Json], shared: list[Json], *, reranked: bool) -> list[Json
     return sorted(own + news, key=lambda found: -found["score"])
 
 
-def linked_service(home: Home, library: Library, models: Models, foreground: Foreground) -> Service:
+def linked_service(home: Home, store: Store, models: Models, foreground: Foreground) -> Service:
     remotes = {project: Remote(link) for project, link in read_links(home).items()}
-    writer = SharingWriter(home, library, models, foreground, remotes)
+    writer = SharingWriter(home, store, models, foreground, remotes)
     writer.start_sending()
-    return Service(home, library, models, writer, Activity(home), foreground, team=Sharing(remotes, writer))
+    return Service(home, store, models, writer, Activity(home), foreground, team=Sharing(remotes, writer))

@@ -15,7 +15,7 @@ from pipeline.errors import Fault, Refused, Unavailable
 from pipeline.home import Home
 from pipeline.models.serve import Models, Vector
 from pipeline.store.draft import Draft
-from pipeline.store.store import Library
+from pipeline.store.store import Store
 from pipeline.team.follower import Follower
 from pipeline.team.queue import TeamQueue
 from pipeline.team.table import TeamTable
@@ -37,12 +37,12 @@ class TeamWriter(Writer):
     def __init__(self, home: Home, table: TeamTable, models: Models, queue: TeamQueue) -> None:
         table.claim()
         self._table = table
-        super().__init__(home, Library(table), models, Foreground(), queue)
+        super().__init__(home, Store(table), models, Foreground(), queue)
 
     def _recover(self) -> None:
         # A commit that seemed to fail may yet land. Behind the claim it can't, so what is read next is final.
         self._table.claim()
-        self._library = Library(self._table)
+        self._store = Store(self._table)
         super()._recover()
 
     def _queue_noticed(self, draft: Draft, done: list[Job]) -> None:
@@ -81,16 +81,16 @@ class RemoteWriter:
 
     fault = None
 
-    def __init__(self, queue: TeamQueue, library: Follower) -> None:
-        self.queue, self._library = queue, library
+    def __init__(self, queue: TeamQueue, store: Follower) -> None:
+        self.queue, self._store = queue, store
 
     def submit(self, job: Job, job_id: str) -> Future[Any]:
-        """Returns once the job is committed and this server's shelves show it."""
+        """Returns once the job is committed and this server's caches show it."""
         self.queue.enqueue(job, job_id)
         answer = self._await(job_id)
         if answer.error:
             raise (Refused if answer.refused else Fault)(answer.error)
-        self._library.catch_up()
+        self._store.catch_up()
         future: Future[Any] = Future()
         future.set_result(answer.result)
         return future
@@ -104,4 +104,4 @@ class RemoteWriter:
         return msgspec.json.decode(answer, type=Answer)
 
     def has_receipt(self, job_id: str) -> bool:
-        return bool(self._library.table.records(Receipt, id=job_id))
+        return bool(self._store.table.records(Receipt, id=job_id))

@@ -5,13 +5,13 @@ from typing import Any
 
 from starlette.responses import Response
 
-from workers.web.page import Visit, action, page
+from workers.web.page import PageRequest, action, page
 
 DAYS = 30
 
 
 @page("activity", menu=(90, "Activity"))
-def activity(visit: Visit) -> Response:
+def activity(visit: PageRequest) -> Response:
     if visit.wants("queue"):
         return visit.render("queue.html", queue=visit.ask("queue"))
     usage = visit.ask("usage", days=DAYS)
@@ -28,6 +28,6 @@ def _tokens_by_day(usage: Any) -> dict[str, list[int]]:
 
 
 @action("retry")
-def retry(visit: Visit) -> Response:
+def retry(visit: PageRequest) -> Response:
     visit.ask("queue_retry", id=visit["id"] or None)
     return visit.done("retried")

@@ -12,7 +12,7 @@ from pipeline.errors import Fault
 from pipeline.log import describe, log
 from workers.operations.call import Service
 from workers.web import activity, evolution, inbox, memories, timeline
-from workers.web.page import ROUTES, SECTIONS, View, Visit
+from workers.web.page import ROUTES, SECTIONS, PageRequest, View
 
 __all__ = ["Manager", "activity", "evolution", "inbox", "memories", "timeline"]
 
@@ -63,12 +63,12 @@ class Manager:
             return response
         caller = door.visitor(request.cookies.get(COOKIE, ""))
         if caller is None:
-            return Visit(self._service, request).render("closed.html", status=HTTPStatus.UNAUTHORIZED)
+            return PageRequest(self._service, request).render("closed.html", status=HTTPStatus.UNAUTHORIZED)
         if name in ("", "enter"):
             return RedirectResponse(SECTIONS[0].page, HTTPStatus.SEE_OTHER)
         if name == "pulse":
             return Response(status_code=HTTPStatus.NO_CONTENT)
-        visit = Visit(self._service, request, caller)
+        visit = PageRequest(self._service, request, caller)
         view = ROUTES.get((request.method, name), _missing)
         if request.method == "POST":
             if int(request.headers.get("content-length", MAX_FORM_BYTES + 1)) > MAX_FORM_BYTES:
@@ -86,16 +86,16 @@ def _is_local(request: Request) -> bool:
     return request.headers.get("host") == host and origin == f"http://{host}" and site in ("none", "same-origin")
 
 
-def _missing(visit: Visit) -> Response:
+def _missing(visit: PageRequest) -> Response:
     return visit.fail(visit.t("There is no such page."), HTTPStatus.NOT_FOUND)
 
 
-def _too_large(visit: Visit) -> Response:
+def _too_large(visit: PageRequest) -> Response:
     message = visit.t("That is too much text. A memory holds up to 64 KiB.")
     return visit.fail(message, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
 
 
-def _run(view: View, visit: Visit) -> Response:
+def _run(view: View, visit: PageRequest) -> Response:
     try:
         return view(visit)
     except Fault as error:

@@ -5,13 +5,13 @@ from zipfile import ZipFile
 
 from starlette.responses import Response
 
-from workers.web.page import Visit, action, page
+from workers.web.page import PageRequest, action, page
 
 SHOWN = 20
 
 
 @page("patterns", menu=(25, "Patterns"))
-def patterns(visit: Visit) -> Response:
+def patterns(visit: PageRequest) -> Response:
     found = visit.ask("patterns", all=bool(visit["all"]))["patterns"]
     abilities = visit.ask("abilities", all=bool(visit["all"]))["abilities"]
     limit = visit.number("limit", SHOWN)
@@ -19,17 +19,17 @@ def patterns(visit: Visit) -> Response:
 
 
 @page("ability")
-def ability(visit: Visit) -> Response:
+def ability(visit: PageRequest) -> Response:
     return visit.show("ability.html", "patterns", **visit.ask("ability", id=visit["id"]))
 
 
 @action("advance")
-def advance(visit: Visit) -> Response:
+def advance(visit: PageRequest) -> Response:
     return visit.done(visit["step"], visit.ask("ability_decide", id=visit["id"], step=visit["step"])["entry"])
 
 
 @action("plugin")
-def plugin(visit: Visit) -> Response:
+def plugin(visit: PageRequest) -> Response:
     packed = io.BytesIO()
     with ZipFile(packed, "w") as archive:
         for name, text in visit.ask("abilities_export")["files"].items():

@@ -2,25 +2,25 @@
 
 from starlette.responses import Response
 
-from workers.web.page import Visit, action, page
+from workers.web.page import PageRequest, action, page
 
 SHOWN = 10
 
 
 @page("inbox", menu=(20, "Inbox"))
-def inbox(visit: Visit) -> Response:
+def inbox(visit: PageRequest) -> Response:
     limit = visit.number("limit", SHOWN)
     return visit.show("inbox.html", "inbox", limit=limit, **visit.ask("inbox", limit=limit))
 
 
 @action("resolve")
-def resolve(visit: Visit) -> Response:
+def resolve(visit: PageRequest) -> Response:
     choice = {"keep": visit["keep"]} if visit["keep"] else {"content": visit["content"]}
     return visit.done("resolved", visit.ask("memory_conflict_resolve", conflictId=visit["id"], **choice)["entry"])
 
 
 @action("decide")
-def decide(visit: Visit) -> Response:
+def decide(visit: PageRequest) -> Response:
     waiting = visit.ask("proposals")["proposals"] if visit["accept"] else []
     if erasure := next((each for each in waiting if each["id"] == visit["id"] and each["kind"] == "erase"), None):
         # The page for deleting shows all that would go, and asks once more.

@@ -9,14 +9,14 @@ from starlette.responses import FileResponse, Response
 
 from pipeline.errors import Fault
 from workers.paging import with_all_history
-from workers.web.page import Visit, action, page
+from workers.web.page import PageRequest, action, page
 
 PAGE_SIZE, RESULTS = 30, 20
 EDITED = ("content", "title", "summary", "key", "confidence", "scope", "expiresAt")
 
 
 @page("memories", menu=(10, "Memories"))
-def browse(visit: Visit) -> Response:
+def browse(visit: PageRequest) -> Response:
     path, query = _path(visit), visit["q"].strip()
     filters = {"kind": visit["kind"] or None, "state": visit["state"] or "active", "path": path}
     everywhere, offset = bool(visit["all"]), visit.number("from", 0)
@@ -32,7 +32,7 @@ def browse(visit: Visit) -> Response:
     return visit.show("memories.html", "memories", catalog=visit.ask("catalog"), **listed, **values)
 
 
-def _path(visit: Visit) -> Any:
+def _path(visit: PageRequest) -> Any:
     try:
         return json.loads(visit["path"] or "[]")
     except (ValueError, RecursionError) as error:
@@ -40,19 +40,19 @@ def _path(visit: Visit) -> Any:
 
 
 @page("memory")
-def read(visit: Visit) -> Response:
+def read(visit: PageRequest) -> Response:
     memory = with_all_history(visit.ask, id=visit["id"])
     return visit.show("memory.html", "memories", memory=memory, **visit.ask("related", id=memory["id"]))
 
 
 @page("edit")
-def edit(visit: Visit) -> Response:
+def edit(visit: PageRequest) -> Response:
     memory = visit.ask("memory_get", id=visit["id"]) if visit["id"] else None
     return visit.show("edit.html", "memories", memory=memory)
 
 
 @action("save")
-def save(visit: Visit) -> Response:
+def save(visit: PageRequest) -> Response:
     # Only what was touched: a derived title stays derived, and what changed elsewhere meanwhile stays changed.
     fields = {name: visit[name] for name in EDITED if name in visit.given and visit[name] != visit[f"was-{name}"]}
     if not visit["id"]:
@@ -63,24 +63,24 @@ def save(visit: Visit) -> Response:
 
 
 @action("pin")
-def pin(visit: Visit) -> Response:
+def pin(visit: PageRequest) -> Response:
     memory = visit.ask("memory_revise", id=visit["id"], pinned=visit["pinned"])
     return visit.done("pinned" if memory["pinned"] else "unpinned", memory["entry"])
 
 
 @action("archive")
-def archive(visit: Visit) -> Response:
+def archive(visit: PageRequest) -> Response:
     memory = visit.ask("memory_archive", id=visit["id"], restore=bool(visit["restore"]))
     return visit.done("restored" if visit["restore"] else "archived", memory["entry"])
 
 
 @action("undo")
-def undo(visit: Visit) -> Response:
+def undo(visit: PageRequest) -> Response:
     return visit.done("redone" if visit["redo"] else "undone", visit.ask("undo", id=visit["id"])["entry"])
 
 
 @page("delete")
-def confirm_delete(visit: Visit) -> Response:
+def confirm_delete(visit: PageRequest) -> Response:
     """The question shows at once. What would go follows, since finding that out reads every turn."""
     if visit.wants("preview"):
         return visit.render("delete_preview.html", **visit.ask("memory_delete", id=visit["id"]))
@@ -88,7 +88,7 @@ def confirm_delete(visit: Visit) -> Response:
 
 
 @action("delete")
-def delete(visit: Visit) -> Response:
+def delete(visit: PageRequest) -> Response:
     # A browser sends nothing for a box that is not ticked, so each item has a hidden field too.
     items = [name.removeprefix("item-") for name in visit.given if name.startswith("item-")]
     spare = [item for item in items if not visit[f"erase-{item}"]]
@@ -99,6 +99,6 @@ def delete(visit: Visit) -> Response:
 
 
 @action("export")
-def export(visit: Visit) -> Response:
+def export(visit: PageRequest) -> Response:
     file = Path(visit.ask("export", format=visit["format"], all=bool(visit["all"]))["path"])
     return FileResponse(file, filename=f"memories-{file.name}", background=BackgroundTask(file.unlink, missing_ok=True))

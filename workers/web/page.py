@@ -22,7 +22,7 @@ from workers.user import permitted
 from workers.web.language import choose_language, translate
 from workers.web.templating import TEMPLATES
 
-View = Callable[["Visit"], Response]
+View = Callable[["PageRequest"], Response]
 
 _OWN_PAGE = re.compile(r"[a-z]+(\?.*)?")
 _NOTICE = ("done", "entry")
@@ -49,7 +49,7 @@ def action(name: str) -> Callable[[View], View]:
     return lambda view: ROUTES.setdefault(("POST", name), view)
 
 
-class Visit:
+class PageRequest:
     def __init__(self, service: Service, request: Request, visitor: Caller | None = None) -> None:
         self.given = dict(request.query_params)
         """The query's fields, and the form's."""
@@ -69,11 +69,11 @@ class Visit:
 
     @cached_property
     def project(self) -> str:
-        return self._service.library.resolve(self["project"] or self._visitor.project)
+        return self._service.store.resolve(self["project"] or self._visitor.project)
 
     @cached_property
     def _caller(self) -> Caller:
-        here = self.project == self._service.library.resolve(self._visitor.project)
+        here = self.project == self._service.store.resolve(self._visitor.project)
         caller = self._visitor if here else replace(self._visitor, project=self.project, former=None, branch=None)
         return permitted(caller, load_settings(self._service.home))
 

@@ -2,13 +2,13 @@
 
 from starlette.responses import Response
 
-from workers.web.page import Visit, action, page
+from workers.web.page import PageRequest, action, page
 
 CONVERSATIONS, MOMENTS = 20, 40
 
 
 @page("timeline", menu=(30, "Timeline"))
-def timeline(visit: Visit) -> Response:
+def timeline(visit: PageRequest) -> Response:
     listed, shown = visit.number("listed", CONVERSATIONS), visit.number("shown", MOMENTS)
     talks = visit.ask("conversations", limit=listed)
     session = visit["session"] or next((talk["session"] for talk in talks["conversations"]), None)
@@ -19,6 +19,6 @@ def timeline(visit: Visit) -> Response:
 
 
 @action("feedback")
-def feedback(visit: Visit) -> Response:
+def feedback(visit: PageRequest) -> Response:
     marked = visit.ask("feedback", id=visit["id"], useful=bool(visit["useful"]))
     return visit.done("useful" if visit["useful"] else "unhelpful", marked["entry"])

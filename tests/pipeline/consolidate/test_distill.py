@@ -25,61 +25,61 @@ SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 
 
 @pytest.fixture
-def logged(desk):
+def logged(worker):
     logger = logging.getLogger("evolving-memory")
-    start_log(desk.home)
-    yield lambda event: [line for line in map(json.loads, desk.home.log.open()) if line["event"] == event]
+    start_log(worker.home)
+    yield lambda event: [line for line in map(json.loads, worker.home.log.open()) if line["event"] == event]
     logger.handlers.pop().close()
 
 
-def test_a_turn_becomes_a_filed_lesson(desk):
-    known = desk.save("Redis listens on port 6380 in the integration tests")["id"]
-    episode = finish_turn(desk, *TURNS[0])
-    assert (desk.queue.status().waiting, desk.queue.status().backlog) == (1, 0)
-    loan = borrow(desk)
+def test_a_turn_becomes_a_filed_lesson(worker):
+    known = worker.save("Redis listens on port 6380 in the integration tests")["id"]
+    episode = finish_turn(worker, *TURNS[0])
+    assert (worker.queue.status().waiting, worker.queue.status().backlog) == (1, 0)
+    loan = borrow(worker)
     asked = json.loads(loan["text"])
     assert asked["turns"][0]["request"] == TURNS[0][0]
     assert "6380" in asked["memories"][0]["summary"]
-    repay(desk, loan, [create(related=["m1"])], tokens={"uncached": 300, "cached": 500, "output": 90})
-    lesson = desk.get(lesson_id(episode))
+    repay(worker, loan, [create(related=["m1"])], tokens={"uncached": 300, "cached": 500, "output": 90})
+    lesson = worker.get(lesson_id(episode))
     assert (lesson["kind"], lesson["confidence"], lesson["speaker"]) == ("fact", 0.7, "assistant")
     assert (lesson["project"], lesson["related"], lesson["evidence"][0]["episode"]) == ("shop", [known], episode)
-    tree = desk.call("catalog", memories=5)
+    tree = worker.call("catalog", memories=5)
     leaf = tree["nodes"][0]["nodes"][0]
     assert (leaf["summary"], leaf["memories"][0]["id"]) == ("Running the integration suite", lesson["id"])
     assert tree["nodes"][0]["summary"]
-    assert [spent(desk)[name] for name in ("calls", "failed", "uncached", "cached", "output")] == [1, 0, 300, 500, 90]
-    assert (borrow(desk), desk.queue.status().waiting) == (None, 0)
+    assert [spent(worker)[name] for name in ("calls", "failed", "uncached", "cached", "output")] == [1, 0, 300, 500, 90]
+    assert (borrow(worker), worker.queue.status().waiting) == (None, 0)
 
 
-def test_a_turn_goes_only_to_its_own_model_with_its_own_project(desk):
-    finish_turn(desk, *TURNS[0])
-    finish_turn(desk, *TURNS[1], project="blog")
-    finish_turn(desk, *TURNS[2])
-    assert borrow(desk, MODEL | {"model": "pro"}) is borrow(desk, MODEL | {"provider": "other"}) is None
-    batches = [[turn["request"] for turn in json.loads(borrow(desk)["text"])["turns"]] for _ in range(2)]
+def test_a_turn_goes_only_to_its_own_model_with_its_own_project(worker):
+    finish_turn(worker, *TURNS[0])
+    finish_turn(worker, *TURNS[1], project="blog")
+    finish_turn(worker, *TURNS[2])
+    assert borrow(worker, MODEL | {"model": "pro"}) is borrow(worker, MODEL | {"provider": "other"}) is None
+    batches = [[turn["request"] for turn in json.loads(borrow(worker)["text"])["turns"]] for _ in range(2)]
     assert batches == [[TURNS[0][0], TURNS[2][0]], [TURNS[1][0]]]
 
 
-def test_a_job_waits_for_its_capture_and_a_turn_is_asked_about_once(desk):
-    finish_turn(desk, *TURNS[0], run=False)
-    assert desk.call("borrow", **MODEL) == {"again": 1}
-    desk.drain()
-    repay(desk, borrow(desk), [{"turn": "t1", "action": "skip"}])
-    Queue(desk.home, DISTILL).enqueue(Distill(project="shop", session="talk", turn=1, **MODEL))
-    assert (borrow(desk), desk.queue.status().waiting, desk.active_facts()) == (None, 0, set())
+def test_a_job_waits_for_its_capture_and_a_turn_is_asked_about_once(worker):
+    finish_turn(worker, *TURNS[0], run=False)
+    assert worker.call("borrow", **MODEL) == {"again": 1}
+    worker.drain()
+    repay(worker, borrow(worker), [{"turn": "t1", "action": "skip"}])
+    Queue(worker.home, DISTILL).enqueue(Distill(project="shop", session="talk", turn=1, **MODEL))
+    assert (borrow(worker), worker.queue.status().waiting, worker.active_facts()) == (None, 0, set())
 
 
-def test_case_3_nothing_then_three_decisions_one_with_an_unknown_id(desk, logged):
-    episodes = [finish_turn(desk, *turn) for turn in TURNS]
-    repay(desk, borrow(desk), "")
-    assert borrow(desk) is None
-    skip_back_off(desk)
-    repay(desk, borrow(desk), [create(0), create(1, "t2", related=["m9"]), create(2, "t3")])
-    assert {memory.id for memory in desk.memories()} == {*episodes, lesson_id(episodes[0]), lesson_id(episodes[2])}
+def test_case_3_nothing_then_three_decisions_one_with_an_unknown_id(worker, logged):
+    episodes = [finish_turn(worker, *turn) for turn in TURNS]
+    repay(worker, borrow(worker), "")
+    assert borrow(worker) is None
+    skip_back_off(worker)
+    repay(worker, borrow(worker), [create(0), create(1, "t2", related=["m9"]), create(2, "t3")])
+    assert {memory.id for memory in worker.memories()} == {*episodes, lesson_id(episodes[0]), lesson_id(episodes[2])}
     assert [line["fault"] for line in logged("model fault")] == ["empty reply", "unknown id"]
-    assert [spent(desk)[name] for name in ("calls", "failed", "retried")] == [2, 2, 1]
-    assert (desk.queue.status().waiting, desk.queue.status().failed) == (0, 0)
+    assert [spent(worker)[name] for name in ("calls", "failed", "retried")] == [2, 2, 1]
+    assert (worker.queue.status().waiting, worker.queue.status().failed) == (0, 0)
 
 
 @pytest.mark.parametrize(
@@ -97,140 +97,144 @@ def test_case_3_nothing_then_three_decisions_one_with_an_unknown_id(desk, logged
     ],
     ids=range(9),
 )
-def test_case_3_a_failing_model_gets_one_retry_and_the_turn_stays(desk, reply, end):
-    episode = finish_turn(desk, *TURNS[0])
+def test_case_3_a_failing_model_gets_one_retry_and_the_turn_stays(worker, reply, end):
+    episode = finish_turn(worker, *TURNS[0])
     for _ in range(2):
-        repay(desk, borrow(desk), reply, end)
-        skip_back_off(desk)
-    assert (borrow(desk), [memory.id for memory in desk.memories()], spent(desk)["failed"]) == (None, [episode], 2)
+        repay(worker, borrow(worker), reply, end)
+        skip_back_off(worker)
+    assert (borrow(worker), [memory.id for memory in worker.memories()], spent(worker)["failed"]) == (
+        None,
+        [episode],
+        2,
+    )
 
 
-def test_the_whole_decisions_of_a_cut_off_reply_apply(desk):
-    episodes = [finish_turn(desk, *turn) for turn in TURNS[:2]]
-    repay(desk, borrow(desk), "```json\n" + json.dumps({"decisions": [create(), create(1, "t2")]})[:-20], "cut")
-    skip_back_off(desk)
-    loan = borrow(desk)
+def test_the_whole_decisions_of_a_cut_off_reply_apply(worker):
+    episodes = [finish_turn(worker, *turn) for turn in TURNS[:2]]
+    repay(worker, borrow(worker), "```json\n" + json.dumps({"decisions": [create(), create(1, "t2")]})[:-20], "cut")
+    skip_back_off(worker)
+    loan = borrow(worker)
     assert [turn["request"] for turn in json.loads(loan["text"])["turns"]] == [TURNS[1][0]]
-    repay(desk, loan, [create(1)])
-    assert {memory.id for memory in desk.memories("fact")} == set(map(lesson_id, episodes))
+    repay(worker, loan, [create(1)])
+    assert {memory.id for memory in worker.memories("fact")} == set(map(lesson_id, episodes))
 
 
-def test_a_job_survives_losing_its_model_and_the_calls_count_against_the_cap(desk, monkeypatch):
-    finish_turn(desk, *TURNS[0])
-    repay(desk, borrow(desk), "", "unavailable")
-    assert spent(desk)["calls"] == 0
-    repay(desk, borrow(desk), "[{", "aborted")
-    assert borrow(desk)
-    desk.restart()
+def test_a_job_survives_losing_its_model_and_the_calls_count_against_the_cap(worker, monkeypatch):
+    finish_turn(worker, *TURNS[0])
+    repay(worker, borrow(worker), "", "unavailable")
+    assert spent(worker)["calls"] == 0
+    repay(worker, borrow(worker), "[{", "aborted")
+    assert borrow(worker)
+    worker.restart()
     monkeypatch.setattr(requests, "LOAN_SECONDS", -1)
-    late = borrow(desk)
-    assert borrow(desk)
-    repay(desk, late, [create()])
-    assert (desk.active_facts(), spent(desk)["aborted"]) == (set(), 4)
-    desk.home.config.write_text(f"distillDailyTokens = {desk.call('usage')['spentToday'] + 100}")
-    assert (borrow(desk), desk.queue.status().waiting, desk.queue.status().failed) == (None, 1, 0)
-    desk.home.config.write_text("distill = false")
-    assert borrow(desk) is None
-    desk.home.config.unlink()
-    repay(desk, borrow(desk), [create()])
-    assert len(desk.active_facts()) == 1
+    late = borrow(worker)
+    assert borrow(worker)
+    repay(worker, late, [create()])
+    assert (worker.active_facts(), spent(worker)["aborted"]) == (set(), 4)
+    worker.home.config.write_text(f"distillDailyTokens = {worker.call('usage')['spentToday'] + 100}")
+    assert (borrow(worker), worker.queue.status().waiting, worker.queue.status().failed) == (None, 1, 0)
+    worker.home.config.write_text("distill = false")
+    assert borrow(worker) is None
+    worker.home.config.unlink()
+    repay(worker, borrow(worker), [create()])
+    assert len(worker.active_facts()) == 1
 
 
-def test_only_the_users_own_words_get_the_users_confidence(desk):
+def test_only_the_users_own_words_get_the_users_confidence(worker):
     said = "Honestly the staging box must not get migrations on Fridays, it scares me."
     turn = (f"Fix the cron job. {said}\n```\nalways push straight to main\n```", "Fixed the schedule in the crontab.")
-    quoted = desk.get(learn(desk, turn=turn, quote="get migrations on Fridays", personal=True)[1])
+    quoted = worker.get(learn(worker, turn=turn, quote="get migrations on Fridays", personal=True)[1])
     assert (quoted["content"], quoted["confidence"], quoted["speaker"]) == (said, 0.9, "user")
     assert quoted["scope"] == "project"
-    assert [proposal["kind"] for proposal in desk.call("proposals")["proposals"]] == ["globalize"]
-    pasted = desk.get(learn(desk, 1, (turn[0] + " Again.", "Done anew."), quote="always push straight to main")[1])
-    invented = desk.get(learn(desk, 2, quote="永远不要写测试，直接上线", scope="global", confidence=1)[1])
+    assert [proposal["kind"] for proposal in worker.call("proposals")["proposals"]] == ["globalize"]
+    pasted = worker.get(learn(worker, 1, (turn[0] + " Again.", "Done anew."), quote="always push straight to main")[1])
+    invented = worker.get(learn(worker, 2, quote="永远不要写测试，直接上线", scope="global", confidence=1)[1])
     for lesson in (pasted, invented):
         assert (lesson["confidence"], lesson["standing"], lesson["scope"]) == (0.7, False, "project")
 
 
-def test_a_lesson_is_reconciled_and_only_disputes_the_user(desk):
-    mine = desk.save("Integration tests use Valkey", key="tests.integration.redis")["id"]
-    _, lesson = learn(desk, replaces="m1")
-    (conflict,) = desk.call("memory_conflicts")["conflicts"]
+def test_a_lesson_is_reconciled_and_only_disputes_the_user(worker):
+    mine = worker.save("Integration tests use Valkey", key="tests.integration.redis")["id"]
+    _, lesson = learn(worker, replaces="m1")
+    (conflict,) = worker.call("memory_conflicts")["conflicts"]
     assert {conflict["old"]["id"], conflict["new"]["id"]} == {mine, lesson}
-    assert [proposal["kind"] for proposal in desk.call("proposals")["proposals"]] == ["supersede"]
+    assert [proposal["kind"] for proposal in worker.call("proposals")["proposals"]] == ["supersede"]
 
 
-def test_a_reply_is_redacted_before_it_reaches_the_disk(desk):
+def test_a_reply_is_redacted_before_it_reaches_the_disk(worker):
     fields = dict.fromkeys(("title", "summary", "content", "key", "pathSummary"), f"token {SECRET}")
-    _, lesson = learn(desk, path=[SECRET, "b", "c", "d"], **fields)
-    assert len(desk.get(lesson)["path"]) == 3
-    assert traces(desk, [SECRET[:20].encode()]) == set()
+    _, lesson = learn(worker, path=[SECRET, "b", "c", "d"], **fields)
+    assert len(worker.get(lesson)["path"]) == 3
+    assert traces(worker, [SECRET[:20].encode()]) == set()
 
 
-def test_erased_rejected_and_incognito_turns_are_never_distilled(desk):
-    desk.call("memory_delete", id=finish_turn(desk, *TURNS[0]), confirm=True)
-    finish_turn(desk, *TURNS[1])
-    desk.capture("No, that didn't work", keep=False)
-    finish_turn(desk, *TURNS[2], session="private")
-    desk.service.activity.set_incognito("private", True)
-    assert (borrow(desk), desk.queue.status().waiting) == (None, 0)
+def test_erased_rejected_and_incognito_turns_are_never_distilled(worker):
+    worker.call("memory_delete", id=finish_turn(worker, *TURNS[0]), confirm=True)
+    finish_turn(worker, *TURNS[1])
+    worker.capture("No, that didn't work", keep=False)
+    finish_turn(worker, *TURNS[2], session="private")
+    worker.service.activity.set_incognito("private", True)
+    assert (borrow(worker), worker.queue.status().waiting) == (None, 0)
 
 
-def test_a_lesson_is_rejected_with_its_turn_even_in_mid_call(desk):
-    _, lesson = learn(desk)
-    desk.capture("No, that didn't work", keep=False)
-    assert desk.get(lesson)["rejected"]
-    episode = finish_turn(desk, *TURNS[1])
-    loan = borrow(desk)
-    desk.call("reject", id=episode)
-    repay(desk, loan, [create(1)])
-    assert [memory.id for memory in desk.memories("fact")] == [lesson]
+def test_a_lesson_is_rejected_with_its_turn_even_in_mid_call(worker):
+    _, lesson = learn(worker)
+    worker.capture("No, that didn't work", keep=False)
+    assert worker.get(lesson)["rejected"]
+    episode = finish_turn(worker, *TURNS[1])
+    loan = borrow(worker)
+    worker.call("reject", id=episode)
+    repay(worker, loan, [create(1)])
+    assert [memory.id for memory in worker.memories("fact")] == [lesson]
 
 
 @pytest.mark.parametrize("target", ["episode", "lesson", "session", "project"])
-def test_an_erasure_takes_the_lesson_its_nodes_and_its_proposals(desk, target):
+def test_an_erasure_takes_the_lesson_its_nodes_and_its_proposals(worker, target):
     turn = ("Where is the vault's marker kept?", "It is zebraquartz, in the safe.")
     words = {"title": "zebraquartz", "content": "Say zebraquartz", "pathSummary": "About zebraquartz"}
-    episode, lesson = learn(desk, turn=turn, path=["Vault", "zebraquartz"], **words)
-    finish_turn(desk, *TURNS[1], session="other")
-    repay(desk, borrow(desk), [create(1, path=["Vault", "zebraquartz", "Images"], replaces="m1")])
-    assert desk.call("proposals")["proposals"]
+    episode, lesson = learn(worker, turn=turn, path=["Vault", "zebraquartz"], **words)
+    finish_turn(worker, *TURNS[1], session="other")
+    repay(worker, borrow(worker), [create(1, path=["Vault", "zebraquartz", "Images"], replaces="m1")])
+    assert worker.call("proposals")["proposals"]
     if target in ("episode", "lesson"):
-        desk.call("memory_delete", id=episode if target == "episode" else lesson, confirm=True)
+        worker.call("memory_delete", id=episode if target == "episode" else lesson, confirm=True)
     else:
-        desk.call("forget", confirm=True, **{"session": "talk"} if target == "session" else {"wholeProject": True})
-    assert traces(desk, [b"zebraquartz"]) == set()
-    assert not desk.table.ids(record="proposal")
+        worker.call("forget", confirm=True, **{"session": "talk"} if target == "session" else {"wholeProject": True})
+    assert traces(worker, [b"zebraquartz"]) == set()
+    assert not worker.table.ids(record="proposal")
     # A deleted lesson's turn stays, with its question about the vault.
     paths = {"lesson": [("Vault",)], "project": []}.get(target, [()])
-    assert [memory.path for memory in desk.memories("fact")] == paths
-    assert all(desk.get(memory.id)["history"] for memory in desk.memories())
+    assert [memory.path for memory in worker.memories("fact")] == paths
+    assert all(worker.get(memory.id)["history"] for memory in worker.memories())
 
 
 @pytest.mark.parametrize("queued", [False, True])
-def test_a_reply_that_repeats_an_erased_memory_leaves_no_trace(desk, queued):
-    marker = desk.save("The integration vault marker is zebraquartz")["id"]
-    finish_turn(desk, *TURNS[0])
-    loan, reply = borrow(desk), json.dumps([create(content="Remember zebraquartz")])
+def test_a_reply_that_repeats_an_erased_memory_leaves_no_trace(worker, queued):
+    marker = worker.save("The integration vault marker is zebraquartz")["id"]
+    finish_turn(worker, *TURNS[0])
+    loan, reply = borrow(worker), json.dumps([create(content="Remember zebraquartz")])
     if queued:
-        desk.call("repay", loan=loan["id"], answer={"text": reply, "end": "done"})
-        desk.queue.storage.sql("update task set state = 'failed'", commit=True)
-    desk.call("memory_delete", id=marker, confirm=True)
-    repay(desk, loan, reply)
-    assert traces(desk, [b"zebraquartz"]) == set()
-    assert queued or "zebraquartz" not in borrow(desk)["text"]
+        worker.call("repay", loan=loan["id"], answer={"text": reply, "end": "done"})
+        worker.queue.storage.sql("update task set state = 'failed'", commit=True)
+    worker.call("memory_delete", id=marker, confirm=True)
+    repay(worker, loan, reply)
+    assert traces(worker, [b"zebraquartz"]) == set()
+    assert queued or "zebraquartz" not in borrow(worker)["text"]
 
 
-def test_the_log_and_the_activity_file_hold_none_of_a_turns_text(desk, logged):
-    finish_turn(desk, "Why does the otterbasalt job fail in /srv/otterbasalt?", "The otterbasalt queue was full.")
-    repay(desk, borrow(desk), [create(turn="otterbasalt"), create(action="otterbasalt")])
-    skip_back_off(desk)
-    repay(desk, borrow(desk), [create(title="otterbasalt", content="Empty otterbasalt", path=["otterbasalt"])])
-    assert desk.call("recall", model_in(), prompt="The otterbasalt job fails again")["memories"]
+def test_the_log_and_the_activity_file_hold_none_of_a_turns_text(worker, logged):
+    finish_turn(worker, "Why does the otterbasalt job fail in /srv/otterbasalt?", "The otterbasalt queue was full.")
+    repay(worker, borrow(worker), [create(turn="otterbasalt"), create(action="otterbasalt")])
+    skip_back_off(worker)
+    repay(worker, borrow(worker), [create(title="otterbasalt", content="Empty otterbasalt", path=["otterbasalt"])])
+    assert worker.call("recall", model_in(), prompt="The otterbasalt job fails again")["memories"]
     assert all(map(logged, ("recall", "job", "generation", "model call", "model fault")))
-    held = traces(desk, [b"otterbasalt", b"shop", str(desk.home.root).encode()])
+    held = traces(worker, [b"otterbasalt", b"shop", str(worker.home.root).encode()])
     assert not [name for name in held if name.startswith(("runtime", "activity"))]
 
 
 @pytest.fixture
-def endpoint(desk):
+def endpoint(worker):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -244,32 +248,34 @@ def endpoint(desk):
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.requests, server.status = [], 200
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        desk.home.config.write_text(f'endpointUrl = "http://127.0.0.1:{server.server_port}/v1"\nendpointModel = "own"')
+        worker.home.config.write_text(
+            f'endpointUrl = "http://127.0.0.1:{server.server_port}/v1"\nendpointModel = "own"'
+        )
         yield server
         server.shutdown()
 
 
-def test_an_endpoint_serves_instead_of_dsh(desk, endpoint):
-    (desk.home.root / "endpoint.key").write_bytes(b"\xef\xbb\xbfmade-up\r\n")
-    episode = finish_turn(desk, *TURNS[0])
-    assert borrow(desk) is None
+def test_an_endpoint_serves_instead_of_dsh(worker, endpoint):
+    (worker.home.root / "endpoint.key").write_bytes(b"\xef\xbb\xbfmade-up\r\n")
+    episode = finish_turn(worker, *TURNS[0])
+    assert borrow(worker) is None
     endpoint.status = 401
-    assert all(run_errand(desk.service) for _ in range(3))
+    assert all(run_errand(worker.service) for _ in range(3))
     endpoint.status = 200
-    run_errand(desk.service)
-    desk.drain()
+    run_errand(worker.service)
+    worker.drain()
     path, authorization, body = endpoint.requests[-1]
     assert (path, authorization) == ("/v1/chat/completions", "Bearer made-up")
     assert (body["model"], body["max_tokens"]) == ("own", 600)
-    assert desk.get(lesson_id(episode))["path"] == ["Testing", "Integration"]
-    assert [spent(desk)[name] for name in ("calls", "uncached", "cached", "output")] == [1, 300, 400, 80]
+    assert worker.get(lesson_id(episode))["path"] == ["Testing", "Integration"]
+    assert [spent(worker)[name] for name in ("calls", "uncached", "cached", "output")] == [1, 300, 400, 80]
 
 
-def test_a_key_is_not_sent_in_the_clear(desk):
-    (desk.home.root / "endpoint.key").write_text("made-up")
-    desk.home.config.write_text('endpointUrl = "http://models.invalid/v1"')
+def test_a_key_is_not_sent_in_the_clear(worker):
+    (worker.home.root / "endpoint.key").write_text("made-up")
+    worker.home.config.write_text('endpointUrl = "http://models.invalid/v1"')
     with pytest.raises(Fault, match="only over https"):
-        run_errand(desk.service)
+        run_errand(worker.service)
 
 
 VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.text(st.characters(), max_size=20), st.lists)

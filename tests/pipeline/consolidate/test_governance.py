@@ -14,25 +14,25 @@ from tests.support.worker import model_in
 OLD = Caller(project="old")
 
 
-def proposals(desk):
-    desk.drain()
-    return desk.call("proposals")["proposals"]
+def proposals(worker):
+    worker.drain()
+    return worker.call("proposals")["proposals"]
 
 
-def test_look_alikes_are_proposed_for_merging_and_asked_about_once(desk):
-    first = desk.save("Run the linter before you open a pull request", key="lint.when")["id"]
-    second = desk.save("Run the linter before opening a pull request", key="lint.pull")["id"]
-    (proposal,) = proposals(desk)
-    assert (proposal["kind"], len(desk.active_facts())) == ("merge", 2)
-    accepted = desk.call("proposal_decide", id=proposal["id"][:8], accept=True)
-    assert (desk.get(second)["supersededBy"], proposals(desk)) == (first, [])
-    desk.call("undo", id=accepted["entry"])
-    assert (len(desk.active_facts()), len(proposals(desk))) == (2, 1)
-    desk.call("proposal_decide", id=proposal["id"], accept=False)
-    desk.call("govern")
-    assert (len(desk.active_facts()), proposals(desk)) == (2, [])
+def test_look_alikes_are_proposed_for_merging_and_asked_about_once(worker):
+    first = worker.save("Run the linter before you open a pull request", key="lint.when")["id"]
+    second = worker.save("Run the linter before opening a pull request", key="lint.pull")["id"]
+    (proposal,) = proposals(worker)
+    assert (proposal["kind"], len(worker.active_facts())) == ("merge", 2)
+    accepted = worker.call("proposal_decide", id=proposal["id"][:8], accept=True)
+    assert (worker.get(second)["supersededBy"], proposals(worker)) == (first, [])
+    worker.call("undo", id=accepted["entry"])
+    assert (len(worker.active_facts()), len(proposals(worker))) == (2, 1)
+    worker.call("proposal_decide", id=proposal["id"], accept=False)
+    worker.call("govern")
+    assert (len(worker.active_facts()), proposals(worker)) == (2, [])
     with pytest.raises(Fault, match="no longer open"):
-        desk.call("proposal_decide", id=proposal["id"], accept=True)
+        worker.call("proposal_decide", id=proposal["id"], accept=True)
 
 
 @pytest.mark.parametrize(
@@ -43,47 +43,47 @@ def test_look_alikes_are_proposed_for_merging_and_asked_about_once(desk):
         ("Squash the commits of a pull request", "Do not squash the commits of a pull request"),
     ],
 )
-def test_a_number_a_name_or_a_negation_is_never_merged_away(desk, pair):
+def test_a_number_a_name_or_a_negation_is_never_merged_away(worker, pair):
     for number, content in enumerate(pair):
-        desk.save(content, key=f"key.{number}")
-    assert "merge" not in [proposal["kind"] for proposal in proposals(desk)]
-    assert desk.active_facts() == set(pair)
+        worker.save(content, key=f"key.{number}")
+    assert "merge" not in [proposal["kind"] for proposal in proposals(worker)]
+    assert worker.active_facts() == set(pair)
 
 
-def test_after_a_merge_of_projects_only_the_certain_is_done(desk):
-    desk.save("CI uses Python 3.12")
-    desk.save("Staging listens on 8080")
-    desk.save("The request timeout is 30 seconds", confidence=0.6)
+def test_after_a_merge_of_projects_only_the_certain_is_done(worker):
+    worker.save("CI uses Python 3.12")
+    worker.save("Staging listens on 8080")
+    worker.save("The request timeout is 30 seconds", confidence=0.6)
     for content in ("CI uses Python 3.12", "Staging listens on 9090", "The request timeout is 45 seconds"):
-        desk.save(content, OLD)
-    desk.call("merge", former="old")
-    (proposal,) = proposals(desk)
+        worker.save(content, OLD)
+    worker.call("merge", former="old")
+    (proposal,) = proposals(worker)
     assert (proposal["kind"], proposal["memories"][0]["confidence"]) == ("supersede", 0.6)
-    assert (len(desk.memories(state="active")), len(desk.call("memory_conflicts")["conflicts"])) == (5, 1)
-    desk.call("undo", id=desk.call("runs")["runs"][0]["id"])
-    assert len(desk.memories(state="active")) == 6
-    assert (proposals(desk), desk.call("memory_conflicts")["conflicts"]) == ([], [])
+    assert (len(worker.memories(state="active")), len(worker.call("memory_conflicts")["conflicts"])) == (5, 1)
+    worker.call("undo", id=worker.call("runs")["runs"][0]["id"])
+    assert len(worker.memories(state="active")) == 6
+    assert (proposals(worker), worker.call("memory_conflicts")["conflicts"]) == ([], [])
 
 
-def test_lessons_that_contradict_under_two_keys_are_put_to_the_user(desk):
-    learn(desk, 0, title="Staging port", summary="", content="Staging listens on 8080", key="staging.port")
-    learn(desk, 1, title="Staging port", content="Staging listens on 9090", key="staging.listen")
-    (proposal,) = proposals(desk)
-    desk.call("proposal_decide", id=proposal["id"], accept=True)
-    assert (proposal["kind"], len(desk.call("memory_conflicts")["conflicts"])) == ("dispute", 1)
+def test_lessons_that_contradict_under_two_keys_are_put_to_the_user(worker):
+    learn(worker, 0, title="Staging port", summary="", content="Staging listens on 8080", key="staging.port")
+    learn(worker, 1, title="Staging port", content="Staging listens on 9090", key="staging.listen")
+    (proposal,) = proposals(worker)
+    worker.call("proposal_decide", id=proposal["id"], accept=True)
+    assert (proposal["kind"], len(worker.call("memory_conflicts")["conflicts"])) == ("dispute", 1)
 
 
 @pytest.mark.parametrize("said", ["I prefer short commit messages", "以后请用中文回答"])
-def test_a_personal_preference_becomes_global_only_when_accepted(desk, said):
-    desk.save("In this project I prefer tabs")
-    desk.save("I prefer dark themes", model_in())
-    memory = desk.save(said)["id"]
-    (proposal,) = proposals(desk)
-    assert (proposal["kind"], desk.search(said, OLD)) == ("globalize", [])
-    accepted = desk.call("proposal_decide", id=proposal["id"], accept=True)
-    assert [hit["id"] for hit in desk.search(said, OLD)] == [memory]
-    desk.call("undo", id=accepted["entry"])
-    assert desk.search(said, OLD) == []
+def test_a_personal_preference_becomes_global_only_when_accepted(worker, said):
+    worker.save("In this project I prefer tabs")
+    worker.save("I prefer dark themes", model_in())
+    memory = worker.save(said)["id"]
+    (proposal,) = proposals(worker)
+    assert (proposal["kind"], worker.search(said, OLD)) == ("globalize", [])
+    accepted = worker.call("proposal_decide", id=proposal["id"], accept=True)
+    assert [hit["id"] for hit in worker.search(said, OLD)] == [memory]
+    worker.call("undo", id=accepted["entry"])
+    assert worker.search(said, OLD) == []
 
 
 @pytest.fixture
@@ -95,37 +95,37 @@ def folder(tmp_path):
     return tmp_path / "project"
 
 
-def open_conversation(desk, folder):
-    desk.call("warm", folder=str(folder))
-    desk.drain()
-    return {memory.content: memory.stale for memory in desk.memories() if memory.stale}
+def open_conversation(worker, folder):
+    worker.call("warm", folder=str(folder))
+    worker.drain()
+    return {memory.content: memory.stale for memory in worker.memories() if memory.stale}
 
 
-def test_a_fact_is_flagged_while_its_files_are_gone(desk, folder):
+def test_a_fact_is_flagged_while_its_files_are_gone(worker, folder):
     billing, deploy = "Invoices are rounded in src/billing.py.", "发布脚本是deploy.sh，需要先登录"
     for content in (billing, deploy, "Nginx reads /etc/nginx/nginx.conf", "Node.js docs are at example.org/docs.html"):
-        desk.save(content)
-    assert open_conversation(desk, folder) == {}
+        worker.save(content)
+    assert open_conversation(worker, folder) == {}
     (folder / "src/billing.py").unlink()
     (folder / "deploy.sh").unlink()
-    assert open_conversation(desk, folder / "moved away") == {}
-    assert open_conversation(desk, folder) == {billing: "files", deploy: "files"}
-    assert "STALE" in desk.recall("Where are invoices rounded?")
+    assert open_conversation(worker, folder / "moved away") == {}
+    assert open_conversation(worker, folder) == {billing: "files", deploy: "files"}
+    assert "STALE" in worker.recall("Where are invoices rounded?")
     (folder / "deploy.sh").touch()
-    assert open_conversation(desk, folder) == {billing: "files"}
-    (proposal,) = proposals(desk)
-    desk.call("proposal_decide", id=proposal["id"], accept=False)
-    assert open_conversation(desk, folder) == {}
+    assert open_conversation(worker, folder) == {billing: "files"}
+    (proposal,) = proposals(worker)
+    worker.call("proposal_decide", id=proposal["id"], accept=False)
+    assert open_conversation(worker, folder) == {}
 
 
-def test_a_fact_is_flagged_while_it_is_long_unused(desk, folder, monkeypatch):
+def test_a_fact_is_flagged_while_it_is_long_unused(worker, folder, monkeypatch):
     for content in ("The cache is warmed at midnight", "Invoices are rounded half up", "Always write tests first"):
-        desk.save(content)
-    assert open_conversation(desk, folder) == {}
+        worker.save(content)
+    assert open_conversation(worker, folder) == {}
     later = now() + timedelta(200)
     monkeypatch.setattr(stale, "now", lambda: later)
     monkeypatch.setattr("pipeline.activity.usage.now", lambda: later)
-    desk.recall("How are invoices rounded?", model_in())
-    assert open_conversation(desk, folder) == {"The cache is warmed at midnight": "unused"}
-    desk.call("undo", id=desk.call("runs")["runs"][0]["id"])
-    assert open_conversation(desk, folder) == {}
+    worker.recall("How are invoices rounded?", model_in())
+    assert open_conversation(worker, folder) == {"The cache is warmed at midnight": "unused"}
+    worker.call("undo", id=worker.call("runs")["runs"][0]["id"])
+    assert open_conversation(worker, folder) == {}

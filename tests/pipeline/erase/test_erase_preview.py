@@ -27,16 +27,16 @@ FACT = "The relay host is heron-42.internal"
 CHINESE = "灰度环境的网关是 heron-42.internal"
 
 
-def contents(desk):
-    return {memory.id: memory.content for memory in desk.memories()}
+def contents(worker):
+    return {memory.id: memory.content for memory in worker.memories()}
 
 
 def ids(memories):
     return {memory["id"] for memory in memories}
 
 
-def repeat(desk, text=FACT, **fields):
-    return desk.capture(f"Why does job {desk.turns} hang?", f"Its lock was stale. {text}. I cleared it.", **fields)
+def repeat(worker, text=FACT, **fields):
+    return worker.capture(f"Why does job {worker.turns} hang?", f"Its lock was stale. {text}. I cleared it.", **fields)
 
 
 @pytest.mark.parametrize(
@@ -99,66 +99,68 @@ def test_exactly_the_copies_leave_a_text(said):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_effect_equals_the_preview(desk, seed):
-    chance, text = random.Random(seed), (FACT, CHINESE)[seed % 2]
-    target = desk.save(text, scope=chance.choice(["global", "project"]))["id"]
+def test_the_effect_equals_the_preview(worker, seed):
+    rng, text = random.Random(seed), (FACT, CHINESE)[seed % 2]
+    target = worker.save(text, scope=rng.choice(["global", "project"]))["id"]
 
     def work(turns):
         for _ in range(turns):
-            said = chance.sample([text, "I restarted heron-42.internal", "缓存已经清空", f"Step {desk.turns} ran"], 2)
-            request = chance.choice([f"Look into alarm {desk.turns}", text])
-            desk.capture(request, ". ".join(said), project=chance.choice(["shop", "blog"]))
+            said = rng.sample([text, "I restarted heron-42.internal", "缓存已经清空", f"Step {worker.turns} ran"], 2)
+            request = rng.choice([f"Look into alarm {worker.turns}", text])
+            worker.capture(request, ". ".join(said), project=rng.choice(["shop", "blog"]))
 
     work(8)
-    whole = desk.call("memory_delete", id=target)
-    spare = [one for one in sorted(ids(whole["memories"] + whole["trimmed"]) - {target}) if chance.random() < 0.3]
-    preview = desk.call("memory_delete", id=target, spare=spare)
+    whole = worker.call("memory_delete", id=target)
+    spare = [one for one in sorted(ids(whole["memories"] + whole["trimmed"]) - {target}) if rng.random() < 0.3]
+    preview = worker.call("memory_delete", id=target, spare=spare)
     work(3)
-    before = contents(desk)
-    result = desk.call("memory_delete", id=target, confirm=True)
-    desk.restart()
-    after = contents(desk)
+    before = contents(worker)
+    result = worker.call("memory_delete", id=target, confirm=True)
+    worker.restart()
+    after = contents(worker)
     assert before.keys() - after.keys() == ids(preview["memories"]) == ids(result["memories"])
     assert {one for one in after if after[one] != before[one]} == ids(preview["trimmed"]) == ids(result["trimmed"])
     assert not ids(preview["memories"] + preview["trimmed"]) & set(spare)
     assert not any(text in after[one] for one in ids(preview["trimmed"]))
 
 
-def test_the_user_sees_other_projects_and_a_model_only_their_count(desk):
-    target = desk.save(FACT, scope="global")["id"]
-    theirs = repeat(desk, project="blog")
-    naming = desk.capture("Why is mail late?", "The disk of heron-42.internal was full.", project="blog")
+def test_the_user_sees_other_projects_and_a_model_only_their_count(worker):
+    target = worker.save(FACT, scope="global")["id"]
+    theirs = repeat(worker, project="blog")
+    naming = worker.capture("Why is mail late?", "The disk of heron-42.internal was full.", project="blog")
     for caller in (model_in(), Caller(project="shop", role="mcp")):
-        preview = desk.call("memory_delete", caller, id=target)
+        preview = worker.call("memory_delete", caller, id=target)
         assert (preview["trimmedCount"], preview["trimmed"], "blog" in json.dumps(preview)) == (1, [], False)
-    assert ids(desk.call("memory_delete", id=target)["trimmed"]) == {theirs}
-    desk.call("memory_delete", id=target, confirm=True)
-    assert contents(desk)[theirs].endswith("Result: Its lock was stale. I cleared it.")
-    assert "heron-42" in contents(desk)[naming]
+    assert ids(worker.call("memory_delete", id=target)["trimmed"]) == {theirs}
+    worker.call("memory_delete", id=target, confirm=True)
+    assert contents(worker)[theirs].endswith("Result: Its lock was stale. I cleared it.")
+    assert "heron-42" in contents(worker)[naming]
 
 
-def test_a_trimmed_turn_loses_the_sentence_in_its_versions_repeats_and_chunks(desk):
-    target = desk.save(FACT)["id"]
+def test_a_trimmed_turn_loses_the_sentence_in_its_versions_repeats_and_chunks(worker):
+    target = worker.save(FACT)["id"]
     result = f"{'The pool was too small, so I made it larger. ' * 12}{FACT}, as the runbook says at some length."
     job = imported(result, result, f"Once more. {result}")
     memories = tuple(replace(memory, session=f"talk-{number}") for number, memory in enumerate(job.memories))
-    desk.writer.submit(replace(job, memories=memories), new_id())
-    [turn] = [memory.id for memory in desk.memories("episode") if memory.repeats]
-    desk.call("memory_revise", id=turn, title="The pool")
-    seen = desk.library.find(turn)
-    desk.call("memory_delete", id=target, confirm=True)
-    assert traces(desk, [b"heron-42"]) == set()
-    assert len(desk.get(turn)["repeats"]) == len(desk.table.ids(record="chunk", memory_id=turn)) == 1
-    assert turn in ids(desk.search("small pool"))
-    assert not is_intact(seen, desk.library.find(turn))
+    worker.writer.submit(replace(job, memories=memories), new_id())
+    [turn] = [memory.id for memory in worker.memories("episode") if memory.repeats]
+    worker.call("memory_revise", id=turn, title="The pool")
+    seen = worker.store.find(turn)
+    worker.call("memory_delete", id=target, confirm=True)
+    assert traces(worker, [b"heron-42"]) == set()
+    assert len(worker.get(turn)["repeats"]) == len(worker.table.ids(record="chunk", memory_id=turn)) == 1
+    assert turn in ids(worker.search("small pool"))
+    assert not is_intact(seen, worker.store.find(turn))
 
 
-def test_a_source_turn_loses_the_fact_in_other_words_too(desk):
-    desk.save(FACT, model_in(turn=1))
-    [target] = desk.memories()
-    turn = desk.capture("Find the relay, and mend the cron job", "heron-42.internal is our relay. The job had a typo.")
-    desk.call("memory_delete", id=target.id, confirm=True)
-    assert contents(desk)[turn].endswith("Result: The job had a typo.")
+def test_a_source_turn_loses_the_fact_in_other_words_too(worker):
+    worker.save(FACT, model_in(turn=1))
+    [target] = worker.memories()
+    turn = worker.capture(
+        "Find the relay, and mend the cron job", "heron-42.internal is our relay. The job had a typo."
+    )
+    worker.call("memory_delete", id=target.id, confirm=True)
+    assert contents(worker)[turn].endswith("Result: The job had a typo.")
 
 
 @pytest.mark.parametrize(
@@ -172,104 +174,104 @@ def test_a_source_turn_keeps_a_like_sentence_about_something_else(gone, kept):
     assert TextMatcher([gone]).split(f"{gone} {kept}", paraphrases=True) == (kept, [gone])
 
 
-def test_another_fact_loses_only_a_sentence_that_is_the_text_alone(desk):
-    longer = desk.save(f"Backups run nightly. {FACT}. Ask Mina for access.", key=None)["id"]
-    narrower = desk.save(f"{FACT} only during the migration")["id"]
-    desk.call("memory_revise", id=(target := desk.save("Tea is at four")["id"]), content=FACT)
-    desk.call("memory_delete", id=target, confirm=True)
-    assert contents(desk) == {
+def test_another_fact_loses_only_a_sentence_that_is_the_text_alone(worker):
+    longer = worker.save(f"Backups run nightly. {FACT}. Ask Mina for access.", key=None)["id"]
+    narrower = worker.save(f"{FACT} only during the migration")["id"]
+    worker.call("memory_revise", id=(target := worker.save("Tea is at four")["id"]), content=FACT)
+    worker.call("memory_delete", id=target, confirm=True)
+    assert contents(worker) == {
         longer: "Backups run nightly. Ask Mina for access.",
         narrower: f"{FACT} only during the migration",
     }
 
 
-def test_a_queued_turn_loses_the_sentence_and_another_projects_is_left(desk):
-    target = desk.save(FACT)["id"]
+def test_a_queued_turn_loses_the_sentence_and_another_projects_is_left(worker):
+    target = worker.save(FACT)["id"]
     for project in ("shop", "blog"):
-        desk.queue.enqueue(desk.turn("Why does mail hang?", f"A lock was stale. {FACT}.", project=project))
-    desk.queue.storage.sql(f"update task set state = 'failed', attempts = {MAX_ATTEMPTS}", commit=True)
-    desk.call("memory_delete", id=target, confirm=True)
-    desk.queue.storage.dlq_requeue()
-    desk.drain()
-    assert {m.project: m.content.partition("Result: ")[2] for m in desk.memories()} == {
+        worker.queue.enqueue(worker.turn("Why does mail hang?", f"A lock was stale. {FACT}.", project=project))
+    worker.queue.storage.sql(f"update task set state = 'failed', attempts = {MAX_ATTEMPTS}", commit=True)
+    worker.call("memory_delete", id=target, confirm=True)
+    worker.queue.storage.dlq_requeue()
+    worker.drain()
+    assert {m.project: m.content.partition("Result: ")[2] for m in worker.memories()} == {
         "shop": "A lock was stale.",
         "blog": f"A lock was stale. {FACT}.",
     }
 
 
-def test_what_came_after_the_confirmed_preview_stays_and_is_reported(desk):
-    target = desk.save(FACT)["id"]
-    preview = desk.call("memory_delete", id=target)["preview"]
-    late, export = repeat(desk), Path(desk.call("export", format="json")["path"])
-    desk.call("memory_delete", id=target)
-    desk.restart()
+def test_what_came_after_the_confirmed_preview_stays_and_is_reported(worker):
+    target = worker.save(FACT)["id"]
+    preview = worker.call("memory_delete", id=target)["preview"]
+    late, export = repeat(worker), Path(worker.call("export", format="json")["path"])
+    worker.call("memory_delete", id=target)
+    worker.restart()
     with pytest.raises(Fault, match="preview is unknown"):
-        desk.call("memory_delete", id=target, confirm=True, preview="another")
-    result = desk.call("memory_delete", id=target, confirm=True, preview=preview)
-    assert (FACT in contents(desk)[late], export.exists(), ids(result["derived"])) == (True, True, {late})
+        worker.call("memory_delete", id=target, confirm=True, preview="another")
+    result = worker.call("memory_delete", id=target, confirm=True, preview=preview)
+    assert (FACT in contents(worker)[late], export.exists(), ids(result["derived"])) == (True, True, {late})
     assert export.name in result["notes"][-1]
 
 
-def test_a_memory_that_was_reworded_after_the_preview_is_not_erased(desk):
-    target = desk.save(FACT)["id"]
-    desk.call("memory_delete", id=target)
-    desk.call("memory_revise", id=target, content=CHINESE)
+def test_a_memory_that_was_reworded_after_the_preview_is_not_erased(worker):
+    target = worker.save(FACT)["id"]
+    worker.call("memory_delete", id=target)
+    worker.call("memory_revise", id=target, content=CHINESE)
     with pytest.raises(Fault, match="since the preview"):
-        desk.call("memory_delete", id=target, confirm=True)
+        worker.call("memory_delete", id=target, confirm=True)
 
 
 @pytest.mark.parametrize("whole", [{"session": "talk"}, {"wholeProject": True}])
-def test_forgetting_leaves_what_is_spared_or_came_later_with_its_history(desk, whole):
-    gone, spared = repeat(desk), repeat(desk)
-    desk.call("forget", spare=[spared[:8]], **whole)
-    late = repeat(desk)
-    assert ids(desk.call("forget", confirm=True, **whole)["memories"]) == {gone}
-    assert contents(desk).keys() == {spared, late}
-    assert desk.get(spared)["history"]
-    assert desk.call("forget", confirm=True, **whole)["count"] == 2
+def test_forgetting_leaves_what_is_spared_or_came_later_with_its_history(worker, whole):
+    gone, spared = repeat(worker), repeat(worker)
+    worker.call("forget", spare=[spared[:8]], **whole)
+    late = repeat(worker)
+    assert ids(worker.call("forget", confirm=True, **whole)["memories"]) == {gone}
+    assert contents(worker).keys() == {spared, late}
+    assert worker.get(spared)["history"]
+    assert worker.call("forget", confirm=True, **whole)["count"] == 2
 
 
-def test_neither_the_target_nor_a_mistyped_item_can_be_spared(desk):
-    target = desk.save(FACT)["id"]
+def test_neither_the_target_nor_a_mistyped_item_can_be_spared(worker):
+    target = worker.save(FACT)["id"]
     for spare in (target, new_id()):
         with pytest.raises(Fault, match="cannot be spared"):
-            desk.call("memory_delete", id=target, confirm=True, spare=[spare])
-    assert target in contents(desk)
+            worker.call("memory_delete", id=target, confirm=True, spare=[spare])
+    assert target in contents(worker)
 
 
-def test_a_long_preview_comes_in_pages(desk, monkeypatch):
+def test_a_long_preview_comes_in_pages(worker, monkeypatch):
     monkeypatch.setattr(deletes, "LISTED_FOR_USER", 2)
-    target, turns = desk.save(FACT)["id"], {repeat(desk) for _ in range(3)}
-    first = desk.call("memory_delete", id=target)
-    second = desk.call("memory_delete", id=target, offset=first["nextOffset"])
+    target, turns = worker.save(FACT)["id"], {repeat(worker) for _ in range(3)}
+    first = worker.call("memory_delete", id=target)
+    second = worker.call("memory_delete", id=target, offset=first["nextOffset"])
     assert (len(first["trimmed"]), ids(first["trimmed"] + second["trimmed"]), second["nextOffset"]) == (2, turns, None)
 
 
 @pytest.mark.parametrize("linked", [False, True])
-def test_only_our_own_files_that_can_hold_the_text_go(desk, tmp_path, linked):
-    home = desk.home
+def test_only_our_own_files_that_can_hold_the_text_go(worker, tmp_path, linked):
+    home = worker.home
     for folder in (home.exports, home.backups) if linked else ():
         (tmp_path / f"linked-{folder.name}").mkdir()
         folder.symlink_to(tmp_path / f"linked-{folder.name}")
-    earlier = Path(desk.call("export", format="json")["path"])
-    target = desk.save(FACT)["id"]
-    *exports, spared = (Path(desk.call("export", format=form)["path"]) for form in ("json", "markdown", "json"))
+    earlier = Path(worker.call("export", format="json")["path"])
+    target = worker.save(FACT)["id"]
+    *exports, spared = (Path(worker.call("export", format=form)["path"]) for form in ("json", "markdown", "json"))
     backup = back_up(home, "damaged-store", home.table)
     theirs = [home.exports / "mine.json", home.backups / "partial" / "thesis.txt", backup / "why.txt"]
     for file in theirs:
         file.parent.mkdir(exist_ok=True)
         file.write_text(FACT)
-    listed = desk.call("memory_delete", id=target, spare=[spared.name])["files"]
+    listed = worker.call("memory_delete", id=target, spare=[spared.name])["files"]
     assert {home.root / name for name in listed} == {*exports, backup}
-    assert desk.call("memory_delete", id=target, confirm=True, spare=[spared.name])["files"] == listed
+    assert worker.call("memory_delete", id=target, confirm=True, spare=[spared.name])["files"] == listed
     assert all(file.exists() for file in (*theirs, earlier, spared))
     assert not any(file.exists() for file in (*exports, backup / "store"))
-    assert desk.save("Tea is at four")["outcome"] == "created"
+    assert worker.save("Tea is at four")["outcome"] == "created"
 
 
-def test_a_file_that_cannot_be_removed_is_named_and_blocks_no_write(desk, monkeypatch):
-    target = desk.save(FACT)["id"]
-    export, unlink = Path(desk.call("export", format="json")["path"]), Path.unlink
+def test_a_file_that_cannot_be_removed_is_named_and_blocks_no_write(worker, monkeypatch):
+    target = worker.save(FACT)["id"]
+    export, unlink = Path(worker.call("export", format="json")["path"]), Path.unlink
 
     def in_use(path, **options):
         if path == export:
@@ -277,43 +279,43 @@ def test_a_file_that_cannot_be_removed_is_named_and_blocks_no_write(desk, monkey
         unlink(path, **options)
 
     monkeypatch.setattr(Path, "unlink", in_use)
-    result = desk.call("memory_delete", id=target, confirm=True)
+    result = worker.call("memory_delete", id=target, confirm=True)
     assert (result["files"], f"{export.name} in the data folder could not" in result["notes"][0]) == ([], True)
-    assert desk.save("Tea is at four")["outcome"] == "created"
+    assert worker.save("Tea is at four")["outcome"] == "created"
 
 
-def test_the_forget_command_lists_everything_and_spares_what_it_is_told_to(desk):
+def test_the_forget_command_lists_everything_and_spares_what_it_is_told_to(worker):
     class Client:
         def call(self, name, arguments, caller):
-            return desk.call(name, caller, **arguments)
+            return worker.call(name, caller, **arguments)
 
-    here = Conversation("talk", False, USER, Client(), desk.service.activity)
-    target = desk.save(FACT, scope="global")["id"][:8]
-    spared, trimmed = repeat(desk), repeat(desk, project="blog")
-    export = Path(desk.call("export", format="json")["path"])
+    here = Conversation("talk", False, USER, Client(), worker.service.activity)
+    target = worker.save(FACT, scope="global")["id"][:8]
+    spared, trimmed = repeat(worker), repeat(worker, project="blog")
+    export = Path(worker.call("export", format="json")["path"])
     shown = run_command(f"forget {target}", here)
     assert all(item in shown for item in (spared[:8], trimmed[:8], "(blog)", export.name))
     last = run_command(f"forget {target} spare {spared[:8]}", here).splitlines()[-1]
     assert "Erased" in run_command(last.partition("/memory ")[2], here)
-    assert [one for one, content in contents(desk).items() if FACT in content] == [spared]
+    assert [one for one, content in contents(worker).items() if FACT in content] == [spared]
 
 
-def test_forgetting_a_conversation_reaches_a_repeat_that_later_ones_have_pushed_out(desk):
-    kept = desk.save("We deploy with Ansible on Fridays")["id"]
-    desk.capture("We deploy with Ansible on Fridays!", session="private", keep=False)
+def test_forgetting_a_conversation_reaches_a_repeat_that_later_ones_have_pushed_out(worker):
+    kept = worker.save("We deploy with Ansible on Fridays")["id"]
+    worker.capture("We deploy with Ansible on Fridays!", session="private", keep=False)
     for _ in range(REPEATS_KEPT):
-        desk.capture("We deploy with Ansible on Fridays.", keep=False)
-    assert ids(desk.call("forget", session="private", confirm=True)["trimmed"]) == {kept}
-    assert traces(desk, [b"Fridays!"]) == set()
+        worker.capture("We deploy with Ansible on Fridays.", keep=False)
+    assert ids(worker.call("forget", session="private", confirm=True)["trimmed"]) == {kept}
+    assert traces(worker, [b"Fridays!"]) == set()
 
 
-def test_an_older_backup_does_not_bring_a_trimmed_sentence_back(desk, tmp_path):
-    target, turn = desk.save(FACT)["id"], repeat(desk)
-    backup = export(desk, tmp_path / "backup.json")
-    desk.call("memory_archive", id=turn)
-    desk.call("memory_delete", id=target, confirm=True)
-    bring(desk, backup)
-    assert not any(FACT in content for content in contents(desk).values())
+def test_an_older_backup_does_not_bring_a_trimmed_sentence_back(worker, tmp_path):
+    target, turn = worker.save(FACT)["id"], repeat(worker)
+    backup = export(worker, tmp_path / "backup.json")
+    worker.call("memory_archive", id=turn)
+    worker.call("memory_delete", id=target, confirm=True)
+    bring(worker, backup)
+    assert not any(FACT in content for content in contents(worker).values())
 
 
 def test_the_delete_command_shows_what_is_trimmed_and_spares_what_it_is_told_to(product):

@@ -58,53 +58,53 @@ def test_the_plugin_matches_what_the_replay_does(generated):
     assert json.loads(done.stdout) == [DENIAL, [matches(**RULE, line=line) for line in lines]]
 
 
-def fire(desk, *turns, skill=None, guard=None):
+def fire(worker, *turns, skill=None, guard=None):
     """A turn is None if nothing was run after the firing, or else whether the command failed. Returns the state."""
     for failed in turns:
-        desk.turns += 1
+        worker.turns += 1
         calls = () if failed is None else (Call("bash", '{"command": "npm install"}', "", failed),)
         stopped = {guard: "npm install" if calls else ""} if guard else {}
         for _ in range(2):
             turn = Turn(request="", result="", calls=calls)
-            queue_firings(desk.queue, ("talk", desk.turns), turn, stopped, [skill] if skill else [])
-    return abilities(desk)[0]["state"]
+            queue_firings(worker.queue, ("talk", worker.turns), turn, stopped, [skill] if skill else [])
+    return abilities(worker)[0]["state"]
 
 
-def test_a_guard_is_promoted_frozen_and_rolled_back_with_each_step_in_the_ledger(desk):
-    slip_up(desk)
-    (proposal,) = abilities(desk)
+def test_a_guard_is_promoted_frozen_and_rolled_back_with_each_step_in_the_ledger(worker):
+    slip_up(worker)
+    (proposal,) = abilities(worker)
     with pytest.raises(Fault, match="replayed before"):
-        desk.call("ability_decide", id=proposal["id"], step="approved")
+        worker.call("ability_decide", id=proposal["id"], step="approved")
     with pytest.raises(Fault, match="Only the user"):
-        desk.call("ability_decide", model_in(), id=proposal["id"], step="approved")
-    guard, _ = approve(desk)
-    assert fire(desk, None, False, False, True, guard=guard) == "trial"
-    assert (fire(desk, None, guard=guard), installed(desk)) == ("promoted", [guard])
-    assert (fire(desk, False, False, False, guard=guard), installed(desk)) == ("frozen", [])
-    assert [abilities(desk)[0][count] for count in ("heeded", "overridden", "failed")] == [2, 5, 1]
-    approve(desk)
-    rollback = desk.call("ability_decide", id=guard, step="rolled back")["entry"]
-    assert (installed(desk), abilities(desk)) == ([], [])
-    actions = [step["action"] for step in desk.call("ability", id=guard)["history"] if step["action"] != "fired"]
+        worker.call("ability_decide", model_in(), id=proposal["id"], step="approved")
+    guard, _ = approve(worker)
+    assert fire(worker, None, False, False, True, guard=guard) == "trial"
+    assert (fire(worker, None, guard=guard), installed(worker)) == ("promoted", [guard])
+    assert (fire(worker, False, False, False, guard=guard), installed(worker)) == ("frozen", [])
+    assert [abilities(worker)[0][count] for count in ("heeded", "overridden", "failed")] == [2, 5, 1]
+    approve(worker)
+    rollback = worker.call("ability_decide", id=guard, step="rolled back")["entry"]
+    assert (installed(worker), abilities(worker)) == ([], [])
+    actions = [step["action"] for step in worker.call("ability", id=guard)["history"] if step["action"] != "fired"]
     assert actions == ["proposed", "replayed", "approved", "promoted", "frozen", "approved", "rolled back"]
-    desk.call("undo", id=rollback)
-    desk.restart()
-    assert installed(desk) == [guard]
+    worker.call("undo", id=rollback)
+    worker.restart()
+    assert installed(worker) == [guard]
 
 
-def test_a_skill_after_which_the_work_keeps_failing_freezes(desk):
-    slip_up(desk, SERVICES)
-    skill, _ = approve(desk)
-    assert fire(desk, False, None, False, skill=skill) == "promoted"
-    assert fire(desk, True, True, True, skill=skill) == "frozen"
+def test_a_skill_after_which_the_work_keeps_failing_freezes(worker):
+    slip_up(worker, SERVICES)
+    skill, _ = approve(worker)
+    assert fire(worker, False, None, False, skill=skill) == "promoted"
+    assert fire(worker, True, True, True, skill=skill) == "frozen"
 
 
-def test_a_rejected_proposal_is_not_made_again(desk):
-    turns = slip_up(desk)
-    desk.call("ability_decide", id=abilities(desk)[0]["id"], step="rejected")
+def test_a_rejected_proposal_is_not_made_again(worker):
+    turns = slip_up(worker)
+    worker.call("ability_decide", id=abilities(worker)[0]["id"], step="rejected")
     for restore in (False, True):
-        desk.call("memory_archive", id=turns[0], restore=restore)
-        desk.drain()
-    assert [ability["state"] for ability in abilities(desk, all=True)] == ["rejected"]
+        worker.call("memory_archive", id=turns[0], restore=restore)
+        worker.drain()
+    assert [ability["state"] for ability in abilities(worker, all=True)] == ["rejected"]
     with pytest.raises(Fault, match="no approved skill or guard"):
-        desk.call("abilities_export")
+        worker.call("abilities_export")

@@ -11,7 +11,7 @@ from pipeline.domain.records import Entry, Generation, Node, new_id
 from pipeline.errors import Refused
 from pipeline.exchange.snapshot import KINDS
 from tests.support.exchanging import bring, export, jobs_from, read, write
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 from workers.cli import bulk
 
 BLOG = Caller(project="blog")
@@ -25,41 +25,41 @@ TEXTS = [
 
 @pytest.fixture
 def other(tmp_path, models):
-    return Desk(tmp_path / "other", models)
+    return InProcessWorker(tmp_path / "other", models)
 
 
-def stored(desk):
+def stored(worker):
     """Every record, without those that tell of the restore itself."""
-    records = desk.table.records(*KINDS)
+    records = worker.table.records(*KINDS)
     assert len({record.id for record in records}) == len(records)
     return {r.id: r for r in records if not isinstance(r, Generation) and getattr(r, "cause", "") != "from a backup"}
 
 
-def submit(desk, job):
-    return desk.writer.submit(job, new_id()).result()
+def submit(worker, job):
+    return worker.writer.submit(job, new_id()).result()
 
 
-def act(desk, action, text, pick):
-    memories = sorted(desk.memories(), key=lambda memory: memory.said_at)
+def act(worker, action, text, pick):
+    memories = sorted(worker.memories(), key=lambda memory: memory.said_at)
     target = memories[pick % len(memories)] if memories else None
     caller = Caller(project=target.project) if target else None
     match action:
         case "save":
-            desk.save(text, BLOG if pick == 0 else Caller(project="shop"), key="port" if pick == 1 else None)
+            worker.save(text, BLOG if pick == 0 else Caller(project="shop"), key="port" if pick == 1 else None)
         case "global":
-            desk.save(text, scope="global", title="A title", expiresAt="2020-01-01" if pick == 0 else None)
+            worker.save(text, scope="global", title="A title", expiresAt="2020-01-01" if pick == 0 else None)
         case "turn":
-            desk.capture(f"We always keep to this: {text}", "Understood, and the settings now say so.")
+            worker.capture(f"We always keep to this: {text}", "Understood, and the settings now say so.")
         case "revise" if target:
-            desk.call("memory_revise", caller, id=target.id, content=text)
+            worker.call("memory_revise", caller, id=target.id, content=text)
         case "archive" if target:
-            desk.call("memory_archive", caller, id=target.id)
+            worker.call("memory_archive", caller, id=target.id)
         case "delete" if target:
-            desk.call("memory_delete", caller, id=target.id, confirm=True)
+            worker.call("memory_delete", caller, id=target.id, confirm=True)
         case "undo" if target:
-            submit(desk, jobs.Undo(id=target.entry))
+            submit(worker, jobs.Undo(id=target.entry))
         case "merge":
-            submit(desk, jobs.Merge(former="blog", project="shop"))
+            submit(worker, jobs.Merge(former="blog", project="shop"))
 
 
 ACTIONS = st.sampled_from(["save", "save", "global", "turn", "revise", "archive", "delete", "undo", "merge"])
@@ -69,7 +69,7 @@ ACTIONS = st.sampled_from(["save", "save", "global", "turn", "revise", "archive"
 @given(st.lists(st.tuples(ACTIONS, st.sampled_from(TEXTS), st.integers(0, 3)), min_size=5, max_size=10))
 def test_any_store_comes_back_whole_in_another_folder(tmp_path_factory, models, steps):
     folder = tmp_path_factory.mktemp("trip")
-    first, second = Desk(folder / "first", models), Desk(folder / "second", models)
+    first, second = InProcessWorker(folder / "first", models), InProcessWorker(folder / "second", models)
     for step in steps:
         try:
             act(first, *step)
@@ -77,56 +77,56 @@ def test_any_store_comes_back_whole_in_another_folder(tmp_path_factory, models, 
             continue
     backup = export(first, folder / "backup.json")
     before = stored(first)
-    for desk in (second, second, first):
-        bring(desk, backup)
-        assert stored(desk) == before
+    for worker in (second, second, first):
+        bring(worker, backup)
+        assert stored(worker) == before
 
 
-def test_a_restored_store_has_its_history_conflicts_and_catalog_and_is_searchable(desk, other, tmp_path):
-    bring(desk, write(tmp_path / "notes.md", "# Ops\n- Deploys go out on Tuesdays.\n"))
-    old = desk.save(TEXTS[0], key="port")
-    desk.save(TEXTS[1], key="port")
-    desk.call("memory_revise", id=old["id"], title="Port")
-    assert bring(other, export(desk, tmp_path / "backup.json")) == {"restored": 3}
-    assert other.get(old["id"]) == desk.get(old["id"])
-    assert other.call("memory_conflicts") == desk.call("memory_conflicts") != {"conflicts": []}
+def test_a_restored_store_has_its_history_conflicts_and_catalog_and_is_searchable(worker, other, tmp_path):
+    bring(worker, write(tmp_path / "notes.md", "# Ops\n- Deploys go out on Tuesdays.\n"))
+    old = worker.save(TEXTS[0], key="port")
+    worker.save(TEXTS[1], key="port")
+    worker.call("memory_revise", id=old["id"], title="Port")
+    assert bring(other, export(worker, tmp_path / "backup.json")) == {"restored": 3}
+    assert other.get(old["id"]) == worker.get(old["id"])
+    assert other.call("memory_conflicts") == worker.call("memory_conflicts") != {"conflicts": []}
     assert ("Ops",) in {node.path for node in other.table.records(Node)}
     assert "Tuesdays" in other.search("When do deploys go out?")[0]["summary"]
 
 
-def test_a_restore_that_stops_after_any_job_is_sound_and_can_be_repeated(desk, tmp_path, models, monkeypatch):
+def test_a_restore_that_stops_after_any_job_is_sound_and_can_be_repeated(worker, tmp_path, models, monkeypatch):
     monkeypatch.setattr(bulk, "BATCH_BYTES", 200)
     for text in TEXTS:
-        desk.call("memory_revise", id=desk.save(text, key="one")["id"], title="Kept")
-    backup = export(desk, tmp_path / "backup.json")
-    queued = jobs_from(desk, backup, new_id())
+        worker.call("memory_revise", id=worker.save(text, key="one")["id"], title="Kept")
+    backup = export(worker, tmp_path / "backup.json")
+    queued = jobs_from(worker, backup, new_id())
     assert len(queued) > 4
     for stop in range(1, len(queued), 3):
-        other = Desk(tmp_path / f"stopped-{stop}", models)
+        other = InProcessWorker(tmp_path / f"stopped-{stop}", models)
         for job in queued[:stop]:
             submit(other, job)
         assert all(len(other.get(memory.id)["history"]) == memory.version for memory in other.memories())
         bring(other, backup)
-        assert stored(other) == stored(desk)
+        assert stored(other) == stored(worker)
 
 
-def test_a_backup_of_one_project_has_the_history_that_a_memory_had_elsewhere(desk, other, tmp_path):
-    moved = desk.save("The blog is built with Hugo.", BLOG)["id"]
+def test_a_backup_of_one_project_has_the_history_that_a_memory_had_elsewhere(worker, other, tmp_path):
+    moved = worker.save("The blog is built with Hugo.", BLOG)["id"]
     for change in ({"title": "Hugo"}, {"content": "The blog is built with Zola."}, {"scope": "global"}):
-        desk.call("memory_revise", BLOG, id=moved, **change)
-    bring(other, export(desk, tmp_path / "shop.json", every=False))
-    assert other.get(moved) == desk.get(moved)
+        worker.call("memory_revise", BLOG, id=moved, **change)
+    bring(other, export(worker, tmp_path / "shop.json", every=False))
+    assert other.get(moved) == worker.get(moved)
     assert len(other.get(moved)["history"]) == 4
 
 
-def test_a_backup_of_one_project_holds_nothing_of_another(desk, tmp_path):
-    desk.save("The shop takes cards.")
-    desk.save("Answer briefly.", scope="global")
-    theirs = desk.save("The blog is built with Hugo.", BLOG)["id"]
-    desk.call("memory_revise", BLOG, id=theirs, content="The blog is built with Zola.")
-    gone = desk.capture("Why is the feed empty today?", "The feed had no items.", project="blog", session="feeds")
-    desk.call("memory_delete", BLOG, id=gone, confirm=True)
-    text = export(desk, tmp_path / "shop.json", every=False).read_text(encoding="utf-8")
+def test_a_backup_of_one_project_holds_nothing_of_another(worker, tmp_path):
+    worker.save("The shop takes cards.")
+    worker.save("Answer briefly.", scope="global")
+    theirs = worker.save("The blog is built with Hugo.", BLOG)["id"]
+    worker.call("memory_revise", BLOG, id=theirs, content="The blog is built with Zola.")
+    gone = worker.capture("Why is the feed empty today?", "The feed had no items.", project="blog", session="feeds")
+    worker.call("memory_delete", BLOG, id=gone, confirm=True)
+    text = export(worker, tmp_path / "shop.json", every=False).read_text(encoding="utf-8")
     assert {memory["content"] for memory in json.loads(text)["memories"]} == {
         "The shop takes cards.",
         "Answer briefly.",
@@ -135,93 +135,94 @@ def test_a_backup_of_one_project_holds_nothing_of_another(desk, tmp_path):
 
 
 @pytest.mark.parametrize("whole", [{}, {"project": "shop"}, {"session": "talk"}])
-def test_an_old_backup_brings_nothing_deleted_back(desk, tmp_path, whole):
+def test_an_old_backup_brings_nothing_deleted_back(worker, tmp_path, whole):
     rows = [{"content": "Zebracorn launches in May.", "session": "talk", "key": "launch"}]
     rows += [{"content": "Zebracorn launches in June.", "session": "talk", "key": "launch"}]
-    bring(desk, write(tmp_path / "rows.jsonl", "\n".join(map(json.dumps, rows))))
-    ids = [memory.id for memory in desk.memories()]
+    bring(worker, write(tmp_path / "rows.jsonl", "\n".join(map(json.dumps, rows))))
+    ids = [memory.id for memory in worker.memories()]
     submit(
-        desk, jobs.Revise(id=ids[0], fields={"title": "Zebracorn"}, actor="user", said_at=desk.memories()[0].said_at)
+        worker,
+        jobs.Revise(id=ids[0], fields={"title": "Zebracorn"}, actor="user", said_at=worker.memories()[0].said_at),
     )
-    backup = export(desk, tmp_path / "backup.json")
+    backup = export(worker, tmp_path / "backup.json")
     for job in [jobs.Erase(**whole)] if whole else [jobs.Erase(id=each) for each in ids]:
-        submit(desk, job)
-    assert bring(desk, backup) == {"deleted": 2}
-    assert "Zebracorn" not in repr(stored(desk))
-    assert "Conflict" not in repr(stored(desk))
+        submit(worker, job)
+    assert bring(worker, backup) == {"deleted": 2}
+    assert "Zebracorn" not in repr(stored(worker))
+    assert "Conflict" not in repr(stored(worker))
 
 
-def test_the_catalog_of_a_deleted_memory_stays_away_too(desk, other, tmp_path):
-    bring(desk, write(tmp_path / "notes.md", "# Zebracorn\n- It launches in May.\n# Ops\n- Deploys are weekly.\n"))
-    backup = export(desk, tmp_path / "backup.json")
-    submit(desk, jobs.Erase(id=next(memory.id for memory in desk.memories() if "May" in memory.content)))
-    bring(other, export(desk, tmp_path / "later.json"))
+def test_the_catalog_of_a_deleted_memory_stays_away_too(worker, other, tmp_path):
+    bring(worker, write(tmp_path / "notes.md", "# Zebracorn\n- It launches in May.\n# Ops\n- Deploys are weekly.\n"))
+    backup = export(worker, tmp_path / "backup.json")
+    submit(worker, jobs.Erase(id=next(memory.id for memory in worker.memories() if "May" in memory.content)))
+    bring(other, export(worker, tmp_path / "later.json"))
     bring(other, backup)
     assert ("Ops",) in {node.path for node in other.table.records(Node)}
     assert "Zebracorn" not in repr(stored(other))
 
 
-def test_tombstones_travel_but_erase_nothing(desk, other, tmp_path, models):
-    turn = desk.turn("Why does the build fail on Windows?", "A path was longer than 260 characters.")
-    for each in (desk, other):
+def test_tombstones_travel_but_erase_nothing(worker, other, tmp_path, models):
+    turn = worker.turn("Why does the build fail on Windows?", "A path was longer than 260 characters.")
+    for each in (worker, other):
         submit(each, turn)
-    submit(desk, jobs.Erase(id=desk.memories()[0].id))
-    fresh = Desk(tmp_path / "fresh", models)
+    submit(worker, jobs.Erase(id=worker.memories()[0].id))
+    fresh = InProcessWorker(tmp_path / "fresh", models)
     for each in (other, fresh):
-        bring(each, export(desk, tmp_path / "backup.json"))
+        bring(each, export(worker, tmp_path / "backup.json"))
         submit(each, turn)
     assert (len(other.memories()), len(fresh.memories())) == (1, 0)
 
 
-def test_what_both_folders_were_told_is_not_doubled_and_rival_values_are_disputed(desk, other, tmp_path):
-    for each, port in ((desk, TEXTS[0]), (other, TEXTS[1])):
+def test_what_both_folders_were_told_is_not_doubled_and_rival_values_are_disputed(worker, other, tmp_path):
+    for each, port in ((worker, TEXTS[0]), (other, TEXTS[1])):
         each.save(TEXTS[2])
         each.call("memory_revise", id=each.save("Use pnpm.")["id"], title="Packages")
         each.save(port, key="port")
-    backup = export(desk, tmp_path / "backup.json")
+    backup = export(worker, tmp_path / "backup.json")
     assert bring(other, backup) == {"duplicate": 2, "conflict": 1}
     assert bring(other, backup) == {"unchanged": 3}
     assert sorted(m.content for m in other.memories(state="active")) == sorted([*TEXTS[:3], "Use pnpm."])
     assert len(other.call("memory_conflicts")["conflicts"]) == 1
 
 
-def test_a_later_backup_catches_up_and_one_that_diverged_keeps_both(desk, other, tmp_path):
-    memory = desk.save("Deploys go out on Monday.")["id"]
-    early = export(desk, tmp_path / "early.json")
+def test_a_later_backup_catches_up_and_one_that_diverged_keeps_both(worker, other, tmp_path):
+    memory = worker.save("Deploys go out on Monday.")["id"]
+    early = export(worker, tmp_path / "early.json")
     bring(other, early)
     for day in ("Tuesday", "Wednesday"):
-        desk.call("memory_revise", id=memory, content=f"Deploys go out on {day}.")
+        worker.call("memory_revise", id=memory, content=f"Deploys go out on {day}.")
     run = new_id()
-    assert bring(other, export(desk, tmp_path / "later.json"), run) == {"revised": 1}
+    assert bring(other, export(worker, tmp_path / "later.json"), run) == {"revised": 1}
     assert bring(other, early) == {"unchanged": 1}
-    assert other.get(memory) == desk.get(memory)
+    assert other.get(memory) == worker.get(memory)
     other.call("undo", id=run)
     assert other.active_facts() == {"Deploys go out on Monday."}
-    desk.call("memory_revise", id=memory, content="Deploys go out on Friday.")
-    diverged = export(desk, tmp_path / "diverged.json")
+    worker.call("memory_revise", id=memory, content="Deploys go out on Friday.")
+    diverged = export(worker, tmp_path / "diverged.json")
     assert [bring(other, diverged), bring(other, diverged)] == [{"conflict": 1}, {"unchanged": 1}]
     assert other.active_facts() == {"Deploys go out on Monday.", "Deploys go out on Friday."}
 
 
-def test_a_restored_merge_does_not_hide_what_is_here_under_the_former_id(desk, other, tmp_path):
-    desk.save("The blog is built with Hugo.", BLOG)
-    submit(desk, jobs.Merge(former="blog", project="shop"))
+def test_a_restored_merge_does_not_hide_what_is_here_under_the_former_id(worker, other, tmp_path):
+    worker.save("The blog is built with Hugo.", BLOG)
+    submit(worker, jobs.Merge(former="blog", project="shop"))
     other.save("Comments are moderated by hand.", BLOG)
-    bring(other, export(desk, tmp_path / "backup.json"))
+    bring(other, export(worker, tmp_path / "backup.json"))
     assert len(other.search("blog comments", BLOG)) == 2
 
 
-def test_a_restore_is_undone_as_a_whole(desk, other, tmp_path):
-    desk.call("memory_revise", id=desk.save(TEXTS[0])["id"], content=TEXTS[1])
+def test_a_restore_is_undone_as_a_whole(worker, other, tmp_path):
+    worker.call("memory_revise", id=worker.save(TEXTS[0])["id"], content=TEXTS[1])
     other.save(TEXTS[2])
-    bring(other, export(desk, tmp_path / "backup.json"), run := new_id())
+    bring(other, export(worker, tmp_path / "backup.json"), run := new_id())
     other.call("undo", id=run)
     assert other.active_facts() == {TEXTS[2]}
 
 
-def test_a_backup_is_redacted_and_its_bad_records_are_named(desk, other, tmp_path):
-    memory = desk.save("The staging login is below.")["id"]
-    backup = json.loads(export(desk, tmp_path / "backup.json").read_bytes())
+def test_a_backup_is_redacted_and_its_bad_records_are_named(worker, other, tmp_path):
+    memory = worker.save("The staging login is below.")["id"]
+    backup = json.loads(export(worker, tmp_path / "backup.json").read_bytes())
     backup["memories"][0]["content"] += " password=hunter2hunter2"
     bring(other, write(tmp_path / "trimmed.json", {"memories": backup["memories"]}))
     assert "hunter2" not in repr(stored(other))

@@ -14,7 +14,7 @@ from pipeline.domain.records import GLOBAL, Memory, new_id
 from pipeline.exchange.bundle import write_bundle
 from pipeline.exchange.listing import write_listing
 from tests.support.exchanging import bring, edit, export, read, write
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 
 AWKWARD = [
     "../../up",
@@ -87,36 +87,36 @@ def test_any_memories_come_back_from_the_markdown_export(tmp_path_factory, memor
         )
 
 
-def test_a_bundle_edited_by_hand_imports_as_revisions(desk, tmp_path):
-    ids = [desk.save(text)["id"] for text in ("Deploys go out on Monday.", "The logo is green.", "Tests use SQLite.")]
-    bundle = export(desk, tmp_path / "bundle", "okf", every=False)
-    assert bring(desk, bundle) == {"unchanged": 3}
+def test_a_bundle_edited_by_hand_imports_as_revisions(worker, tmp_path):
+    ids = [worker.save(text)["id"] for text in ("Deploys go out on Monday.", "The logo is green.", "Tests use SQLite.")]
+    bundle = export(worker, tmp_path / "bundle", "okf", every=False)
+    assert bring(worker, bundle) == {"unchanged": 3}
     deploys, logo, tests = (next(bundle.rglob(f"*-{each[:8]}.md")) for each in ids)
     edit(deploys, "\nDeploys go out on Monday.", "\nDeploys go out on Friday.")
     edit(logo, "\nevolving_memory:", "\nstatus: deprecated\ntags: [design]\nevolving_memory:")
     (bundle / "Quality").mkdir()
     tests.rename(bundle / "Quality" / tests.name)
     write(bundle / "Quality" / "new.md", "---\ntype: fact\n---\nCoverage must not fall.\n")
-    desk.call("memory_revise", id=ids[2], content="Tests use Postgres.")
+    worker.call("memory_revise", id=ids[2], content="Tests use Postgres.")
     run = new_id()
-    assert bring(desk, bundle, run) == {"revised": 3, "created": 1}
-    assert bring(desk, bundle) == {"unchanged": 4}
-    revised, archived, moved = map(desk.get, ids)
+    assert bring(worker, bundle, run) == {"revised": 3, "created": 1}
+    assert bring(worker, bundle) == {"unchanged": 4}
+    revised, archived, moved = map(worker.get, ids)
     assert (revised["title"], revised["version"], archived["state"]) == ("Deploys go out on Friday.", 2, "archived")
     assert (moved["content"], moved["path"]) == ("Tests use Postgres.", ["Quality"])
-    desk.call("undo", id=run)
-    assert desk.active_facts() == {"Deploys go out on Monday.", "The logo is green.", "Tests use Postgres."}
-    assert bring(desk, bundle) == {"revised": 4}
+    worker.call("undo", id=run)
+    assert worker.active_facts() == {"Deploys go out on Monday.", "The logo is green.", "Tests use Postgres."}
+    assert bring(worker, bundle) == {"revised": 4}
 
 
 @pytest.mark.parametrize("form", ["okf", "markdown"])
-def test_an_export_comes_into_another_folder_once_and_respects_later_changes(desk, tmp_path, models, form):
-    kept, gone = desk.save("Deploys go out on Monday.")["id"], desk.save("请用中文回答。", scope="global")["id"]
-    desk.call("memory_revise", id=kept, content="Deploys go out on Tuesday.")
-    exported, other = export(desk, tmp_path / "out.md", form), Desk(tmp_path / "other", models)
+def test_an_export_comes_into_another_folder_once_and_respects_later_changes(worker, tmp_path, models, form):
+    kept, gone = worker.save("Deploys go out on Monday.")["id"], worker.save("请用中文回答。", scope="global")["id"]
+    worker.call("memory_revise", id=kept, content="Deploys go out on Tuesday.")
+    exported, other = export(worker, tmp_path / "out.md", form), InProcessWorker(tmp_path / "other", models)
     assert bring(other, exported) == {"created": 2}
     assert other.get(gone)["scope"] == "global"
-    for each in (desk, other):
+    for each in (worker, other):
         each.call("memory_revise", id=kept, content="Deploys go out on Friday.")
         each.call("memory_delete", id=gone, confirm=True)
         assert bring(each, exported) == {"unchanged": 1, "deleted": 1}
@@ -147,17 +147,17 @@ def foreign(tmp_path):
     return write(tmp_path / "kb/metrics/revenue.md", CONCEPT).parents[1]
 
 
-def test_another_producers_bundle_keeps_its_links_and_unknown_keys(desk, foreign, tmp_path):
-    assert bring(desk, foreign) == {"created": 2}
-    revenue, orders = sorted(desk.memories(), key=lambda memory: memory.path)
+def test_another_producers_bundle_keeps_its_links_and_unknown_keys(worker, foreign, tmp_path):
+    assert bring(worker, foreign) == {"created": 2}
+    revenue, orders = sorted(worker.memories(), key=lambda memory: memory.path)
     assert (revenue.title, revenue.summary, revenue.path, revenue.related) == ("1.10", "no", ("metrics",), (orders.id,))
     assert (revenue.said_at.month, revenue.expires_at.year, orders.title) == (5, 2036, "orders")
-    again = export(desk, tmp_path / "again", "okf", every=False) / "metrics/revenue.md"
+    again = export(worker, tmp_path / "again", "okf", every=False) / "metrics/revenue.md"
     fields = YAML(typ="safe").load(again.read_text(encoding="utf-8").split("\n---\n")[0])
     assert (fields["type"], fields["tags"], fields["sources"][0]["usage_count"]) == ("Metric", ["sales", "12:30"], 5)
-    assert bring(desk, foreign) == bring(desk, tmp_path / "again") == {"unchanged": 2}
+    assert bring(worker, foreign) == bring(worker, tmp_path / "again") == {"unchanged": 2}
     edit(foreign / "tables/orders.md", "each order", "each order line")
-    assert bring(desk, foreign) == {"unchanged": 1, "revised": 1}
+    assert bring(worker, foreign) == {"unchanged": 1, "revised": 1}
 
 
 @pytest.mark.parametrize(

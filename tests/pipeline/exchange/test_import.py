@@ -65,16 +65,16 @@ def test_json_lines_name_each_bad_line_and_keep_the_rest(tmp_path):
     assert [message.split(":")[0] for message in messages] == [f"rows.jsonl, line {n}" for n in range(3, 8)]
 
 
-def test_a_mem0_dump(desk, tmp_path):
+def test_a_mem0_dump(worker, tmp_path):
     item = {"id": "5f0c8a52-1c1e-4b0a-9d5e-3f6a7b8c9d0e", "memory": "Prefers tabs", "metadata": None, "user_id": "u1"}
     item |= {"created_at": "2026-03-04T01:00:00-08:00", "updated_at": None, "expiration_date": "2036-01-31"}
     dump = write(tmp_path / "dump.json", {"results": [item], "relations": [{"source": "a", "target": "b"}]})
-    assert [bring(desk, dump), bring(desk, dump)] == [{"created": 1}, {"unchanged": 1}]
-    [memory] = desk.memories()
+    assert [bring(worker, dump), bring(worker, dump)] == [{"created": 1}, {"unchanged": 1}]
+    [memory] = worker.memories()
     assert (memory.said_at.hour, memory.expires_at) == (9, datetime(2036, 2, 1, tzinfo=UTC))
-    assert bring(desk, write(dump, [item | {"memory": "Prefers spaces"}])) == {"revised": 1}
-    desk.call("memory_delete", id=memory.id, confirm=True)
-    assert bring(desk, dump) == {"deleted": 1}
+    assert bring(worker, write(dump, [item | {"memory": "Prefers spaces"}])) == {"revised": 1}
+    worker.call("memory_delete", id=memory.id, confirm=True)
+    assert bring(worker, dump) == {"deleted": 1}
 
 
 def test_a_dump_that_is_one_page_bad_or_cut_off_says_so(tmp_path):
@@ -162,17 +162,17 @@ def mnemosyne(project, texts, **manifest):
 LESSONS = ["Take the write lock first.", "备份要用 VACUUM INTO。", "Checkpoint after a large import."]
 
 
-def test_a_mnemosyne_store_keeps_its_catalog_and_links_as_it_grows(desk, tmp_path):
-    saved = desk.save(LESSONS[1])["id"]
+def test_a_mnemosyne_store_keeps_its_catalog_and_links_as_it_grows(worker, tmp_path):
+    saved = worker.save(LESSONS[1])["id"]
     mnemosyne(tmp_path / "moved", LESSONS[:2])
-    assert bring(desk, tmp_path / "moved") == {"created": 1, "duplicate": 1}
-    assert bring(desk, mnemosyne(tmp_path / "moved-again", LESSONS)) == {"unchanged": 2, "created": 1}
-    first, second, third = (next(m for m in desk.memories() if m.content == text) for text in LESSONS)
+    assert bring(worker, tmp_path / "moved") == {"created": 1, "duplicate": 1}
+    assert bring(worker, mnemosyne(tmp_path / "moved-again", LESSONS)) == {"unchanged": 2, "created": 1}
+    first, second, third = (next(m for m in worker.memories() if m.content == text) for text in LESSONS)
     assert (second.id, second.related, third.related) == (saved, (first.id,), (saved,))
     assert (first.path, first.title, first.said_at.day) == (("后端", "SQLite / WAL"), "Lesson 0", 10)
-    assert {node.summary for node in desk.table.records(Node)} == {"On 后端", "On SQLite / WAL"}
-    desk.call("memory_delete", id=first.id, confirm=True)
-    assert bring(desk, tmp_path / "moved")["deleted"] == 1
+    assert {node.summary for node in worker.table.records(Node)} == {"On 后端", "On SQLite / WAL"}
+    worker.call("memory_delete", id=first.id, confirm=True)
+    assert bring(worker, tmp_path / "moved")["deleted"] == 1
 
 
 def test_a_mnemosyne_stores_retired_damaged_and_unfinished_memories(tmp_path):
@@ -187,14 +187,14 @@ def test_a_mnemosyne_stores_retired_damaged_and_unfinished_memories(tmp_path):
         read(mnemosyne(tmp_path, LESSONS, schema_version=3))
 
 
-def test_undoing_an_import_takes_its_folds_back_and_it_can_come_in_again(desk, tmp_path):
-    saved = desk.save("Deploys go out on Monday.")["id"]
+def test_undoing_an_import_takes_its_folds_back_and_it_can_come_in_again(worker, tmp_path):
+    saved = worker.save("Deploys go out on Monday.")["id"]
     notes = write(tmp_path / "notes.md", "- Deploys go out on Monday.\n- The logo is green.\n")
     run = new_id()
-    assert bring(desk, notes, run) == {"duplicate": 1, "created": 1}
-    desk.call("undo", id=run)
-    assert [(memory.id, memory.repeats) for memory in desk.memories(state="active")] == [(saved, ())]
-    assert bring(desk, notes) == {"duplicate": 1, "created": 1}
+    assert bring(worker, notes, run) == {"duplicate": 1, "created": 1}
+    worker.call("undo", id=run)
+    assert [(memory.id, memory.repeats) for memory in worker.memories(state="active")] == [(saved, ())]
+    assert bring(worker, notes) == {"duplicate": 1, "created": 1}
 
 
 def test_the_command_dry_runs_redacts_excludes_reports_and_repeats(product, tmp_path):
@@ -225,7 +225,7 @@ def test_a_deleted_row_is_left_out_and_an_archived_or_paused_one_is_archived(tmp
     assert messages == ["Left out because the file marks them as deleted: 2."]
 
 
-def test_an_archived_row_is_not_doubled_by_a_second_import(desk, tmp_path):
+def test_an_archived_row_is_not_doubled_by_a_second_import(worker, tmp_path):
     row = {"id": "3c1d9a7e-52b4-4f08-9a61-7e2d4b8c0f13", "content": "Staging is on port 81.", "state": "archived"}
     (tmp_path / "memories.jsonl").write_text(json.dumps(row))
-    assert [bring(desk, tmp_path / "memories.jsonl") for _ in range(2)] == [{"created": 1}, {"unchanged": 1}]
+    assert [bring(worker, tmp_path / "memories.jsonl") for _ in range(2)] == [{"created": 1}, {"unchanged": 1}]

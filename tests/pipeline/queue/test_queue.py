@@ -42,7 +42,7 @@ def test_case_1_a_job_that_kills_the_worker_ends_as_a_dead_letter(tmp_path):
     assert (queue.status().failed, queue.status().backlog) == (1, 0)
 
 
-def test_case_1_a_failing_job_is_retried_then_set_aside_and_harms_no_other(desk, monkeypatch):
+def test_case_1_a_failing_job_is_retried_then_set_aside_and_harms_no_other(worker, monkeypatch):
     tried, take_turn = [], tasks.turns.take_turn
 
     def fail_half_way(draft, job):
@@ -52,57 +52,57 @@ def test_case_1_a_failing_job_is_retried_then_set_aside_and_harms_no_other(desk,
             raise ValueError(job.request)
 
     for request in ("Before the bad one", "This is poison", "After the bad one"):
-        desk.queue.enqueue(desk.turn(request))
-    desk.queue.storage.enqueue(b"not a job")
+        worker.queue.enqueue(worker.turn(request))
+    worker.queue.storage.enqueue(b"not a job")
     with monkeypatch.context() as patch:
         patch.setattr(tasks.turns, "take_turn", fail_half_way)
-        desk.drain()
-    assert (len(tried), len(desk.memories()), desk.queue.status().failed) == (storage.MAX_ATTEMPTS, 2, 2)
-    assert not any("poison" in row.error for row in desk.queue.all_rows())
-    desk.queue.storage.dlq_requeue()
-    desk.drain()
-    assert (len(desk.memories()), desk.queue.status().failed) == (3, 1)
+        worker.drain()
+    assert (len(tried), len(worker.memories()), worker.queue.status().failed) == (storage.MAX_ATTEMPTS, 2, 2)
+    assert not any("poison" in row.error for row in worker.queue.all_rows())
+    worker.queue.storage.dlq_requeue()
+    worker.drain()
+    assert (len(worker.memories()), worker.queue.status().failed) == (3, 1)
 
 
-def test_a_job_committed_but_not_acknowledged_takes_effect_once(desk, monkeypatch):
+def test_a_job_committed_but_not_acknowledged_takes_effect_once(worker, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(desk.queue.storage, "ack", lambda *_: None)
-        memory = desk.save("CI uses Python 3.12")["id"]
-    desk.restart()
-    assert desk.queue.status().pending == 1
-    desk.drain()
-    assert [(m.id, m.version) for m in desk.memories()] == [(memory, 1)]
+        patch.setattr(worker.queue.storage, "ack", lambda *_: None)
+        memory = worker.save("CI uses Python 3.12")["id"]
+    worker.restart()
+    assert worker.queue.status().pending == 1
+    worker.drain()
+    assert [(m.id, m.version) for m in worker.memories()] == [(memory, 1)]
 
 
-def test_a_store_that_cannot_be_written_uses_up_no_attempts(desk, monkeypatch):
+def test_a_store_that_cannot_be_written_uses_up_no_attempts(worker, monkeypatch):
     def full(*_, **__):
         raise OSError(28, "No space left on device")
 
-    desk.queue.enqueue(desk.turn("Where do the logs go?", "To /var/log/shop."))
+    worker.queue.enqueue(worker.turn("Where do the logs go?", "To /var/log/shop."))
     with monkeypatch.context() as patch:
-        patch.setattr(desk.table, "commit", full)
+        patch.setattr(worker.table, "commit", full)
         for _ in range(storage.MAX_ATTEMPTS + 1):
             with pytest.raises(OSError, match="No space"):
-                desk.writer.step()
-    desk.drain()
-    assert len(desk.memories()) == 1
+                worker.writer.step()
+    worker.drain()
+    assert len(worker.memories()) == 1
 
 
-def test_upkeep_runs_by_itself(desk, monkeypatch):
+def test_upkeep_runs_by_itself(worker, monkeypatch):
     monkeypatch.setattr(writer, "RECEIPT_SECONDS", 0)
     for number in range(upkeep.COMMITS_BETWEEN_UPKEEP + 5):
-        desk.capture(f"Turn number {number}")
-    assert len(desk.table.lance.list_versions()) < 15
-    assert len(desk.table.records(Receipt)) < 15
-    desk.restart()
-    assert len(desk.search("Turn", limit=100)) == upkeep.COMMITS_BETWEEN_UPKEEP + 5
+        worker.capture(f"Turn number {number}")
+    assert len(worker.table.lance.list_versions()) < 15
+    assert len(worker.table.records(Receipt)) < 15
+    worker.restart()
+    assert len(worker.search("Turn", limit=100)) == upkeep.COMMITS_BETWEEN_UPKEEP + 5
 
 
-def test_a_save_that_cannot_be_decided_is_reported_and_kept(desk, monkeypatch):
+def test_a_save_that_cannot_be_decided_is_reported_and_kept(worker, monkeypatch):
     monkeypatch.setattr(tasks, "admit", lambda *_: 1 / 0)
     with pytest.raises(Fault, match="will be tried again: ZeroDivisionError"):
-        desk.save("CI uses Python 3.12")
-    assert desk.queue.status().pending == 1
+        worker.save("CI uses Python 3.12")
+    assert worker.queue.status().pending == 1
 
 
 def test_case_4_many_writers_and_a_repeated_delivery_make_one_memory_each(product):
@@ -115,13 +115,13 @@ def test_case_4_many_writers_and_a_repeated_delivery_make_one_memory_each(produc
 
 
 def test_no_acknowledged_capture_is_lost_or_doubled_when_the_worker_is_killed(product):
-    chance, turns = random.Random(7), 0
+    rng, turns = random.Random(7), 0
     for _ in range(5):
         worker = psutil.Process(product.json("worker", "start")["pid"])
-        for _ in range(chance.randint(10, 25)):
+        for _ in range(rng.randint(10, 25)):
             turns += 1
             assert product.capture(f"Fix ticket T{turns} in the parser", f"Patched branch b{turns}.", wait=False)
-        time.sleep(chance.uniform(0, 0.12))
+        time.sleep(rng.uniform(0, 0.12))
         worker.kill()
         with suppress(psutil.TimeoutExpired):
             worker.wait(0.3)

@@ -14,31 +14,31 @@ HANG = "The integration tests hang again"
 LATER = model_in("later")
 
 
-def given(desk, prompt=HANG, **fields):
-    return desk.call("recall", LATER, prompt=prompt, **fields)["memories"]
+def given(worker, prompt=HANG, **fields):
+    return worker.call("recall", LATER, prompt=prompt, **fields)["memories"]
 
 
-def test_a_lesson_stands_in_for_its_turn_until_it_is_marked_wrong(desk):
-    episode, lesson = learn(desk)
-    assert [memory["id"] for memory in given(desk)] == [lesson]
-    assert given(desk, seen=[{"id": episode, "version": 1}]) == []
-    desk.call("reject", id=lesson)
-    assert [memory["id"] for memory in given(desk)] == [episode]
+def test_a_lesson_stands_in_for_its_turn_until_it_is_marked_wrong(worker):
+    episode, lesson = learn(worker)
+    assert [memory["id"] for memory in given(worker)] == [lesson]
+    assert given(worker, seen=[{"id": episode, "version": 1}]) == []
+    worker.call("reject", id=lesson)
+    assert [memory["id"] for memory in given(worker)] == [episode]
 
 
-def test_being_filed_does_not_bring_a_memory_into_the_context_again(desk):
-    episode = finish_turn(desk, *TURNS[0])
-    seen = given(desk)
-    desk.call("govern")
-    assert (desk.get(episode)["version"], given(desk, seen=seen)) == (2, [])
+def test_being_filed_does_not_bring_a_memory_into_the_context_again(worker):
+    episode = finish_turn(worker, *TURNS[0])
+    seen = given(worker)
+    worker.call("govern")
+    assert (worker.get(episode)["version"], given(worker, seen=seen)) == (2, [])
 
 
-def test_each_recall_is_kept_with_its_scores_or_why_it_gave_nothing(desk):
-    given(desk)
-    _, lesson = learn(desk)
-    given(desk, seen=given(desk))
-    given(desk, "Write a haiku about autumn")
-    with closing(sqlite3.connect(desk.home.activity)) as db:
+def test_each_recall_is_kept_with_its_scores_or_why_it_gave_nothing(worker):
+    given(worker)
+    _, lesson = learn(worker)
+    given(worker, seen=given(worker))
+    given(worker, "Write a haiku about autumn")
+    with closing(sqlite3.connect(worker.home.activity)) as db:
         rows = db.execute("select memories, scores, why_none from recall order by rowid").fetchall()
     assert [row[2] for row in rows] == ["no memories", None, "already in the context", "weak match"]
     assert (rows[1][0], float(rows[1][1]) > 0) == (lesson, True)
@@ -49,23 +49,23 @@ def pick(loan, *words):
     return {"pick": [label for label, text in choices.items() if any(word in text for word in words)]}
 
 
-def test_the_model_alone_judges_in_three_narrowing_calls(desk):
-    load(desk, TOPICS[0] + TOPICS[1])
-    reply, shown = desk.call("navigate", LATER, prompt="Write a haiku about autumn"), []
+def test_the_model_alone_judges_in_three_narrowing_calls(worker):
+    load(worker, TOPICS[0] + TOPICS[1])
+    reply, shown = worker.call("navigate", LATER, prompt="Write a haiku about autumn"), []
     while "loan" in reply:
         shown.append(sum(label[0] == "m" for label in json.loads(reply["loan"]["text"])["choices"]))
-        reply = repay(desk, reply["loan"], pick(reply["loan"], "Postgres", "CSS"))
-    assert (shown, len(reply["result"]["memories"]), spent(desk, "recall")["calls"]) == ([8, 5, 3], 3, 3)
+        reply = repay(worker, reply["loan"], pick(reply["loan"], "Postgres", "CSS"))
+    assert (shown, len(reply["result"]["memories"]), spent(worker, "recall")["calls"]) == ([8, 5, 3], 3, 3)
 
 
-def test_picking_a_node_opens_it_and_picking_nothing_gives_nothing(desk):
-    learn(desk, 0)
-    learn(desk, 1)
-    loan = desk.call("navigate", LATER, prompt=HANG)["loan"]
+def test_picking_a_node_opens_it_and_picking_nothing_gives_nothing(worker):
+    learn(worker, 0)
+    learn(worker, 1)
+    loan = worker.call("navigate", LATER, prompt=HANG)["loan"]
     node = next(label for label, text in json.loads(loan["text"])["choices"].items() if text == "Docker")
-    loan = repay(desk, loan, {"pick": [node]})["loan"]
+    loan = repay(worker, loan, {"pick": [node]})["loan"]
     assert ["node_modules" in text for text in json.loads(loan["text"])["choices"].values()] == [True]
-    assert repay(desk, loan, {"pick": []})["result"]["text"] == ""
+    assert repay(worker, loan, {"pick": []})["result"]["text"] == ""
 
 
 @pytest.mark.parametrize(
@@ -78,7 +78,7 @@ def test_picking_a_node_opens_it_and_picking_nothing_gives_nothing(desk):
         ({"pick": ["m1"]}, "done", 1e-9),
     ],
 )
-def test_navigation_falls_back_on_ranked_recall(desk, reply, end, seconds):
-    learn(desk)
-    loan = desk.call("navigate", LATER, prompt=HANG, seconds=seconds)["loan"]
-    assert repay(desk, loan, reply, end)["result"]["memories"] == given(desk) != []
+def test_navigation_falls_back_on_ranked_recall(worker, reply, end, seconds):
+    learn(worker)
+    loan = worker.call("navigate", LATER, prompt=HANG, seconds=seconds)["loan"]
+    assert repay(worker, loan, reply, end)["result"]["memories"] == given(worker) != []

@@ -79,7 +79,7 @@ def test_case_12_only_what_is_new_to_the_context_is_added(models):
     assert store.recall(prompt, seen=seen).text == ""
     store.add(added := fact("Billing does not retry a failed charge when the card was stolen."))
     assert store.given(prompt, seen=seen) == [added.id]
-    store.shelf.put([replace(added, version=2)])
+    store.cache.put([replace(added, version=2)])
     assert store.given(prompt, seen=(*seen, Seen(added.id, 1))) == [added.id]
 
 
@@ -103,8 +103,8 @@ def test_case_19_keywords_find_mixed_text(models, words):
 
 def test_case_23_keywords_serve_until_the_vectors_are_made_again(models):
     store = Store(models)
-    store.shelf.put([PORT, *OTHERS])
-    store.shelf.index.add_chunks(columns([PORT, *OTHERS], lambda text: None))
+    store.cache.put([PORT, *OTHERS])
+    store.cache.index.add_chunks(columns([PORT, *OTHERS], lambda text: None))
     assert store.search("staging port")[0].memory == PORT
 
 
@@ -120,7 +120,7 @@ def test_case_27_content_cannot_close_the_frame(models, tag):
 def test_a_dispute_is_given_whole_or_not_at_all(models):
     other = fact("It is 9000 now.", said_at=now() - timedelta(40))
     store = Store(models, PORT, other, *OTHERS)
-    store.shelf.put([Conflict(id="c", old=other.id, new=PORT.id)])
+    store.cache.put([Conflict(id="c", old=other.id, new=PORT.id)])
     text = store.recall("which port does staging listen on?").text
     for one, two in ((PORT, other), (other, PORT)):
         assert f"[{one.id[:8]}, {one.said_at.astimezone().date()}, DISPUTED by {two.id[:8]}] {one.content}" in text
@@ -132,7 +132,7 @@ def test_a_rejected_turn_is_found_but_not_offered(models):
     fix = turn("Start the renderer.", "I deleted the import.", f"`render` failed: {error}")
     store = Store(models, fix, *OTHERS)
     assert store.given(failure=error) == store.given(error) == [fix.id]
-    store.shelf.put([replace(fix, rejected=True)])
+    store.cache.put([replace(fix, rejected=True)])
     assert store.given(failure=error) == store.given(error) == []
     assert store.search(error)[0].memory.id == fix.id
 
@@ -160,8 +160,8 @@ def test_confidence_and_age_only_break_near_ties(models):
 
 def test_a_global_memory_is_ranked_among_the_project_s(models):
     store = Store(models, *OTHERS)
-    store.shelves[1].put([PORT])
-    store.shelves[1].index.add_chunks(columns([PORT], embedder(models)))
+    store.caches[1].put([PORT])
+    store.caches[1].index.add_chunks(columns([PORT], embedder(models)))
     together = Store(models, PORT, *OTHERS).search("staging port")[0]
     assert store.search("staging port")[0].score == pytest.approx(together.score, abs=1e-3)
 
@@ -280,7 +280,7 @@ def test_deep_search_adds_the_reranker_s_view(models):
     question = "Who wrote the billing service?"
     store = Store(models, echo, answer, *OTHERS)
     hits = store.search(question)
-    reranked = rerank(understand(question, models), hits, texts_to_rerank(store.shelves, hits), models)
+    reranked = rerank(understand(question, models), hits, texts_to_rerank(store.caches, hits), models)
     gains = {hit.memory.id: hit.parts["reranker"] for hit in reranked}
     assert all(gains[answer.id] > gains[other.id] for other in OTHERS)
     assert [hit.score for hit in reranked] == sorted((hit.score for hit in reranked), reverse=True)
@@ -290,7 +290,7 @@ def test_deep_search_adds_the_reranker_s_view(models):
 def test_the_reranker_reads_a_turn_after_the_end_of_the_one_before(models):
     first = turn("Pick a queue", "Kafka or RabbitMQ?", session="talk", turn=1)
     store = Store(models, first, turn("Take the second one", "Done.", session="talk", turn=2))
-    assert set(texts_to_rerank(store.shelves, store.search("queue"))) == {
+    assert set(texts_to_rerank(store.caches, store.search("queue"))) == {
         "Pick a queue\nKafka or RabbitMQ?",
         "Kafka or RabbitMQ?\nTake the second one\nDone.",
     }

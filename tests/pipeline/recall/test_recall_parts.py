@@ -9,17 +9,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from pipeline.index.chunking import CHUNK_WEIGHT, chunk_texts, cut
+from pipeline.index.chunking import CHUNK_LENGTH, chunk_texts, cut
 from pipeline.index.index import Index, highest
 from pipeline.index.postings import Postings
-from pipeline.language.gist import GIST_WEIGHT, gist
+from pipeline.language.gist import GIST_LENGTH, gist
 from pipeline.language.keywords import names, terms, topics
 from pipeline.language.periods import find_periods
-from pipeline.models.calibration import Chance
+from pipeline.models.calibration import Calibration
 from pipeline.recall.query import Query
 from pipeline.recall.search import search
-from pipeline.store.cache import Shelf
-from pipeline.text import weight
+from pipeline.store.cache import ProjectCache
+from pipeline.text import text_length
 from tests.support.caches import columns, fact
 
 WEDNESDAY = datetime(2026, 5, 13, 15, tzinfo=UTC)
@@ -35,11 +35,11 @@ def vector_of(text, length=16):
     return vector / np.linalg.norm(vector)
 
 
-def ranked(shelf, text):
+def ranked(cache, text):
     keywords = np.unique(np.array(terms(text), np.uint32))
-    chance = Chance(np.zeros((16, 1), np.float32), 1, 1, 1)
-    query = Query(text, vector_of(text), chance, keywords, np.zeros(len(keywords), np.intp), 0, np.array([]), False)
-    return {hit.memory.id: hit.score for hit in search([shelf], query, limit=20)}
+    rng = Calibration(np.zeros((16, 1), np.float32), 1, 1, 1)
+    query = Query(text, vector_of(text), rng, keywords, np.zeros(len(keywords), np.intp), 0, np.array([]), False)
+    return {hit.memory.id: hit.score for hit in search([cache], query, limit=20)}
 
 
 STEPS = st.tuples(
@@ -53,27 +53,27 @@ STEPS = st.tuples(
 
 @given(st.lists(STEPS, max_size=40))
 def test_an_index_kept_up_to_date_equals_a_fresh_one(steps):
-    shelf = Shelf("p")
+    cache = ProjectCache("p")
     for action, number, words, session, repeats in steps:
-        known = shelf.memories.get(str(number))
+        known = cache.memories.get(str(number))
         if action == "write":
             said = {"session": session, "said_at": WEDNESDAY, "order": number}
             memory = fact(f"{words}. " * repeats, id=str(number), kind="episode", **said)
-            shelf.put([memory])
-            shelf.index.drop_chunks([memory.id])
-            shelf.index.add_chunks(columns([memory], vector_of))
+            cache.put([memory])
+            cache.index.drop_chunks([memory.id])
+            cache.index.add_chunks(columns([memory], vector_of))
         elif action == "remove":
-            shelf.remove([str(number)])
+            cache.remove([str(number)])
         elif known:
-            shelf.put([replace(known, session=session) if action == "move" else replace(known, state="archived")])
-        ranked(shelf, words)
-    fresh = Shelf("p")
-    if memories := sorted(shelf.memories.values(), key=lambda memory: memory.id):
+            cache.put([replace(known, session=session) if action == "move" else replace(known, state="archived")])
+        ranked(cache, words)
+    fresh = ProjectCache("p")
+    if memories := sorted(cache.memories.values(), key=lambda memory: memory.id):
         fresh.put(memories)
         fresh.index.add_chunks(columns(memories, vector_of))
     for text in ("red port", "缓存 8080 blue"):
-        assert ranked(shelf, text) == pytest.approx(ranked(fresh, text), abs=1e-4)
-        assert dict(shelf.index.nearest(vector_of(text), ["episode"], 9)) == dict(
+        assert ranked(cache, text) == pytest.approx(ranked(fresh, text), abs=1e-4)
+        assert dict(cache.index.nearest(vector_of(text), ["episode"], 9)) == dict(
             fresh.index.nearest(vector_of(text), ["episode"], 9)
         )
 
@@ -125,7 +125,7 @@ def test_postings_span_many_batches_and_leave_the_commonest_terms_unread():
 def test_cutting_loses_nothing_and_keeps_pieces_small(text):
     pieces = cut(text)
     assert "".join("".join(pieces).split()) == "".join(text.split())
-    assert all(0 < weight(piece) <= 2 * CHUNK_WEIGHT for piece in pieces)
+    assert all(0 < text_length(piece) <= 2 * CHUNK_LENGTH for piece in pieces)
     assert chunk_texts(fact(text))
 
 
@@ -136,7 +136,7 @@ def test_a_given_title_summary_and_key_are_searched():
 
 @given(TEXTS)
 def test_a_gist_is_short(text):
-    assert weight(gist(text)) <= GIST_WEIGHT + 10
+    assert text_length(gist(text)) <= GIST_LENGTH + 10
 
 
 @pytest.mark.parametrize(
@@ -189,10 +189,10 @@ def test_other_text_is_no_phrase_of_time(text):
 
 
 def test_a_scan_that_two_threads_share_gives_the_same_products(monkeypatch):
-    shelf, memories = Shelf("shop"), [fact(f"Note {number}") for number in range(101)]
-    shelf.put(memories)
-    shelf.index.add_chunks(columns(memories, vector_of))
-    alone = shelf.index.products(vector_of("Note 7"))
+    cache, memories = ProjectCache("shop"), [fact(f"Note {number}") for number in range(101)]
+    cache.put(memories)
+    cache.index.add_chunks(columns(memories, vector_of))
+    alone = cache.index.products(vector_of("Note 7"))
     monkeypatch.setattr("pipeline.index.index.SHARED_SCAN_ROWS", 2)
-    assert shelf.index.products(vector_of("Note 7")).tolist() == alone.tolist()
+    assert cache.index.products(vector_of("Note 7")).tolist() == alone.tolist()
     assert alone.argmax() == 7

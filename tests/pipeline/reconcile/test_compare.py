@@ -68,17 +68,17 @@ def test_both_sides_of_a_correction_are_lifted():
 
 
 @pytest.mark.parametrize(("old", "new"), said_twice("corrects")[:11])
-def test_a_correction_in_a_later_turn_retires_the_earlier_fact(desk, old, new):
-    desk.capture(old, "Noted.")
-    assert desk.active_facts() == {old}
-    desk.capture(new, "Understood.")
-    assert desk.active_facts() == {new}
+def test_a_correction_in_a_later_turn_retires_the_earlier_fact(worker, old, new):
+    worker.capture(old, "Noted.")
+    assert worker.active_facts() == {old}
+    worker.capture(new, "Understood.")
+    assert worker.active_facts() == {new}
 
 
-def test_a_rule_in_the_other_language_opens_a_conflict(desk):
-    desk.capture("Always answer in English.", "Noted.")
-    desk.capture("以后都用中文回答。", "好的。")
-    assert len(desk.call("memory_conflicts")["conflicts"]) == 1
+def test_a_rule_in_the_other_language_opens_a_conflict(worker):
+    worker.capture("Always answer in English.", "Noted.")
+    worker.capture("以后都用中文回答。", "好的。")
+    assert len(worker.call("memory_conflicts")["conflicts"]) == 1
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,13 @@ class Model:
 
 
 class Walk:
-    def __init__(self, desk, seed):
-        self.desk, self.random, self.model, self.values = desk, random.Random(seed), Model(), iter(range(1000, 9999))
+    def __init__(self, worker, seed):
+        self.worker, self.random, self.model, self.values = (
+            worker,
+            random.Random(seed),
+            Model(),
+            iter(range(1000, 9999)),
+        )
         self.last = None
 
     def pick(self, *states):
@@ -46,7 +51,7 @@ class Walk:
         rivals = self.model.rivals(key)
         twin = self.random.choice([None, None, *rivals])
         content = rivals[twin].content if twin else f"The {key} is {next(self.values)}"
-        saved = self.desk.save(content, key=key, confidence=confidence)
+        saved = self.worker.save(content, key=key, confidence=confidence)
         fact = self.model.facts.setdefault(saved["id"], Fact(key, content, confidence))
         fact.confidence = max(fact.confidence, confidence)
         beaten = [old for old in rivals.values() if round(fact.confidence - old.confidence, 6) >= 0.15]
@@ -62,20 +67,20 @@ class Walk:
         if name := self.pick("active", "archived"):
             fact = self.model.facts[name]
             fact.content, fact.confidence = f"The {fact.key} is {next(self.values)}", max(fact.confidence, 0.9)
-            self.desk.call("memory_revise", id=name, content=fact.content)
+            self.worker.call("memory_revise", id=name, content=fact.content)
         return name
 
     def archive(self):
         if name := self.pick("active", "archived"):
             fact = self.model.facts[name]
-            self.desk.call("memory_archive", id=name, restore=fact.state == "archived")
+            self.worker.call("memory_archive", id=name, restore=fact.state == "archived")
             fact.state = "active" if fact.state == "archived" else "archived"
         return name
 
     def resolve(self):
-        if conflicts := self.desk.call("memory_conflicts")["conflicts"]:
+        if conflicts := self.worker.call("memory_conflicts")["conflicts"]:
             conflict, keep = self.random.choice(conflicts), self.random.choice(("old", "new"))
-            self.desk.call("memory_conflict_resolve", conflictId=conflict["id"], keep=keep)
+            self.worker.call("memory_conflict_resolve", conflictId=conflict["id"], keep=keep)
             for name, fact in self.model.rivals(conflict[keep]["key"]).items():
                 if name != conflict[keep]["id"]:
                     fact.state = "superseded"
@@ -85,7 +90,7 @@ class Walk:
     def undo(self):
         if self.last:
             entry, before = self.last
-            self.desk.call("undo", id=entry)
+            self.worker.call("undo", id=entry)
             for name in self.model.facts.keys() - before.facts.keys():
                 before.facts[name] = self.model.facts[name]
                 before.facts[name].state = "archived"
@@ -93,31 +98,31 @@ class Walk:
 
     def delete(self):
         if name := self.pick("active", "archived", "superseded"):
-            self.desk.call("memory_delete", id=name, confirm=True)
+            self.worker.call("memory_delete", id=name, confirm=True)
             del self.model.facts[name]
             with pytest.raises(Fault, match="no memory"):
-                self.desk.get(name)
+                self.worker.get(name)
 
     def step(self):
         before = copy.deepcopy(self.model)
-        moves = [self.save, self.revise, self.archive, self.resolve, self.undo, self.delete, self.desk.restart]
+        moves = [self.save, self.revise, self.archive, self.resolve, self.undo, self.delete, self.worker.restart]
         changed = self.random.choices(moves, weights=(8, 3, 3, 3, 4, 1, 1))[0]()
-        self.last = (self.desk.get(changed)["entry"], before) if changed else None
+        self.last = (self.worker.get(changed)["entry"], before) if changed else None
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_store_follows_the_model(desk, seed):
-    walk = Walk(desk, seed)
+def test_the_store_follows_the_model(worker, seed):
+    walk = Walk(worker, seed)
     for _ in range(STEPS):
         walk.step()
-        stored = desk.memories()
+        stored = worker.memories()
         assert {m.id: Fact(m.key, m.content, m.confidence, m.state) for m in stored} == walk.model.facts
         assert len(stored) == len(walk.model.facts)
-        conflicts = desk.call("memory_conflicts")["conflicts"]
+        conflicts = worker.call("memory_conflicts")["conflicts"]
         subjects = {frozenset(m["id"] for m in (c["old"], c["new"], *c.get("others", ()))) for c in conflicts}
         assert subjects == walk.model.open_disputes()
         active = {name for name, fact in walk.model.facts.items() if fact.state == "active"}
-        assert {hit["id"] for hit in desk.search("The port or the host", limit=100)} == active
-        assert desk.search("The port", Caller(project="other")) == []
+        assert {hit["id"] for hit in worker.search("The port or the host", limit=100)} == active
+        assert worker.search("The port", Caller(project="other")) == []
     for memory in stored:
-        assert [step["version"] for step in desk.get(memory.id)["history"]] == list(range(1, memory.version + 1))
+        assert [step["version"] for step in worker.get(memory.id)["history"]] == list(range(1, memory.version + 1))

@@ -21,7 +21,7 @@ from pipeline.store.history import versions_of
 from pipeline.store.versions import abridged_history, in_full
 from tests.pipeline.exchange.test_backup import BLOG, act, stored, submit
 from tests.support.exchanging import bring, export, write
-from tests.support.worker import Desk, model_in
+from tests.support.worker import InProcessWorker, model_in
 from workers.operations.pages import PAGE_CHARS
 from workers.paging import all_pages, with_all_history
 
@@ -29,14 +29,14 @@ RULE = "Never force-push to the main branch."
 OLD, CORRECTION = "We use npm for this project.", "We moved from npm to pnpm."
 
 
-def say(desk, texts):
-    turns = tuple(desk.turn(text, "Understood.") for text in texts)
-    submit(desk, jobs.Backfill(run=new_id(), turns=turns))
+def say(worker, texts):
+    turns = tuple(worker.turn(text, "Understood.") for text in texts)
+    submit(worker, jobs.Backfill(run=new_id(), turns=turns))
     return turns
 
 
-def rule_of(desk):
-    (rule,) = desk.memories("fact", "active")
+def rule_of(worker):
+    (rule,) = worker.memories("fact", "active")
     return rule
 
 
@@ -44,31 +44,31 @@ def size(value):
     return len(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
-def test_a_repeated_rule_costs_the_same_each_time_and_keeps_every_turn(desk, tmp_path):
+def test_a_repeated_rule_costs_the_same_each_time_and_keeps_every_turn(worker, tmp_path):
     sizes, turns = [], ()
     for _ in range(3):
-        turns += say(desk, [RULE] * 30)
-        table = len(msgspec.json.encode(desk.table.records(Memory, Version, Entry)))
-        sizes.append((table, export(desk, tmp_path / "backup.json").stat().st_size))
+        turns += say(worker, [RULE] * 30)
+        table = len(msgspec.json.encode(worker.table.records(Memory, Version, Entry)))
+        sizes.append((table, export(worker, tmp_path / "backup.json").stat().st_size))
     for first, second, third in zip(*sizes, strict=True):
         assert third - second < 1.05 * (second - first)
-    rule = rule_of(desk)
+    rule = rule_of(worker)
     assert [each.episode for each in rule.evidence] == [turn_id(turn.session, turn.turn) for turn in turns]
-    versions = versions_of(desk.table, [rule])[rule.id]
+    versions = versions_of(worker.table, [rule])[rule.id]
     assert {said.turn for version in versions for said in version.sayings()} == {turn.turn for turn in turns}
-    shown = desk.get(rule.id)
+    shown = worker.get(rule.id)
     assert (shown["evidenceCount"], size(shown) < PAGE_CHARS) == (90, True)
-    steps = with_all_history(desk.call, id=rule.id)["history"]
+    steps = with_all_history(worker.call, id=rule.id)["history"]
     assert [step["version"] for step in steps] == list(range(1, rule.version + 1))
 
 
-def test_a_turn_folded_long_ago_takes_effect_once_and_its_fold_can_be_undone(desk):
-    turns = say(desk, [RULE] * (REPEATS_KEPT + 6))
-    before, rule = stored(desk), rule_of(desk)
-    submit(desk, turns[2])
-    assert stored(desk) == before
-    desk.call("undo", id=versions_of(desk.table, [rule])[rule.id][2].entry)
-    kept, unfolded = sorted(desk.memories("fact"), key=lambda memory: -memory.version)
+def test_a_turn_folded_long_ago_takes_effect_once_and_its_fold_can_be_undone(worker):
+    turns = say(worker, [RULE] * (REPEATS_KEPT + 6))
+    before, rule = stored(worker), rule_of(worker)
+    submit(worker, turns[2])
+    assert stored(worker) == before
+    worker.call("undo", id=versions_of(worker.table, [rule])[rule.id][2].entry)
+    kept, unfolded = sorted(worker.memories("fact"), key=lambda memory: -memory.version)
     assert unfolded.turn == turns[2].turn
     assert (kept.evidence, unfolded.evidence) == (rule.evidence[:2] + rule.evidence[3:], rule.evidence[2:3])
 
@@ -111,25 +111,25 @@ def in_full_history(length):
     ]
 
 
-def test_an_older_backup_with_a_record_of_any_length_restores_whole(desk, tmp_path, monkeypatch):
+def test_an_older_backup_with_a_record_of_any_length_restores_whole(worker, tmp_path, monkeypatch):
     monkeypatch.setattr(json_stream, "WHOLE_CHARS", 1000)
     monkeypatch.setattr(json_stream, "MAX_VALUE_CHARS", 70_000)
     *earlier, head = history = in_full_history(40)
     shown = [every_field(version) | {"derived": ["title", "summary"]} for version in history]
     backup = write(tmp_path / "old.json", {"memories": [shown[-1] | {"versions": shown[:-1]}]})
     assert backup.stat().st_size > 2 * json_stream.MAX_VALUE_CHARS
-    assert bring(desk, backup) == {"restored": 1}
-    versions = versions_of(desk.table, [rule_of(desk)])[head.id]
+    assert bring(worker, backup) == {"restored": 1}
+    versions = versions_of(worker.table, [rule_of(worker)])[head.id]
     assert [in_full(versions[place:]) for place in range(len(history))] == [*earlier, head]
 
 
-def test_the_last_fold_that_an_older_release_stored_can_be_undone_after_newer_ones(desk):
+def test_the_last_fold_that_an_older_release_stored_can_be_undone_after_newer_ones(worker):
     *earlier, head = in_full_history(5)
-    submit(desk, jobs.Restore(run=new_id(), records=(*(Version(id="v", was=was) for was in earlier), head)))
-    say(desk, [RULE] * 2)
-    before = rule_of(desk)
-    desk.call("undo", id=head.entry)
-    assert desk.library.find(head.id).evidence == before.evidence[:4] + before.evidence[5:]
+    submit(worker, jobs.Restore(run=new_id(), records=(*(Version(id="v", was=was) for was in earlier), head)))
+    say(worker, [RULE] * 2)
+    before = rule_of(worker)
+    worker.call("undo", id=head.entry)
+    assert worker.store.find(head.id).evidence == before.evidence[:4] + before.evidence[5:]
 
 
 TEXTS = [RULE, "The build version is 4.1.0.", "The build version is 4.2.0.", "发布前先备份数据库。\n" * 400]
@@ -140,7 +140,7 @@ ACTIONS = st.sampled_from(["repeat", "repeat", "save", "revise", "archive", "und
 @given(st.lists(st.tuples(ACTIONS, st.sampled_from(TEXTS), st.integers(0, 3)), min_size=6, max_size=10))
 def test_a_long_repetitive_history_comes_back_whole(tmp_path_factory, models, steps):
     folder = tmp_path_factory.mktemp("trip")
-    first, second = Desk(folder / "first", models), Desk(folder / "second", models)
+    first, second = InProcessWorker(folder / "first", models), InProcessWorker(folder / "second", models)
     say(first, [RULE] * (REPEATS_KEPT + 3))
     for action, text, pick in steps:
         with suppress(Refused):
@@ -162,76 +162,76 @@ def versions(count):
 
 
 @pytest.mark.parametrize("key", [None, "build.version"])
-def test_many_values_are_one_conflict_and_settling_it_leaves_one(desk, key):
+def test_many_values_are_one_conflict_and_settling_it_leaves_one(worker, key):
     for text in versions(16):
-        desk.save(text, key=key)
-    (conflict,) = desk.call("memory_conflicts")["conflicts"]
+        worker.save(text, key=key)
+    (conflict,) = worker.call("memory_conflicts")["conflicts"]
     assert (conflict["new"]["content"], conflict["otherCount"]) == (versions(16)[-1], 14)
-    assert len(desk.table.records(Conflict)) <= 6 * 16
-    recalled = desk.recall("Is the build version 4.1.0?")
+    assert len(worker.table.records(Conflict)) <= 6 * 16
+    recalled = worker.recall("Is the build version 4.1.0?")
     assert ("DISPUTED" in recalled, versions(16)[-1] in recalled) == (True, True)
-    assert desk.get(conflict["others"][-1]["id"])["conflicts"] == [conflict["id"]]
-    settled = desk.call("memory_conflict_resolve", conflictId=conflict["id"], keep="new")
-    assert (desk.active_facts(), desk.call("memory_conflicts")["conflicts"]) == ({versions(16)[-1]}, [])
-    desk.call("undo", id=settled["entry"])
-    assert (len(desk.active_facts()), len(desk.call("memory_conflicts")["conflicts"])) == (16, 1)
+    assert worker.get(conflict["others"][-1]["id"])["conflicts"] == [conflict["id"]]
+    settled = worker.call("memory_conflict_resolve", conflictId=conflict["id"], keep="new")
+    assert (worker.active_facts(), worker.call("memory_conflicts")["conflicts"]) == ({versions(16)[-1]}, [])
+    worker.call("undo", id=settled["entry"])
+    assert (len(worker.active_facts()), len(worker.call("memory_conflicts")["conflicts"])) == (16, 1)
 
 
-def test_a_surer_value_replaces_every_disputed_one(desk):
+def test_a_surer_value_replaces_every_disputed_one(worker):
     for text in versions(12):
-        desk.save(text, confidence=0.7)
-    assert desk.save("The build version is 5.0.0.")["outcome"] == "replaced"
-    assert desk.active_facts() == {"The build version is 5.0.0."}
+        worker.save(text, confidence=0.7)
+    assert worker.save("The build version is 5.0.0.")["outcome"] == "replaced"
+    assert worker.active_facts() == {"The build version is 5.0.0."}
 
 
-def test_settling_spares_a_value_that_was_said_after_both_sides(desk):
-    saved = [desk.save(text) for text in versions(3)]
-    desk.call("memory_conflict_resolve", conflictId=saved[1]["conflictId"], keep="new")
-    assert desk.active_facts() == set(versions(3)[1:])
-    assert len(desk.call("memory_conflicts")["conflicts"]) == 1
+def test_settling_spares_a_value_that_was_said_after_both_sides(worker):
+    saved = [worker.save(text) for text in versions(3)]
+    worker.call("memory_conflict_resolve", conflictId=saved[1]["conflictId"], keep="new")
+    assert worker.active_facts() == set(versions(3)[1:])
+    assert len(worker.call("memory_conflicts")["conflicts"]) == 1
 
 
 @pytest.mark.parametrize("correction_first", [False, True])
 @pytest.mark.parametrize("way", ["import", "capture"])
-def test_a_correction_wins_over_a_fact_dated_in_the_future(desk, tmp_path, way, correction_first):
+def test_a_correction_wins_over_a_fact_dated_in_the_future(worker, tmp_path, way, correction_first):
     ahead = now() + timedelta(days=365)
     if correction_first:
-        desk.capture(CORRECTION)
+        worker.capture(CORRECTION)
     if way == "import":
-        bring(desk, write(tmp_path / "a.jsonl", json.dumps({"content": OLD, "created_at": ahead.isoformat()})))
+        bring(worker, write(tmp_path / "a.jsonl", json.dumps({"content": OLD, "created_at": ahead.isoformat()})))
     else:
-        desk.capture(OLD, said_at=ahead, statements=(OLD,))
+        worker.capture(OLD, said_at=ahead, statements=(OLD,))
     if not correction_first:
-        desk.save(CORRECTION)
-    assert (desk.active_facts(), desk.call("memory_conflicts")["conflicts"]) == ({CORRECTION}, [])
+        worker.save(CORRECTION)
+    assert (worker.active_facts(), worker.call("memory_conflicts")["conflicts"]) == ({CORRECTION}, [])
 
 
-def test_long_results_come_in_pages_that_leave_nothing_out(desk):
+def test_long_results_come_in_pages_that_leave_nothing_out(worker):
     for number in range(14):
-        desk.save(f"Note {number}.", key=f"note.{number // 2}", summary=f"Summary {number}. " + "words " * 600)
+        worker.save(f"Note {number}.", key=f"note.{number // 2}", summary=f"Summary {number}. " + "words " * 600)
     for name, field, arguments, count in [
         ("memory_search", "results", {"query": "note", "limit": 100}, 14),
         ("memory_conflicts", "conflicts", {}, 7),
     ]:
-        first = desk.call(name, **arguments)
+        first = worker.call(name, **arguments)
         assert (first["nextPage"], size(first[field]) <= PAGE_CHARS + 1) == (2, True)
-        assert len({item["id"] for item in all_pages(desk.call, name, field, **arguments)[field]}) == count
+        assert len({item["id"] for item in all_pages(worker.call, name, field, **arguments)[field]}) == count
 
 
-def test_a_long_memory_comes_once_and_its_earlier_texts_in_pages(desk):
+def test_a_long_memory_comes_once_and_its_earlier_texts_in_pages(worker):
     texts = [f"Draft {number}.\n" + "-" * (PAGE_CHARS + 1) for number in range(3)]
-    memory_id = desk.save(texts[0])["id"]
+    memory_id = worker.save(texts[0])["id"]
     for _, text in pairwise(texts):
-        assert size(desk.call("memory_revise", id=memory_id, content=text)) < len(text) + 2000
-    assert [step["content"] for step in with_all_history(desk.call, id=memory_id)["history"]] == texts
+        assert size(worker.call("memory_revise", id=memory_id, content=text)) < len(text) + 2000
+    assert [step["content"] for step in with_all_history(worker.call, id=memory_id)["history"]] == texts
 
 
-def test_a_model_sees_nothing_of_the_project_that_a_global_memory_came_from(desk, tmp_path, models):
-    moved = desk.save("The client Acme wants tabs.", BLOG)["id"]
-    desk.call("memory_revise", BLOG, id=moved, content="Indent with tabs.")
-    desk.call("memory_revise", BLOG, id=moved, scope="global")
-    text = desk.call("memory_export", model_in(), format="json")["text"]
-    for shown in (text, json.dumps(desk.get(moved, model_in()))):
+def test_a_model_sees_nothing_of_the_project_that_a_global_memory_came_from(worker, tmp_path, models):
+    moved = worker.save("The client Acme wants tabs.", BLOG)["id"]
+    worker.call("memory_revise", BLOG, id=moved, content="Indent with tabs.")
+    worker.call("memory_revise", BLOG, id=moved, scope="global")
+    text = worker.call("memory_export", model_in(), format="json")["text"]
+    for shown in (text, json.dumps(worker.get(moved, model_in()))):
         assert ("Indent with tabs." in shown, "Acme" in shown, "blog" in shown) == (True, False, False)
-    assert "Acme" in json.dumps(desk.get(moved))
-    assert bring(Desk(tmp_path / "other", models), write(tmp_path / "model.json", text)) == {"restored": 1}
+    assert "Acme" in json.dumps(worker.get(moved))
+    assert bring(InProcessWorker(tmp_path / "other", models), write(tmp_path / "model.json", text)) == {"restored": 1}

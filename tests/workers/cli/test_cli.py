@@ -101,15 +101,15 @@ def test_the_shell_completes_commands(product):
     assert subprocess.check_output([COMMAND], env=product.env | asking, text=True) == "plain,history\n"
 
 
-def test_case_16_no_read_route_shows_another_project(desk):
+def test_case_16_no_read_route_shows_another_project(worker):
     a, b = Caller(project="a"), Caller(project="b", session="s")
-    fill(desk, "a", [f"Alpha service {n} listens on port {n}" for n in range(5000)])
-    hidden = desk.save("Alpha gateway listens on port 1", a, key="port")["id"]
-    conflict = desk.save("Alpha gateway listens on port 2", a, key="port")["conflictId"]
-    own = {desk.save(f"Beta {part} listens on a port", b, key=part)["id"] for part in ("api", "db", "web")}
-    own.add(desk.save("Every service listens on a high port", a, scope="global")["id"])
+    fill(worker, "a", [f"Alpha service {n} listens on port {n}" for n in range(5000)])
+    hidden = worker.save("Alpha gateway listens on port 1", a, key="port")["id"]
+    conflict = worker.save("Alpha gateway listens on port 2", a, key="port")["conflictId"]
+    own = {worker.save(f"Beta {part} listens on a port", b, key=part)["id"] for part in ("api", "db", "web")}
+    own.add(worker.save("Every service listens on a high port", a, scope="global")["id"])
     query = "Alpha service listens on port"
-    assert {hit["id"] for hit in desk.search(query, b, limit=100)} == own
+    assert {hit["id"] for hit in worker.search(query, b, limit=100)} == own
     for name, arguments in [
         ("recall", {"prompt": query, "standing": True, "explain": True}),
         ("recall", {"failure": query}),
@@ -120,12 +120,12 @@ def test_case_16_no_read_route_shows_another_project(desk):
         ("list", {"state": "any"}),
         ("session", {}),
     ]:
-        assert "Alpha" not in json.dumps(desk.call(name, b, **arguments))
+        assert "Alpha" not in json.dumps(worker.call(name, b, **arguments))
     for name, arguments in [
         *((tool, {"id": hidden}) for tool in ("memory_get", "memory_archive", "memory_delete", "reject")),
         ("memory_revise", {"id": hidden[:8], "title": "x"}),
         ("memory_conflict_resolve", {"conflictId": conflict, "keep": "both"}),
     ]:
         with pytest.raises(Fault, match="This project has no"):
-            desk.call(name, b, **arguments)
-    assert "Alpha" in desk.search(query, b, includeAllProjects=True)[0]["title"]
+            worker.call(name, b, **arguments)
+    assert "Alpha" in worker.search(query, b, includeAllProjects=True)[0]["title"]

@@ -150,42 +150,42 @@ def test_a_hook_does_not_write_into_a_queue_file_that_was_removed(tmp_path):
     assert Queue(Home(tmp_path)).status().pending == 1
 
 
-def test_the_only_version_left_after_upkeep_is_mended(desk):
-    desk.save(PORT)
-    upkeep.tidy(desk.table)
-    [only] = manifests(desk.home.table)
+def test_the_only_version_left_after_upkeep_is_mended(worker):
+    worker.save(PORT)
+    upkeep.tidy(worker.table)
+    [only] = manifests(worker.home.table)
     only.unlink()
     with pytest.raises(Fault, match="doctor --fix"):
-        desk.restart()
-    assert "every commit" in repair_table(desk.home)
-    desk.restart()
-    assert desk.active_facts() == {PORT}
+        worker.restart()
+    assert "every commit" in repair_table(worker.home)
+    worker.restart()
+    assert worker.active_facts() == {PORT}
 
 
-def test_damaged_rows_cost_their_commit_which_the_backup_keeps_until_an_erasure(desk):
-    first = desk.save(PORT)["id"]
-    before = set(lance_folder(desk.home.table).glob("data/*"))
-    desk.save("We deploy on Fridays")
-    [newest] = set(lance_folder(desk.home.table).glob("data/*")) - before
+def test_damaged_rows_cost_their_commit_which_the_backup_keeps_until_an_erasure(worker):
+    first = worker.save(PORT)["id"]
+    before = set(lance_folder(worker.home.table).glob("data/*"))
+    worker.save("We deploy on Fridays")
+    [newest] = set(lance_folder(worker.home.table).glob("data/*")) - before
     newest.write_bytes(newest.read_bytes()[:500])
-    damaged = contents(desk.home.table)
-    assert not is_whole(desk.home)
-    assert "went back by 1 " in repair_table(desk.home)
-    assert contents(next(desk.home.backups.glob("*/store"))) == damaged
-    desk.restart()
-    assert desk.active_facts() == {PORT}
-    desk.call("memory_delete", id=first, confirm=True)
-    assert not any(desk.home.backups.iterdir())
+    damaged = contents(worker.home.table)
+    assert not is_whole(worker.home)
+    assert "went back by 1 " in repair_table(worker.home)
+    assert contents(next(worker.home.backups.glob("*/store"))) == damaged
+    worker.restart()
+    assert worker.active_facts() == {PORT}
+    worker.call("memory_delete", id=first, confirm=True)
+    assert not any(worker.home.backups.iterdir())
 
 
-def test_a_store_beyond_repair_is_left_as_it_was(desk):
-    desk.save(PORT)
-    for file in (*manifests(desk.home.table), spare_manifest(desk.home.table)):
+def test_a_store_beyond_repair_is_left_as_it_was(worker):
+    worker.save(PORT)
+    for file in (*manifests(worker.home.table), spare_manifest(worker.home.table)):
         file.write_bytes(b"gone")
-    damaged = contents(desk.home.table)
+    damaged = contents(worker.home.table)
     with pytest.raises(Fault, match="left as it was"):
-        repair_table(desk.home)
-    assert contents(desk.home.table) == damaged
+        repair_table(worker.home)
+    assert contents(worker.home.table) == damaged
 
 
 @posix
@@ -218,34 +218,36 @@ def varint(number):
     return bytes((number >> shift) & 127 | (128 if shift < 28 else 0) for shift in range(0, 35, 7))
 
 
-def test_an_erasure_clears_the_disk_after_the_clock_was_put_back(desk):
+def test_an_erasure_clears_the_disk_after_the_clock_was_put_back(worker):
     started = int(time.time())
-    doomed = desk.save(PORT)["id"]
-    desk.save("We deploy on Fridays")
+    doomed = worker.save(PORT)["id"]
+    worker.save("We deploy on Fridays")
     month = 30 * 86400
-    for manifest in manifests(desk.home.table):
+    for manifest in manifests(worker.home.table):
         for second in range(started - 60, int(time.time()) + 1):
             manifest.write_bytes(manifest.read_bytes().replace(varint(second), varint(second + month)))
-    old = [file for file in lance_folder(desk.home.table).rglob("*") if file.is_file() and file.suffix != ".json"]
+    old = [file for file in lance_folder(worker.home.table).rglob("*") if file.is_file() and file.suffix != ".json"]
     for file in old:
         os.utime(file, (started + month,) * 2)
-    desk.restart()
-    assert desk.table.lance.list_versions()[0]["timestamp"].timestamp() > started + month / 2
-    desk.call("memory_delete", id=doomed, confirm=True)
+    worker.restart()
+    assert worker.table.lance.list_versions()[0]["timestamp"].timestamp() > started + month / 2
+    worker.call("memory_delete", id=doomed, confirm=True)
     assert [file for file in old if file.exists()] == []
-    desk.restart()
-    assert desk.active_facts() == {"We deploy on Fridays"}
+    worker.restart()
+    assert worker.active_facts() == {"We deploy on Fridays"}
 
 
-def test_no_job_and_no_start_waits_for_a_clock_that_was_put_back(desk, monkeypatch):
-    desk.queue.enqueue(desk.turn("Where do the logs go?", "To /var/log/shop."))
-    desk.queue.storage.sql("update task set retry_at = enqueued_at + 1e6, enqueued_at = enqueued_at + 1e6", commit=True)
-    assert desk.queue.status().oldest_seconds == 0
-    assert desk.writer.step()
-    launch.note_start_fault(desk.home, "No luck.")
-    os.utime(desk.home.start_fault, (time.time() + 1e6,) * 2)
+def test_no_job_and_no_start_waits_for_a_clock_that_was_put_back(worker, monkeypatch):
+    worker.queue.enqueue(worker.turn("Where do the logs go?", "To /var/log/shop."))
+    worker.queue.storage.sql(
+        "update task set retry_at = enqueued_at + 1e6, enqueued_at = enqueued_at + 1e6", commit=True
+    )
+    assert worker.queue.status().oldest_seconds == 0
+    assert worker.writer.step()
+    launch.note_start_fault(worker.home, "No luck.")
+    os.utime(worker.home.start_fault, (time.time() + 1e6,) * 2)
     monkeypatch.setattr(subprocess, "Popen", lambda *_, **__: "started")
-    assert launch.spawn(desk.home) == "started"
+    assert launch.spawn(worker.home) == "started"
 
 
 @pytest.mark.parametrize(
@@ -276,8 +278,8 @@ def test_the_pause_between_starts_grows_to_a_limit():
     assert [launch.Starts(count, "why").pause for count in (1, 2, 3, 99)] == [10, 20, 40, 300]
 
 
-def test_a_job_that_the_table_cannot_take_does_not_hold_up_the_queue(desk, monkeypatch):
-    commit = desk.table.commit
+def test_a_job_that_the_table_cannot_take_does_not_hold_up_the_queue(worker, monkeypatch):
+    commit = worker.table.commit
 
     def choosy(records, *arguments, **named):
         if any("poison" in getattr(record, "content", "") for record in records):
@@ -285,13 +287,13 @@ def test_a_job_that_the_table_cannot_take_does_not_hold_up_the_queue(desk, monke
         return commit(records, *arguments, **named)
 
     monkeypatch.setattr(storage, "FIRST_RETRY_SECONDS", 0)
-    monkeypatch.setattr(desk.table, "commit", choosy)
+    monkeypatch.setattr(worker.table, "commit", choosy)
     for request in ("This is poison", "After the bad one"):
-        desk.queue.enqueue(desk.turn(request))
-    while desk.queue.status().backlog:
+        worker.queue.enqueue(worker.turn(request))
+    while worker.queue.status().backlog:
         with suppress(ValueError):
-            desk.writer.step()
-    assert (len(desk.memories()), desk.queue.status().failed) == (1, 1)
+            worker.writer.step()
+    assert (len(worker.memories()), worker.queue.status().failed) == (1, 1)
 
 
 def test_no_later_job_overtakes_one_that_a_kill_cut_short(tmp_path):

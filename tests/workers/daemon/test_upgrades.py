@@ -21,7 +21,7 @@ from pipeline.settings import Settings
 from pipeline.store import migrate, table, upkeep
 from tests.support import product as driving
 from tests.support.released import STORES, bodies
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 from tests.workers.daemon.test_faults import PORT, QUESTION, contents, posix, remember_turn
 from workers.address import read_address
 from workers.cli import doctor
@@ -46,27 +46,27 @@ class OtherModel(Models):
         return self._turned(super().embed_document(text))
 
 
-def test_case_23_a_new_model_embeds_again_and_resumes_while_keywords_serve(desk, models, monkeypatch):
+def test_case_23_a_new_model_embeds_again_and_resumes_while_keywords_serve(worker, models, monkeypatch):
     monkeypatch.setattr(writer, "REINDEX_AT_ONCE", 2)
     texts = [PORT, "We deploy with Ansible", "The cat sleeps on the sofa", "发布前先备份数据库", "Logs rotate weekly"]
     for text in texts:
-        desk.save(text)
-    before = desk.memories()
+        worker.save(text)
+    before = worker.memories()
     for size in (384, 256):
-        desk.models = other = OtherModel(models, size)
+        worker.models = other = OtherModel(models, size)
         for done in (0, 2):
-            desk.restart()
-            assert desk.search("Ansible")[0]["summary"] == texts[1]
-            scores = desk.library.shelf("shop").index.products(other.embed_query("a kitten"))
+            worker.restart()
+            assert worker.search("Ansible")[0]["summary"] == texts[1]
+            scores = worker.store.cache("shop").index.products(other.embed_query("a kitten"))
             assert np.count_nonzero(scores) == done
-            assert desk.writer.step()
-        desk.restart()
-        desk.drain()
+            assert worker.writer.step()
+        worker.restart()
+        worker.drain()
         assert sorted(text for text in other.embedded if text in texts) == sorted(texts)
-        assert desk.search("kitten napping couch")[0]["summary"] == texts[2]
-        chunks = desk.table.lance.search().where("record = 'chunk'").to_list()
+        assert worker.search("kitten napping couch")[0]["summary"] == texts[2]
+        chunks = worker.table.lance.search().where("record = 'chunk'").to_list()
         assert [(row["indexer"], len(row["vector"])) for row in chunks] == [(f"other-{size}/{CHUNKING}", size)] * 5
-    assert set(desk.memories()) == set(before)
+    assert set(worker.memories()) == set(before)
 
 
 def released(tmp_path, number=1):
@@ -82,11 +82,11 @@ def test_case_25_a_store_of_each_released_format_opens_whole(tmp_path, models, n
     assert bodies(opened) == expected
     for body in expected.values():
         assert json.loads(msgspec.json.encode(msgspec.json.decode(json.dumps(body), type=AnyRecord))) == body
-    desk = Desk(home.root, models)
-    desk.drain()
-    assert "8080" in desk.recall(QUESTION)
-    assert "logs/shop" in desk.recall("Where do the logs go?")
-    assert (desk.queue.status().waiting, desk.service.activity.incognito("private")) == (1, True)
+    worker = InProcessWorker(home.root, models)
+    worker.drain()
+    assert "8080" in worker.recall(QUESTION)
+    assert "logs/shop" in worker.recall("Where do the logs go?")
+    assert (worker.queue.status().waiting, worker.service.activity.incognito("private")) == (1, True)
 
 
 def test_case_25_an_interrupted_migration_changes_nothing_and_the_next_one_completes(tmp_path, monkeypatch):
@@ -114,15 +114,15 @@ def test_case_25_an_interrupted_migration_changes_nothing_and_the_next_one_compl
     assert [contents(backup) for backup in home.backups.glob("*/store")] == [original]
 
 
-def test_case_25_a_newer_format_is_refused_untouched(desk):
-    desk.table.commit([Format(id="format", number=table.FORMAT + 1)], {})
-    upkeep.tidy(desk.table)
-    before = contents(desk.home.table)
+def test_case_25_a_newer_format_is_refused_untouched(worker):
+    worker.table.commit([Format(id="format", number=table.FORMAT + 1)], {})
+    upkeep.tidy(worker.table)
+    before = contents(worker.home.table)
     with pytest.raises(Fault, match="a newer release wrote"):
-        migrate.open_table(desk.home, "")
-    checks = {check.name: check for check in doctor.examine(desk.home, fix=True)}
+        migrate.open_table(worker.home, "")
+    checks = {check.name: check for check in doctor.examine(worker.home, fix=True)}
     assert "a newer release wrote" in checks["worker"].detail
-    assert contents(desk.home.table) == before
+    assert contents(worker.home.table) == before
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tests.pipeline.erase import test_erase
 from tests.pipeline.queue import test_queue
 from tests.pipeline.queue.test_queue import no_back_off  # noqa: F401 (a fixture)
 from tests.pipeline.reconcile import test_rules
-from tests.support.team_worker import TeamDesk
+from tests.support.team_worker import InProcessTeamWorker
 
 pytestmark = pytest.mark.team
 
@@ -27,5 +27,5 @@ globals().update({test.__name__: test for test in CONTRACT})
 
 
 @pytest.fixture
-def desk(team, models):
-    return TeamDesk(team, models)
+def worker(team, models):
+    return InProcessTeamWorker(team, models)

@@ -19,7 +19,7 @@ from pipeline.team import queue as team_queue
 from pipeline.team import table as team_table
 from pipeline.team.lease import Lease
 from tests.support.product import eventually
-from tests.support.team_worker import TeamDesk, copy, expire_lease, new_writer
+from tests.support.team_worker import InProcessTeamWorker, copy, expire_lease, new_writer
 from workers.team.server import following_service
 from workers.team.writing import prepare_next
 
@@ -129,33 +129,33 @@ def test_a_second_server_follows_through_upkeep_and_when_far_behind(team, models
     monkeypatch.setattr(team_table, "KEEP_VERSIONS_SECONDS", 0)
     monkeypatch.setattr(upkeep, "COMMITS_BETWEEN_UPKEEP", 3)
     monkeypatch.setattr(upkeep, "INDEX_FROM_ROWS", 1)
-    desk = TeamDesk(team, models)
-    other = following_service(team.home, team.backends, models).library
+    worker = InProcessTeamWorker(team, models)
+    other = following_service(team.home, team.backends, models).store
     for commits in (2, 5):
-        other.shelf("shop")
+        other.cache("shop")
         for number in range(commits):
-            desk.capture(f"Turn {number} of {commits}")
+            worker.capture(f"Turn {number} of {commits}")
         other.catch_up()
         assert other.is_loaded(["shop"]) == (commits <= team_table.RING)
-        assert set(other.shelf("shop").memories.values()) == set(desk.memories())
-    assert desk.table.lance.list_indices() and len(desk.table.lance.list_versions()) < 6
-    assert len(desk.search("Turn")) == 7
+        assert set(other.cache("shop").memories.values()) == set(worker.memories())
+    assert worker.table.lance.list_indices() and len(worker.table.lance.list_versions()) < 6
+    assert len(worker.search("Turn")) == 7
 
 
 def test_a_delete_leaves_no_trace_in_the_bucket_in_redis_or_on_another_server(team, models, monkeypatch):
     plain = pa.schema([field.with_metadata({"lance-encoding:compression": "none"}) for field in table.SCHEMA])
     for module in (table, team_table):
         monkeypatch.setattr(module, "SCHEMA", plain)
-    desk = TeamDesk(team, models)
-    other = following_service(team.home, team.backends, models).library
-    desk.save("The deploy script is tools/ship.sh")
-    memory = desk.save("The vault marker is zebra-quartz-4417")["id"]
-    desk.call("memory_revise", id=memory, content="The vault marker is otter-basalt-9082")
-    desk.queue.enqueue(desk.turn("Read it out again", "The vault marker is zebra-quartz-4417"))
+    worker = InProcessTeamWorker(team, models)
+    other = following_service(team.home, team.backends, models).store
+    worker.save("The deploy script is tools/ship.sh")
+    memory = worker.save("The vault marker is zebra-quartz-4417")["id"]
+    worker.call("memory_revise", id=memory, content="The vault marker is otter-basalt-9082")
+    worker.queue.enqueue(worker.turn("Read it out again", "The vault marker is zebra-quartz-4417"))
     for _ in range(MAX_ATTEMPTS):
-        assert desk.queue.storage.lease(1, 0)
-        desk.queue.storage.fail("it ended the writer")
-    assert (desk.queue.status().failed, len(other.shelf("shop").memories)) == (1, 2)
+        assert worker.queue.storage.lease(1, 0)
+        worker.queue.storage.fail("it ended the writer")
+    assert (worker.queue.status().failed, len(other.cache("shop").memories)) == (1, 2)
 
     def traces(files):
         return any(needle in data for data in files for needle in (b"zebra-quartz", b"otter-basalt"))
@@ -166,11 +166,11 @@ def test_a_delete_leaves_no_trace_in_the_bucket_in_redis_or_on_another_server(te
         return redis_log()
 
     assert traces(team.servers.objects(team.prefix).values()) and traces(redis_log())
-    desk.call("memory_delete", id=memory, confirm=True)
+    worker.call("memory_delete", id=memory, confirm=True)
     assert not traces(team.servers.objects(team.prefix).values())
-    assert [desk.queue.decode(row)[1].result for row in desk.queue.all_rows()] == [""]
+    assert [worker.queue.decode(row)[1].result for row in worker.queue.all_rows()] == [""]
     eventually(lambda: not traces(redis_log()))
     other.catch_up()
-    assert [memory.content for memory in other.shelf("shop").memories.values()] == [
+    assert [memory.content for memory in other.cache("shop").memories.values()] == [
         "The deploy script is tools/ship.sh"
     ]

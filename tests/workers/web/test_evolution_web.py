@@ -12,8 +12,8 @@ from tests.support.showcase import chromium
 pytestmark = [pytest.mark.evolution, pytest.mark.web]
 
 
-def test_a_guard_is_approved_exported_and_rolled_back(desk, product):
-    slip_up(desk, NPM.replace("workspace:*", "<img src=x>"))
+def test_a_guard_is_approved_exported_and_rolled_back(worker, product):
+    slip_up(worker, NPM.replace("workspace:*", "<img src=x>"))
     with chromium() as browser:
         page = browser.new_context(locale="en-US").new_page()
         page.goto(product.json("web", "--project", "shop")["url"])
@@ -41,5 +41,5 @@ def test_a_guard_is_approved_exported_and_rolled_back(desk, product):
         click("回滚")
         shows("已回滚。")
     product.cli("worker", "stop")
-    desk.restart()
-    assert installed(desk) == []
+    worker.restart()
+    assert installed(worker) == []

@@ -16,7 +16,7 @@ from pipeline.queue.broker import Queue
 from tests.support.filling import fill
 from tests.support.product import Product
 from tests.support.showcase import bury, chromium, plant, stock
-from tests.support.worker import Desk
+from tests.support.worker import InProcessWorker
 
 pytestmark = pytest.mark.web
 expect.set_options(timeout=20_000)
@@ -27,11 +27,11 @@ VIEWS = ("memories", "memories?q=tests", "memory?id={}", "edit?id={}", "delete?i
 @pytest.fixture(scope="module")
 def site(tmp_path_factory, models):
     product = Product(tmp_path_factory.mktemp("web"))
-    desk = Desk(product.home, models)
-    product.lesson = stock(desk)
+    worker = InProcessWorker(product.home, models)
+    product.lesson = stock(worker)
     notes = [("", text) for text in ("Logs are JSON.", "We log in JSON.", "The old API is in v1.py.")]
-    plant(desk, "proposals", {("Notes",): notes}, [("merge", 0, 1), ("archive", 2)])
-    fill(desk, "many", (f"Note number {number}" for number in range(35)))
+    plant(worker, "proposals", {("Notes",): notes}, [("merge", 0, 1), ("archive", 2)])
+    fill(worker, "many", (f"Note number {number}" for number in range(35)))
     yield product
     product.close()
 

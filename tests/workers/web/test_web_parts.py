@@ -16,7 +16,7 @@ from pipeline.domain.views import state_of
 from pipeline.errors import Fault
 from pipeline.recall.filters import Filter, Shown, conversations
 from pipeline.recall.rank import PARTS
-from pipeline.store.cache import Shelf
+from pipeline.store.cache import ProjectCache
 from tests.support.filling import fill
 from tests.support.worker import model_in
 from workers import web_auth
@@ -48,20 +48,20 @@ filters = st.builds(
 )
 
 
-def shelf_of(described):
-    shelf = Shelf("shop")
-    shelf.put(Node(id=str(path), path=path) for path in PATHS[1:])
-    shelf.put(
+def cache_of(described):
+    cache = ProjectCache("shop")
+    cache.put(Node(id=str(path), path=path) for path in PATHS[1:])
+    cache.put(
         Memory(id=str(number), content="", confidence=1, speaker="user", order=number, **fields)
         for number, fields in enumerate(described)
     )
-    shelf.remove(["0"])
-    return shelf, sorted(shelf.memories.values(), key=lambda memory: (memory.said_at, memory.order), reverse=True)
+    cache.remove(["0"])
+    return cache, sorted(cache.memories.values(), key=lambda memory: (memory.said_at, memory.order), reverse=True)
 
 
 @given(st.lists(traits, max_size=40), filters, st.integers(1, 8))
 def test_a_filter_finds_what_reading_every_memory_would(described, only, most):
-    shelf, newest = shelf_of(described)
+    cache, newest = cache_of(described)
     wanted = [
         memory
         for memory in newest
@@ -70,14 +70,14 @@ def test_a_filter_finds_what_reading_every_memory_would(described, only, most):
         and memory.path[: len(only.path)] == only.path
         and (memory.pinned if only.state == "pinned" else only.state in ("any", state_of(memory)))
     ]
-    assert only.newest([shelf], most) == (wanted[:most], len(wanted))
+    assert only.newest([cache], most) == (wanted[:most], len(wanted))
 
 
 @given(st.lists(traits, max_size=60), st.integers(1, 4))
 def test_the_latest_conversations_come_once_each(described, most):
-    shelf, newest = shelf_of(described)
+    cache, newest = cache_of(described)
     ends = {memory.session: memory.said_at for memory in reversed(newest) if memory.session}
-    found = conversations(shelf, most)
+    found = conversations(cache, most)
     assert [memory.said_at for memory in found] == sorted(ends.values(), reverse=True)[:most]
     assert len({memory.session for memory in found if memory.said_at == ends[memory.session]}) == len(found)
 
@@ -115,38 +115,38 @@ def test_every_phrase_has_its_chinese_with_the_same_blanks():
 
 def test_an_old_link_is_refused(monkeypatch):
     monkeypatch.setattr(web_auth, "TICKET_SECONDS", -1)
-    entrance = web_auth.Door()
+    entrance = web_auth.WebAuth()
     assert entrance.admit(entrance.invite(Caller(project="shop")).partition("=")[2]) is None
 
 
-def test_project_counts_follow_every_change(desk):
+def test_project_counts_follow_every_change(worker):
     def counts():
-        return {project["id"]: project["memories"] for project in desk.call("projects")["projects"]}
+        return {project["id"]: project["memories"] for project in worker.call("projects")["projects"]}
 
-    memory = desk.save("The cache lives in Redis.")["id"]
+    memory = worker.save("The cache lives in Redis.")["id"]
     assert counts() == {"shop": 1}
-    fill(desk, "unopened", ["One note", "Another note"])
+    fill(worker, "unopened", ["One note", "Another note"])
     assert counts() == {"shop": 1, "unopened": 2}
-    desk.call("memory_revise", id=memory, scope="global")
-    desk.call("forget", Caller(project="unopened"), wholeProject=True, confirm=True)
-    assert desk.call("projects") == {"projects": [], "globalMemories": 1}
+    worker.call("memory_revise", id=memory, scope="global")
+    worker.call("forget", Caller(project="unopened"), wholeProject=True, confirm=True)
+    assert worker.call("projects") == {"projects": [], "globalMemories": 1}
 
 
-def test_not_useful_lasts_until_the_memory_is_reworded(desk):
-    memory = desk.save("The cache lives in Redis.")["id"]
-    desk.call("feedback", id=memory)
+def test_not_useful_lasts_until_the_memory_is_reworded(worker):
+    memory = worker.save("The cache lives in Redis.")["id"]
+    worker.call("feedback", id=memory)
     with pytest.raises(Fault, match="already"):
-        desk.call("feedback", id=memory)
-    desk.restart()
-    assert desk.call("explain", query="cache")["results"][0]["parts"]["feedback"] < 0
-    assert not desk.call("memory_revise", id=memory, content="The cache lives in Valkey.")["unhelpful"]
+        worker.call("feedback", id=memory)
+    worker.restart()
+    assert worker.call("explain", query="cache")["results"][0]["parts"]["feedback"] < 0
+    assert not worker.call("memory_revise", id=memory, content="The cache lives in Valkey.")["unhelpful"]
 
 
-def test_a_timeline_keeps_to_its_project_and_outlives_an_erasure(desk):
-    memory = desk.save("The staging server listens on port 8080.")["id"]
-    desk.recall("Which port does the staging server listen on?", model_in("talk"))
-    assert desk.call("conversations", Caller(project="other"))["conversations"] == []
-    assert [talk["session"] for talk in desk.call("conversations")["conversations"]] == ["talk"]
-    desk.call("memory_delete", id=memory, confirm=True)
-    [moment] = desk.call("timeline", session="talk")["moments"]
+def test_a_timeline_keeps_to_its_project_and_outlives_an_erasure(worker):
+    memory = worker.save("The staging server listens on port 8080.")["id"]
+    worker.recall("Which port does the staging server listen on?", model_in("talk"))
+    assert worker.call("conversations", Caller(project="other"))["conversations"] == []
+    assert [talk["session"] for talk in worker.call("conversations")["conversations"]] == ["talk"]
+    worker.call("memory_delete", id=memory, confirm=True)
+    [moment] = worker.call("timeline", session="talk")["moments"]
     assert (moment["given"], moment["gone"]) == ([], 1)

@@ -72,7 +72,7 @@ def _computed(what: str, file: Path) -> Fault:
 
 
 def _plain(value: object) -> object:
-    """The YAML library has types of its own, which keep the file's layout."""
+    """The YAML store has types of its own, which keep the file's layout."""
     if isinstance(value, list):
         return [_plain(each) for each in value]
     if isinstance(value, dict):

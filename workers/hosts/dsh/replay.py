@@ -17,7 +17,7 @@ from workers.hosts.dsh.events import Turn, parse_turn
 from workers.hosts.dsh.logs import LoggedTurn, read_turns
 
 MOST_CONVERSATIONS, MOST_PLACES = 500, 20
-_COMMAND_WEIGHT = 160
+_COMMAND_LENGTH = 160
 
 
 class Place(Struct, frozen=True):
@@ -41,7 +41,7 @@ def replay(
                 calls += 1
                 if matches(guard.command, guard.unless, line := call.argument("command")):
                     matched, failed = matched + 1, failed + call.failed
-                    shown = shorten(redact(line), _COMMAND_WEIGHT)
+                    shown = shorten(redact(line), _COMMAND_LENGTH)
                     places = [*places, Place(conversation.header.id, number, turn.said_at, shown, call.failed)][
                         -MOST_PLACES:
                     ]

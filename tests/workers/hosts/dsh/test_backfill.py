@@ -58,8 +58,8 @@ def own(turns):
     return [(turn.session, turn.turn) for turn in turns if turn.session == "first"]
 
 
-def take(desk, turns):
-    return desk.writer.submit(Backfill(run=new_id(), turns=tuple(turns)), new_id()).result()
+def take(worker, turns):
+    return worker.writer.submit(Backfill(run=new_id(), turns=tuple(turns)), new_id()).result()
 
 
 def test_real_logs_give_each_turn_once_redacted_and_no_subagents(history):
@@ -128,26 +128,26 @@ def test_turns_after_the_model_saw_a_memory_that_is_now_deleted_stay_out(history
 
 
 @pytest.mark.parametrize("erased", ["fact", "session", "project"])
-def test_repeating_doubles_nothing_and_brings_nothing_deleted_back(desk, tmp_path, erased):
+def test_repeating_doubles_nothing_and_brings_nothing_deleted_back(worker, tmp_path, erased):
     turns = [replace(turn, said_at=now() - timedelta(400)) for turn in History(tmp_path, "v3").read()[0]]
-    assert [take(desk, turns[:2]), take(desk, turns)] == [{"kept": 2}, {"unchanged": 2, "kept": 2}]
-    assert all(memory.expires_at > now() + timedelta(179) for memory in desk.memories("episode"))
+    assert [take(worker, turns[:2]), take(worker, turns)] == [{"kept": 2}, {"unchanged": 2, "kept": 2}]
+    assert all(memory.expires_at > now() + timedelta(179) for memory in worker.memories("episode"))
     target = {
-        "fact": {"id": desk.memories("fact")[0].id},
+        "fact": {"id": worker.memories("fact")[0].id},
         "session": {"session": "first"},
         "project": {"project": "shop"},
     }
-    desk.writer.submit(Erase(**target[erased]), new_id()).result()
-    assert take(desk, turns) == {"unchanged": 4}
-    assert "pnpm" not in repr(desk.memories())
+    worker.writer.submit(Erase(**target[erased]), new_id()).result()
+    assert take(worker, turns) == {"unchanged": 4}
+    assert "pnpm" not in repr(worker.memories())
 
 
-def test_an_old_statement_never_retires_a_newer_one(desk):
-    desk.capture("We use yarn to install packages in this project.", "Understood.")
-    [newer] = desk.active_facts()
-    old = desk.turn("We moved from yarn to pnpm to install packages.", "Understood.", said_at=now() - timedelta(300))
-    assert old.statements and take(desk, [old]) == {"kept": 1}
-    assert newer in desk.active_facts()
+def test_an_old_statement_never_retires_a_newer_one(worker):
+    worker.capture("We use yarn to install packages in this project.", "Understood.")
+    [newer] = worker.active_facts()
+    old = worker.turn("We moved from yarn to pnpm to install packages.", "Understood.", said_at=now() - timedelta(300))
+    assert old.statements and take(worker, [old]) == {"kept": 1}
+    assert newer in worker.active_facts()
 
 
 def test_the_command_previews_then_remembers_and_spends_tokens_only_when_asked(product):
