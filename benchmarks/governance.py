@@ -42,7 +42,7 @@ class Synthetic(Models):
 def note(number):
     content = f"Note {number} on topic{number % TOPICS} and part{number // TOPICS % SUBTOPICS}"
     return Memory(
-        id=new_id(), project=PROJECT, kind="fact", content=content, confidence=0.8, speaker="import", said_at=now()
+        id=new_id(), project=PROJECT, kind="fact", body=content, confidence=0.8, speaker="import", said_at=now()
     )
 
 

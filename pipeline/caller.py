@@ -21,7 +21,7 @@ class Caller(Struct, frozen=True, kw_only=True, omit_defaults=True):
     role: Role = "user"
     """Who calls: the user, a model in a conversation, or an MCP client, which confirms its model's calls itself."""
     session: str | None = None
-    """The DSH conversation."""
+    """The conversation."""
     turn: int | None = None
     said: str = ""
     """The user's messages in this turn, against which a model's `quote` is checked."""

@@ -21,7 +21,7 @@ FILE_ONLY = (
     *("endpointUrl", "endpointModel", "endpointOptions", "staleDays", *READ_AT_START),
     *("teamRedis", "teamStore", "teamStoreEndpoint", "teamStoreRegion", "teamLeaseSeconds"),
 )
-"""One worker serves every DSH profile and every command, so no plugin's options can set these."""
+"""One worker serves every agent and every command, so no plugin's options can set these."""
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):

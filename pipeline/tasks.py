@@ -105,8 +105,6 @@ def _adopt_former(draft: Draft, queue: Queue, job: jobs.Capture) -> None:
 def _probe(draft: Draft, content: str | None) -> None:
     draft.overwrite([], draft.store.table.ids(project=PROBE))
     if content:
-        probe = Memory(
-            id=PROBE, project=PROBE, kind="fact", content=content, confidence=1, speaker="user", said_at=now()
-        )
+        probe = Memory(id=PROBE, project=PROBE, kind="fact", body=content, confidence=1, speaker="user", said_at=now())
         draft.overwrite([probe])
         draft.reindex(probe)

@@ -4,13 +4,10 @@ import json
 import sqlite3
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 from pipeline.domain.records import derived_id
 from pipeline.home import Home
-
-if TYPE_CHECKING:
-    from pipeline.recall.recall import Trace
 
 KEPT_DAYS = 90
 SCHEMA = """
@@ -23,6 +20,20 @@ create table if not exists recall (
     scores text not null, mode text not null, why_none text, project text not null, parts text not null);
 create index if not exists recall_session on recall (session);
 """
+
+
+class Trace(NamedTuple):
+    """How a recall went, in ids, numbers and fixed phrases."""
+
+    found: int
+    scores: dict[str, float]
+    """Of the memories that were given."""
+    depths: list[int]
+    """How many were given as a title, as a summary and as content."""
+    nothing: str | None
+    """Why none was given."""
+    parts: dict[str, dict[str, float]]
+    """Of the scores of those that were ranked."""
 
 
 class Activity:
@@ -76,7 +87,7 @@ class Activity:
         """A project's id may be a path, which doesn't belong in this file."""
         return derived_id("project", project)
 
-    def note_recall(self, project: str, session: str, milliseconds: float, mode: str, trace: "Trace") -> None:
+    def note_recall(self, project: str, session: str, milliseconds: float, mode: str, trace: Trace) -> None:
         """`memories` and `scores` are stored as lists of one length, with spaces between."""
         given = " ".join(trace.scores), " ".join(map(str, trace.scores.values()))
         self._run(

@@ -1,1 +1,1 @@
-"""A DSH turn becomes a candidate: parse, redact, filter."""
+"""A turn becomes the jobs that remember it: redacted, cut and filtered."""

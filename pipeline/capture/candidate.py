@@ -1,4 +1,4 @@
-"""Turns a DSH turn into the job that remembers it, or into nothing."""
+"""Makes the jobs that remember a turn and distil it."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -6,35 +6,46 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from pipeline.caller import Caller
-from pipeline.capture.fixes import describe_fixes
-from pipeline.domain.jobs import Capture
+from pipeline.capture.steps import steps_of
+from pipeline.domain.jobs import Capture, Distill
+from pipeline.domain.turn import RawTurn, Turn
 from pipeline.language.cut import cut, share
 from pipeline.language.redact import KnownSecrets
-from pipeline.language.rejections import rejects
 from pipeline.language.small_talk import is_small_talk
 from pipeline.language.statements import lasting_statements
 from pipeline.settings import Settings
 from pipeline.text import text_length, well_formed
-from workers.hosts.dsh.events import Turn
 
 # What a report of work must weigh to be kept though the user only said "go on".
 LEAST_REPORT = 80
+UNKEPT_CHARS = 1400
 
 _FRAME = re.compile(r"<recalled-memories\b(?:(?!<recalled-memories\b).)*?</recalled-memories>", re.S)
 
 
-def capture_turn(turn: Turn, caller: Caller, settings: Settings, secrets: KnownSecrets | None = None) -> Capture | None:
+def capture_turn(
+    turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownSecrets | None = None
+) -> Capture | None:
     """`caller` names the conversation and the turn's number. `secrets` are those of its earlier turns."""
+    job = read_turn(turn, caller, settings, secrets or KnownSecrets())
+    return job and worth_storing(job)
+
+
+def read_turn(turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownSecrets) -> Capture | None:
+    """The turn, redacted and cut, whether or not it is worth storing. None if it deleted a memory."""
     if caller.session is None or caller.turn is None:
         raise ValueError("A capture needs a session and a turn.")
-    secrets = secrets or KnownSecrets()
-    secrets.learn_turn(turn)
-    # Under an MCP client the tool's name has a prefix.
-    if any(call.tool.endswith("memory_delete") for call in turn.calls):
+    commands = [call.target for call in turn.calls if call.action == "run"]
+    secrets.learn_turn(turn.request, turn.result, commands, [call.output for call in turn.calls])
+    if any(call.action == "erase" for call in turn.calls):
         return None
     request, result = _clean(turn.request, secrets), _clean(turn.result, secrets)
-    said_at = turn.said_at or datetime.now(UTC)
-    job = Capture(
+    said_at, statements = turn.said_at or datetime.now(UTC), lasting_statements(request)
+    keep = turn.completed and bool(statements or _is_worth_keeping(turn, request, result, settings.capture_min_chars))
+    steps = steps_of(turn.calls, secrets, settings.capture_max_chars // 3) if keep else ()
+    room = max(settings.capture_max_chars - len(Turn(steps=steps).failures()), settings.capture_max_chars // 2)
+    request, result = share(request, result if keep else "", room)
+    return Capture(
         project=caller.project,
         former=caller.former,
         branch=caller.branch,
@@ -42,25 +53,38 @@ def capture_turn(turn: Turn, caller: Caller, settings: Settings, secrets: KnownS
         turn=caller.turn,
         said_at=said_at,
         expires_at=said_at + timedelta(days=settings.capture_expires_days),
-        statements=lasting_statements(request),
-        rejects_previous=rejects(request),
+        request=request,
+        result=result,
+        steps=steps,
+        statements=statements,
+        keep=keep,
     )
-    if turn.completed and (job.statements or _is_worth_keeping(turn, request, result, settings.capture_min_chars)):
-        fixes = cut(describe_fixes(turn.calls, secrets), settings.capture_max_chars // 3)
-        request, result = share(request, result, settings.capture_max_chars - len(fixes))
-        return replace(job, request=request, result=result, fixes=fixes)
-    return replace(job, keep=False) if job.statements or job.rejects_previous else None
+
+
+def worth_storing(job: Capture) -> Capture | None:
+    """Of a turn that makes no episode, only its statements are stored."""
+    return job if job.keep else replace(job, request="") if job.statements else None
+
+
+def distill_job(job: Capture, provider: str, model: str) -> Distill | None:
+    """A turn that makes no episode may still correct the one before it, so the model is given its request."""
+    waiting = Distill(project=job.project, session=job.session, turn=job.turn, provider=provider, model=model)
+    if job.keep:
+        return waiting
+    if not job.request or is_small_talk(job.request):
+        return None
+    return replace(waiting, request=cut(job.request, UNKEPT_CHARS), said_at=job.said_at, branch=job.branch)
 
 
 def _clean(text: str, secrets: KnownSecrets) -> str:
     return secrets.redact(_FRAME.sub("", well_formed(text))).strip()
 
 
-def _is_worth_keeping(turn: Turn, request: str, result: str, least: int) -> bool:
+def _is_worth_keeping(turn: RawTurn, request: str, result: str, least: int) -> bool:
     if not request or not result:
         return False
     if text_length(request) >= least and not is_small_talk(request):
         return True
     # "Yes, do it" says nothing, but the work that follows it may.
-    worked = any("memory_" not in call.tool for call in turn.calls)
+    worked = any(call.action != "memory" for call in turn.calls)
     return worked and text_length(result) >= max(least, LEAST_REPORT)

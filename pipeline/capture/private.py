@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from pipeline.domain.turn import Call, RawTurn
 from pipeline.language.keywords import terms
 from pipeline.language.off_record import off_record_rest
 from pipeline.text import HAN, sentences
-from workers.hosts.dsh.events import Call, Turn
 
 GAP = "[private]"
 
@@ -82,19 +82,19 @@ class PrivateWords(NamedTuple):
         return " ".join(GAP if self.are_in(sentence) else sentence for sentence in sentences(line))
 
 
-def public_turn(turn: Turn, earlier: PrivateWords) -> tuple[Turn | None, PrivateWords]:
+def public_turn(turn: RawTurn, earlier: PrivateWords) -> tuple[RawTurn | None, PrivateWords]:
     """What may be kept of a turn, and the private words of its conversation from now on."""
     message = split_message(turn.request)
     words, later = earlier.during(message), earlier.after(message)
     if message.off_record or (GAP in message.public and not message.public.replace(GAP, "").strip()):
         return None, later
     # The call itself stays, since a turn that deletes a memory is known by it.
-    calls = tuple(Call(call.tool) if _repeats(call, words) else call for call in turn.calls)
+    calls = tuple(Call(call.action) if _repeats(call, words) else call for call in turn.calls)
     return replace(turn, request=message.public, result=words.hide(turn.result), calls=calls), later
 
 
 def _repeats(call: Call, words: PrivateWords) -> bool:
-    return any(words) and words.are_in(f"{call.argument('command')}\n{call.argument('file_path')}\n{call.output}")
+    return any(words) and words.are_in(f"{call.target}\n{call.output}")
 
 
 def _words(text: str) -> frozenset[int]:

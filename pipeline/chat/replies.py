@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
@@ -13,8 +13,8 @@ _MOST_TRIES = 64
 _decoder = json.JSONDecoder(strict=False)
 
 
-def objects_with(field: str, reply: str) -> Iterator[dict[str, Any]]:
-    """Each whole object that has this field."""
+def objects_with(fields: Collection[str], reply: str) -> Iterator[dict[str, Any]]:
+    """Each whole object that has one of these fields."""
     # Some local models write their reasoning first, whatever they are asked.
     text, after = reply[:MAX_ANSWER_CHARS].rpartition("</think>")[2], 0
     for opening in islice((found for found in _OPENING.finditer(text) if found.start() >= after), _MOST_TRIES):
@@ -22,7 +22,7 @@ def objects_with(field: str, reply: str) -> Iterator[dict[str, Any]]:
             value, end = _decoder.raw_decode(text, opening.start())
         except (ValueError, RecursionError):
             continue
-        if field in value:
+        if not value.keys().isdisjoint(fields):
             after = end
             yield value
 

@@ -1,18 +1,22 @@
-"""Turns waiting `Distill` jobs into errands for a model, and its answers into `Learn` jobs. It never commits."""
+"""Makes a task for a chat model out of a conversation's waiting turns, and a job out of its reply. It never commits."""
 
 from __future__ import annotations
 
 import threading
-from collections import Counter
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.activity.usage import Usage
 from pipeline.chat.requests import ENDPOINT, Answer, ChatModel, ModelTask, Settled
-from pipeline.consolidate.decisions import Question
-from pipeline.domain.jobs import BULK, Distill, Learn, Lesson
-from pipeline.domain.records import Memory, lesson_id, now, turn_id
+from pipeline.consolidate.pacing import Pacing
+from pipeline.consolidate.prompt import Said, Thread
+from pipeline.consolidate.reading import read_reply
+from pipeline.consolidate.threads import open_thread, said_in, with_known
+from pipeline.domain.jobs import BULK, SOON, Distill, Learn
+from pipeline.domain.records import now, turn_id
+from pipeline.domain.turn import Turn
 from pipeline.erase.trimming import is_intact
 from pipeline.errors import Fault
 from pipeline.exclusion import is_excluded
@@ -21,141 +25,154 @@ from pipeline.log import log
 from pipeline.queue.broker import DISTILL, Queue
 from pipeline.queue.storage import Row
 from pipeline.settings import load_settings
+from pipeline.text import estimate_tokens
 
 if TYPE_CHECKING:
     from pipeline.store.store import Store
 
-TURNS_AT_ONCE, NEAREST_A_TURN, MOST_PATHS = 6, 4, 60
-ATTEMPTS = 2
+TURNS_AT_ONCE = 24
+USUAL_REPLY_TOKENS = 250
+ATTEMPTS = 3
 RETRY_SECONDS = {"error": 10.0, "done": 1.0, "cut": 1.0}
-CAPTURE_SECONDS = 1.0
+COMMIT_SECONDS, POLL_SECONDS = 0.1, 2.0
 LOOKED_AT = 500
 KEPT_SECONDS = 30 * 86400
 
 
 class _Waiting(NamedTuple):
     row: Row
-    episode: Memory
+    job: Distill
+    delay: float
+    """The seconds until it may be tried again."""
 
 
 class Distiller:
     def __init__(
-        self, home: Home, store: Store, usage: Usage, erasing: threading.Lock, pause: Callable[[], None]
+        self, home: Home, store: Store, usage: Usage, erasing: threading.Lock, pause: Callable[[], None], pacing: Pacing
     ) -> None:
+        self._pacing = pacing
         self._home, self._store, self._usage, self._erasing, self._pause = home, store, usage, erasing, pause
         self._main, self._queue = Queue(home), Queue(home, DISTILL)
         self._queue.storage.release_all()
         self._queue.storage.drop_older(KEPT_SECONDS)
+        self._asked: set[str] = set()
+        """The projects that a model is being asked about. The next question has to know what this one teaches."""
         self._is_capped = False
 
-    def offer(self, lender: ChatModel, tokens: int) -> ModelTask | float | None:
-        batch, wait = self._next_batch(lender)
-        while batch:
-            question = self._question([waiting.episode for waiting in batch])
-            prompt = question.prompt()
-            if prompt.tokens + prompt.max_tokens <= tokens:
-                self._is_capped = False
-                self._queue.storage.take(*(waiting.row.id for waiting in batch))
-                self._usage.note_lent([batch[0].episode.project, *(turn.id for turn in question.turns)], lender)
-                retry = any(waiting.row.attempts for waiting in batch)
-                return ModelTask("consolidation", prompt, partial(self._settle, batch, question), retry)
-            batch = batch[: len(batch) // 2]
-            if not batch and not self._is_capped:
-                self._is_capped = True
-                log("daily cap reached", left=tokens)
-        return wait
-
-    def _next_batch(self, lender: ChatModel) -> tuple[list[_Waiting], float | None]:
-        """The oldest turns of one project that are ready, or else how long until one may be."""
-        excluded = load_settings(self._home).exclude_projects
+    def offer(self, model: ChatModel, tokens: int) -> ModelTask | float | None:
+        """A task within these tokens, or the seconds after which there may be one, or nothing."""
         # Read before the episodes are, so that a capture which ends in between isn't taken for one that made none.
         unfinished = self._main.storage.first_unfinished(BULK)
-        rows = self._queue.storage.matching({} if lender == ENDPOINT else lender._asdict(), LOOKED_AT)
-        batch: list[_Waiting] = []
-        waits, dropped = [], []
-        for row, due in rows:
-            if len(batch) == TURNS_AT_ONCE:
-                break
+        waits = []
+        for waiting in self._conversations(model):
             self._pause()
-            job = self._decode(row)
-            episode = self._episode(job) if job else None
-            if due:
-                waits.append(due)
-            elif job and episode is None and unfinished is not None and unfinished < row.id:
-                waits.append(CAPTURE_SECONDS)
-            elif not episode or not self._may_distill(episode, excluded) or episode in (w.episode for w in batch):
-                dropped.append(row.id)
-            elif not batch or batch[0].episode.project == episode.project:
-                batch.append(_Waiting(row, episode))
-        self._finish(dropped, "nothing to distill")
-        return batch, min(waits, default=0.0 if dropped and len(rows) == LOOKED_AT else None)
+            last, job = waiting[:TURNS_AT_ONCE][-1].row, waiting[0].job
+            project = self._store.resolve(job.project)
+            is_due = len(waiting) >= TURNS_AT_ONCE or self._pacing.is_due(project, job.session, last.enqueued_at)
+            if project in self._asked or not is_due or waiting[0].delay:
+                waits.append(min(waiting[0].delay or POLL_SECONDS, POLL_SECONDS))
+            elif (unfinished or last.id) < last.id or self._main.storage.count_unfinished(SOON):
+                waits.append(COMMIT_SECONDS)
+            elif turns := self._readable(project, waiting[:TURNS_AT_ONCE]):
+                return self._task(model, project, job.session, turns, tokens)
+            else:
+                waits.append(0)
+        return min(waits, default=None)
 
-    def _decode(self, row: Row) -> Distill | None:
+    def _conversations(self, model: ChatModel) -> list[list[_Waiting]]:
+        """The jobs that wait for this model, by conversation, oldest first."""
+        found: dict[tuple[str, str], list[_Waiting]] = defaultdict(list)
+        for row, delay in self._queue.storage.matching({} if model == ENDPOINT else model._asdict(), LOOKED_AT):
+            try:
+                job = self._queue.decode(row)[1]
+            except Fault:
+                job = None
+            if isinstance(job, Distill):
+                found[job.project, job.session].append(_Waiting(row, job, delay))
+            else:
+                self._finish([row], "unreadable")
+        return list(found.values())
+
+    def _readable(self, project: str, waiting: Sequence[_Waiting]) -> list[tuple[Row, Said]]:
+        """The turns that are still to be read, in order. The jobs of the others are dropped."""
+        session = waiting[0].job.session
+        is_hidden = is_excluded(load_settings(self._home).exclude_projects, project) or self._usage.incognito(session)
+        cache = self._store.cache(project)
+        ids = {turn_id(session, each.job.turn): each for each in waiting}
+        erased = self._store.table.ids(record="tombstone", id=ids)
+        turns = {}
+        for episode_id, (row, job, _) in ids.items() if not is_hidden else ():
+            episode = cache.memories.get(episode_id)
+            if episode and episode.is_current(now()) and not episode.distilled:
+                turns[row] = said_in(episode)
+            elif not episode and job.request and episode_id not in erased:
+                turns[row] = Said(job.turn, Turn(request=job.request), job.said_at or now(), job.branch)
+        self._finish([each.row for each in waiting if each.row not in turns], "nothing to distill")
+        return sorted(turns.items(), key=lambda pair: pair[1].number)
+
+    def _task(
+        self, model: ChatModel, project: str, session: str, turns: list[tuple[Row, Said]], tokens: int
+    ) -> ModelTask | None:
+        # After a reply that was of no use, fewer turns make an easier question.
+        turns = turns[: max(len(turns) >> turns[0][0].attempts, 1)]
+        while turns:
+            rows = [row for row, _ in turns]
+            thread = open_thread(self._store, project, session, [said for _, said in turns])
+            bare = thread.prompt()
+            if (spare := tokens - bare.tokens - bare.max_tokens) >= 0:
+                room = self._pacing.room_for_known(project, len(rows), bare.tokens + USUAL_REPLY_TOKENS)
+                thread = with_known(self._store, thread, min(room, spare // 2))
+                self._is_capped = False
+                self._asked.add(project)
+                self._queue.storage.take(*(row.id for row in rows))
+                self._usage.note_lent([project, *(thread.episode_id(said.number) for said in thread.turns)], model)
+                settle = partial(self._settle, rows, thread)
+                return ModelTask("consolidation", thread.prompt(), settle, retry=bool(rows[0].attempts))
+            turns = turns[: len(turns) // 2]
+        if not self._is_capped:
+            self._is_capped = True
+            log("daily cap reached", left=tokens)
+        return None
+
+    def _settle(self, rows: list[Row], thread: Thread, answer: Answer) -> Settled:
         try:
-            job = self._queue.decode(row)[1]
-        except Fault:
-            return None
-        return job if isinstance(job, Distill) else None
+            return Settled(self._take_answer(rows, thread, answer))
+        finally:
+            self._asked.discard(thread.project)
 
-    def _episode(self, job: Distill) -> Memory | None:
-        episode_id = turn_id(job.session, job.turn)
-        found = self._store.cache(self._store.resolve(job.project)).get(episode_id) or self._store.find(episode_id)
-        return found if isinstance(found, Memory) else None
-
-    def _may_distill(self, episode: Memory, excluded: tuple[str, ...]) -> bool:
-        is_done = self._usage.was_distilled(episode.id) or self._store.held(lesson_id(episode.id))
-        is_hidden = is_excluded(excluded, episode.project) or self._usage.incognito(episode.session or "")
-        return episode.is_current(now()) and not (episode.rejected or is_done or is_hidden)
-
-    def _question(self, turns: list[Memory]) -> Question:
-        known: dict[str, Memory] = {}
-        for turn in turns:
-            self._pause()
-            with self._store.reading([turn.project]) as (cache,):
-                if turn.id in cache.memories:
-                    near = cache.index.nearest(cache.index.openings([turn.id])[0], ["fact", "pattern"], NEAREST_A_TURN)
-                    known |= {memory_id: cache.memories[memory_id] for memory_id, _ in near}
-        with self._store.reading([turns[0].project]) as (cache,):
-            paths = sorted((node.path for node in cache.nodes()), key=len)
-        shown = [memory for memory in known.values() if not memory.rejected]
-        wanted = dict.fromkeys([*(memory.path for memory in shown if memory.path), *paths])
-        return Question(turns, shown, sorted(list(wanted)[:MOST_PATHS]))
-
-    def _settle(self, batch: list[_Waiting], question: Question, answer: Answer) -> Settled:
-        storage, rows = self._queue.storage, [waiting.row.id for waiting in batch]
+    def _take_answer(self, rows: list[Row], thread: Thread, answer: Answer) -> bool:
+        """Returns whether all of it was sound."""
+        storage, ids = self._queue.storage, [row.id for row in rows]
         if answer.end in ("aborted", "unavailable"):
-            storage.release(*rows)
-            return Settled(False)
-        decided, faults = question.read(answer.text)
+            storage.release(*ids)
+            return False
+        self._pacing.note_call(thread.project, len(rows), thread.prompt().tokens + estimate_tokens(answer.text))
+        job, faults = read_reply(thread, answer.text)
         faults = {"cut": ["cut off"], "error": ["model error"]}.get(answer.end, []) + faults
         for fault, count in Counter(faults).items():
             log("model fault", purpose="consolidation", fault=fault, count=count)
-        if not self._queue_lessons(question, [lesson for lesson in decided.values() if isinstance(lesson, Lesson)]):
-            storage.release(*rows)
-            return Settled(False)
-        for row, episode in batch:
-            if episode.id in decided or row.attempts + 1 >= ATTEMPTS:
-                action = decided.get(episode.id, "gave up")
-                self._usage.note_distilled([episode.id])
-                self._finish([row.id], action if isinstance(action, str) else "create")
-            else:
-                storage.postpone(RETRY_SECONDS[answer.end], row.id)
-                log("job", job="Distill", row=row.id, outcome="to be retried")
-        return Settled(not faults)
+        if job is None and rows[0].attempts + 1 < ATTEMPTS:
+            storage.postpone(RETRY_SECONDS[answer.end], *ids)
+        elif job is None:
+            self._finish(rows, "gave up")  # The turns stay unread, for recall and for `distill`.
+        elif self._queue_learning(job, thread, rows):
+            self._finish(rows, "read")
+        else:
+            storage.release(*ids)
+            return False
+        return not faults
 
-    def _queue_lessons(self, question: Question, lessons: list[Lesson]) -> bool:
+    def _queue_learning(self, job: Learn, thread: Thread, rows: list[Row]) -> bool:
         """False if something that the model saw has been erased meanwhile: none of its words may reach the disk."""
-        seen = (*question.turns, *question.known)
-        shown = tuple(memory.id for memory in seen)
         with self._erasing:
-            if not all(is_intact(memory, self._store.find(memory.id)) for memory in seen):
+            is_whole = all(is_intact(memory, self._store.find(memory.id)) for memory in thread.memories())
+            if not (is_whole and all(self._queue.storage.has(row.id) for row in rows)):
                 return False
-            if wanted := [lesson for lesson in lessons if not self._usage.incognito(lesson.memory.session or "")]:
-                self._main.enqueue(Learn(project=question.turns[0].project, lessons=tuple(wanted), shown=shown))
+            if not self._usage.incognito(thread.session):
+                self._main.enqueue(job)
         return True
 
-    def _finish(self, rows: list[int], outcome: str) -> None:
+    def _finish(self, rows: Sequence[Row], outcome: str) -> None:
         if rows:
-            self._queue.storage.ack(*rows)
-        for row in rows:
-            log("job", job="Distill", row=row, outcome=outcome)
+            self._queue.storage.ack(*(row.id for row in rows))
+            log("job", job="Distill", rows=len(rows), outcome=outcome)

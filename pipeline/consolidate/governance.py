@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from pipeline.consolidate import filing
-from pipeline.consolidate.proposals import close_lapsed, has_room, merged, propose
+from pipeline.consolidate.proposals import close_lapsed, merged
 from pipeline.domain.jobs import Govern
 from pipeline.domain.records import GLOBAL, Conflict, Memory, new_id, now
 from pipeline.domain.trust import is_the_users
@@ -14,6 +14,7 @@ from pipeline.reconcile.admit import LOOK_ALIKE_COSINE, NEIGHBOURS, conflict_bet
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
 from pipeline.store.catalog import GOVERNANCE
 from pipeline.store.draft import Draft
+from pipeline.store.proposing import has_room, propose
 from pipeline.text import plain
 
 NOTICED_AT_ONCE = 16
@@ -48,7 +49,13 @@ def govern(draft: Draft, job: Govern) -> Governed:
 
 
 def _is_open_to_review(memory: Memory, project: str) -> bool:
-    return memory.project == project and memory.kind == "fact" and memory.is_current(now()) and not memory.rejected
+    return (
+        memory.project == project
+        and memory.kind == "fact"
+        and memory.is_current(now())
+        and not memory.rejected
+        and memory.category != "handoff"
+    )
 
 
 def _examine(draft: Draft, memory: Memory, run: str) -> None:

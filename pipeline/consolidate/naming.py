@@ -41,7 +41,7 @@ def summary_from(words: Sequence[str]) -> str:
 
 
 def _words(memory: Memory) -> dict[str, str]:
-    opening = shorten(" ".join([memory.title, *passages(memory.content[:1000])[:1]]), OPENING_LENGTH)
+    opening = shorten(" ".join([memory.title, *passages(memory.parts)[:1]]), OPENING_LENGTH)
     return {
         term.key: term.word if term.sort == "word" else term.text
         for term in read_terms(opening.removesuffix("…"))

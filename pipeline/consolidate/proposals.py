@@ -1,9 +1,9 @@
-"""Changes that wait for the user's word, and what accepting each one does."""
+"""The proposals that wait for the user's word, and what accepting or declining each one does."""
 
 from msgspec.structs import replace
 
 from pipeline.domain.jobs import Decide
-from pipeline.domain.records import GLOBAL, Head, Memory, Proposal, Suggestion, derived_id, now
+from pipeline.domain.records import GLOBAL, Head, Memory, Proposal, Suggestion, now
 from pipeline.domain.trust import USER_CONFIDENCE
 from pipeline.errors import Refused
 from pipeline.language.standing import is_standing
@@ -11,31 +11,7 @@ from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_ri
 from pipeline.store.cache import ProjectCache
 from pipeline.store.catalog import GOVERNANCE, missing_nodes
 from pipeline.store.draft import Draft
-
-MOST_OPEN = 200
-"""For each project. Nobody reviews more."""
-
-
-def proposal_id(kind: Suggestion, *memories: Memory) -> str:
-    return derived_id("proposal", kind, sorted(memory.id for memory in memories))
-
-
-def fresh_proposal(draft: Draft, kind: Suggestion, *memories: Memory) -> Proposal | None:
-    """None if it has been proposed before."""
-    old = draft.get(proposal_id(kind, *memories))
-    if isinstance(old, Proposal):
-        return replace(old, state="open") if old.state == "lapsed" else None
-    ids = tuple(memory.id for memory in memories)
-    return Proposal(id=proposal_id(kind, *memories), project=memories[0].project, kind=kind, memories=ids)
-
-
-def propose(draft: Draft, kind: Suggestion, *memories: Memory, run: str | None = None) -> None:
-    if has_room(draft, memories[0].project) and (proposal := fresh_proposal(draft, kind, *memories)):
-        draft.change("proposed", kind, GOVERNANCE, proposal, run=run)
-
-
-def has_room(draft: Draft, project: str) -> bool:
-    return len(draft.linked(Proposal, project, "proposed")) < MOST_OPEN
+from pipeline.store.proposing import MOST_OPEN
 
 
 def open_proposals(cache: ProjectCache) -> list[tuple[Proposal, list[Memory]]]:
@@ -95,7 +71,7 @@ def merged(gone: Memory, kept: Memory) -> list[Head]:
         expires_at=expiry,
         pinned=gone.pinned or kept.pinned,
         standing=gone.standing or kept.standing,
-        evidence=tuple(dict.fromkeys(kept.evidence + gone.evidence)),
+        sources=tuple(dict.fromkeys(kept.sources + gone.sources)),
     )
     return [kept, superseded(gone, kept)]
 

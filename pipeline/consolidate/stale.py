@@ -9,11 +9,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pipeline.activity.usage import Usage
-from pipeline.consolidate.proposals import MOST_OPEN, fresh_proposal, has_room, proposal_id
 from pipeline.domain.jobs import Flag
 from pipeline.domain.records import Entry, Memory, Proposal, Staleness, new_id, now
+from pipeline.reconcile.admit import TRUNKS
 from pipeline.store.catalog import GOVERNANCE
 from pipeline.store.draft import Draft
+from pipeline.store.proposing import MOST_OPEN, fresh_proposal, has_room, proposal_id
 from pipeline.store.store import Store
 from pipeline.store.table import Table
 
@@ -21,12 +22,15 @@ MOST_FILES = 20
 _FILE = re.compile(
     r"(?<![\w./\\:~@$*{}<>-])(?:\./)?((?:[\w.-]{1,80}/){0,12}[\w.-]{1,80}\.[A-Za-z]\w{0,7})(?![\w/*-])", re.A
 )
-_TRUNKS = (None, "main", "master")
 
 
 def is_checked(memory: Memory) -> bool:
     """A rule such as "never commit .env" is right without its file, and is given unasked."""
-    return memory.kind == "fact" and memory.is_current(now()) and not (memory.pinned or memory.standing)
+    return (
+        memory.kind == "fact"
+        and memory.is_current(now())
+        and not (memory.pinned or memory.standing or memory.category == "handoff")
+    )
 
 
 def lost_files(
@@ -41,7 +45,7 @@ def lost_files(
     verdicts, present = {}, []
     for fact in facts if exists(folder) else ():
         names = [name for name in _FILE.findall(fact.content)[:MOST_FILES] if ".." not in name]
-        if names and (branch in _TRUNKS or fact.branch in (None, branch)):
+        if names and (branch in TRUNKS or fact.branch in (None, branch)):
             pause()
             is_ours = any("/" in name and exists(root / name.partition("/")[0]) for name in names)
             if any(exists(base / name) for name in names for base in {root, folder}):

@@ -5,9 +5,10 @@ from typing import Any, ClassVar, Literal
 
 from msgspec import Struct
 
-from pipeline.domain.records import Ability, AnyRecord, Memory, Node, Replay, Request, Speaker, Staleness
+from pipeline.domain.records import Ability, AnyRecord, Memory, Node, Replay, Request, Source, Speaker, Staleness
+from pipeline.domain.turn import Step, Turn
 
-Step = Literal["replayed", "approved", "rejected", "rolled back"]
+AbilityStep = Literal["replayed", "approved", "rejected", "rolled back"]
 Firing = Literal["heeded", "overridden", "failed"]
 
 IDLE, BULK, NORMAL, SOON, AWAITED = -20, -10, 0, 5, 10
@@ -36,17 +37,19 @@ class Capture(Job, frozen=True, kw_only=True):
     expires_at: datetime
     request: str = ""
     result: str = ""
-    fixes: str = ""
-    """In brief, the commands that failed and what then worked."""
+    steps: tuple[Step, ...] = ()
     statements: tuple[str, ...] = ()
     """The user's sentences that state something lasting."""
-    rejects_previous: bool = False
     keep: bool = True
-    """False for a turn that makes no episode (aborted, or small talk) but has statements or rejects a result."""
+    """False for a turn that makes no episode, being cut short or slight, but that has statements."""
+
+    @property
+    def parts(self) -> Turn:
+        return Turn(request=self.request, result=self.result, steps=self.steps)
 
 
 class Distill(Job, frozen=True, kw_only=True):
-    """Names a captured turn, and the model that it ran on. It waits in the queue `DISTILL`, and holds no text."""
+    """Names a turn for a chat model to read, and the model that it ran on. It waits in the queue `DISTILL`."""
 
     priority: ClassVar[int] = NORMAL
 
@@ -55,23 +58,45 @@ class Distill(Job, frozen=True, kw_only=True):
     turn: int
     provider: str
     model: str
+    # These are given only for a turn that makes no episode.
+    request: str = ""
+    said_at: datetime | None = None
+    branch: str | None = None
 
 
-class Lesson(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Lesson(Struct, frozen=True, omit_defaults=True):
     memory: Memory
-    heading: str = ""
-    """The summary of its catalog node, if that is new."""
     replaces: str | None = None
-    personal: bool = False
+    """A known memory that no longer holds."""
+    refines: str | None = None
+    """A known memory that this says better."""
+    everywhere: bool = False
+    """The user said it of all their projects."""
+
+
+class Mention(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Some turns' word on a known memory."""
+
+    id: str
+    sources: tuple[Source, ...]
+    said_at: datetime
+    branch: str | None = None
 
 
 class Learn(Job, frozen=True, kw_only=True):
-    """The lessons of one reply, checked and redacted. It goes ahead of any erasure, which then finds them."""
+    """A chat model's reply about a conversation, checked and redacted. It goes ahead of any erasure."""
 
     priority: ClassVar[int] = SOON
 
     project: str
-    lessons: tuple[Lesson, ...]
+    lessons: tuple[Lesson, ...] = ()
+    again: tuple[Mention, ...] = ()
+    withdrawn: tuple[Mention, ...] = ()
+    rejected: tuple[str, ...] = ()
+    """The episodes whose result the user turned down."""
+    handoff: Memory | None = None
+    read: tuple[str, ...] = ()
+    """The episodes that the reply is about."""
     shown: tuple[str, ...]
     """The memories that the model saw, and may have repeated."""
 
@@ -151,7 +176,7 @@ class SetAbilityState(Job, frozen=True, kw_only=True, tag="advance"):
     """The user takes a skill or a guard one step on."""
 
     id: str
-    step: Step
+    step: AbilityStep
     replay: Replay | None = None
 
 
@@ -217,7 +242,7 @@ class Restore(Job, frozen=True, kw_only=True):
 
 
 class Backfill(Job, frozen=True, kw_only=True):
-    """Turns from DSH's logs."""
+    """Turns from an agent's logs."""
 
     priority: ClassVar[int] = BULK
 

@@ -6,8 +6,10 @@ from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Annotated, Literal, Self
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Meta, Raw, Struct, field
 from msgspec.structs import replace
+
+from pipeline.domain.turn import Turn
 
 GLOBAL = "*"
 """The project of memories that hold everywhere."""
@@ -20,6 +22,9 @@ UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 Kind = Literal["episode", "fact", "pattern"]
 State = Literal["active", "superseded", "archived"]
 Speaker = Literal["user", "assistant", "import"]
+Origin = Literal["captured", "stated", "saved", "distilled", "imported", "generalized"]
+"""How a memory came: as a turn, as a statement in one, by a save, from a chat model, from a file, as a pattern."""
+Category = Literal["rule", "trap", "fix", "decision", "fact", "handoff"]
 Staleness = Literal["files", "unused"]
 Request = Literal["erase", "pin", "unpin", "everywhere", "reword", "retire", "standing"]
 """What a model or an MCP client has asked for, and only the user can grant."""
@@ -46,9 +51,9 @@ def turn_id(session: str, turn: int) -> str:
     return derived_id("turn", session, turn)
 
 
-def lesson_id(episode: str) -> str:
-    """The id of the lesson that is distilled from a turn."""
-    return derived_id("lesson", episode)
+def handoff_id(session: str) -> str:
+    """The id of a conversation's handoff note."""
+    return derived_id("handoff", session)
 
 
 class Value(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -71,13 +76,34 @@ class Versioned(Record, frozen=True, kw_only=True):
         raise NotImplementedError
 
 
-class Evidence(Value, frozen=True, kw_only=True):
-    """The turn that a fact came from and, if it was lifted, the user's sentence there."""
+class Source(Value, frozen=True, kw_only=True):
+    """A turn that a memory came from, or that said it again."""
 
     episode: str
+    """The id that the turn's episode has, or would have if it were kept."""
+    session: str | None = None
+    turn: int | None = None
     sentence: str = ""
+    """The user's own words there, if the memory rests on them."""
     outdated: bool = False
-    """The fact has been revised since, so the sentence no longer holds."""
+    """The memory has been revised since, so the sentence no longer holds."""
+
+    @classmethod
+    def of(cls, session: str, turn: int, sentence: str = "") -> Self:
+        return cls(episode=turn_id(session, turn), session=session, turn=turn, sentence=sentence)
+
+
+class Cues(Value, frozen=True, kw_only=True):
+    """When a memory should come to mind."""
+
+    requests: tuple[str, ...] = ()
+    """Kinds of request, each in a few words."""
+    files: tuple[str, ...] = ()
+    """Paths or globs."""
+    commands: tuple[str, ...] = ()
+    """The first words of commands."""
+    error: str = ""
+    """The line of an error that it explains."""
 
 
 class Repeat(Value, frozen=True, kw_only=True):
@@ -85,6 +111,7 @@ class Repeat(Value, frozen=True, kw_only=True):
 
     id: str
     content: str
+    origin: Origin = "saved"
     speaker: Speaker
     confidence: float
     said_at: datetime
@@ -95,7 +122,11 @@ class Repeat(Value, frozen=True, kw_only=True):
 
 class Memory(Versioned, frozen=True, kw_only=True):
     kind: Kind
-    content: str
+    body: str | Turn = field(name="content")
+    """Its text or, for a captured turn, its parts. `content` and `parts` give either in one form."""
+    origin: Origin = "saved"
+    category: Category | None = None
+    """What a chat model took it for."""
     # Both are empty unless given; `pipeline.domain.depths` derives them, so they follow a revised content.
     title: str = ""
     summary: str = ""
@@ -107,6 +138,13 @@ class Memory(Versioned, frozen=True, kw_only=True):
     pinned: bool = False
     standing: bool = False
     """The user stated it as a rule or preference that holds whatever the task."""
+    broad: bool = False
+    """A chat model expects most tasks in the project to need it."""
+    only: str = ""
+    """Where it holds, if not in the whole project: `branch` for its own branch, or a package's folder."""
+    cues: Cues | None = None
+    distilled: bool = False
+    """A chat model has read this turn, so its lessons stand for it."""
     rejected: bool = False
     """The user said that this turn's result was wrong."""
     unhelpful: bool = False
@@ -119,10 +157,10 @@ class Memory(Versioned, frozen=True, kw_only=True):
     """Its place in the file that it was imported from, which orders memories said at the same time."""
     branch: str | None = None
     source: str | None = None
-    evidence: tuple[Evidence, ...] = ()
+    sources: tuple[Source, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     differs: tuple[str, ...] | None = None
-    """Only in an earlier version: its evidence and repeats are the next version's, but for these turns and repeats."""
+    """Only in an earlier version: its sources and repeats are the next version's, but for these turns and repeats."""
     related: tuple[str, ...] = ()
     members: tuple[str, ...] = ()
     """The memories that a pattern was made of."""
@@ -137,6 +175,15 @@ class Memory(Versioned, frozen=True, kw_only=True):
     author: Person | None = None
     """On a team's server, who gave it its present wording."""
 
+    @property
+    def content(self) -> str:
+        return str(self.body)
+
+    @property
+    def parts(self) -> Turn:
+        """Any text that is not a captured turn is all request."""
+        return self.body if isinstance(self.body, Turn) else Turn(request=self.body)
+
     def withdrawn(self) -> Self:
         return replace(self, state="archived")
 
@@ -148,18 +195,22 @@ class Memory(Versioned, frozen=True, kw_only=True):
         return self, *self.repeats
 
     def without_repeats(self, erased: Collection[Repeat]) -> Self:
-        """The evidence that quotes their words goes with them."""
+        """The sources that quote their words go with them."""
         if not erased:
             return self
         wordings = {repeat.content for repeat in erased} - {self.content}
         return replace(
             self,
             repeats=tuple(repeat for repeat in self.repeats if repeat not in erased),
-            evidence=tuple(evidence for evidence in self.evidence if evidence.sentence not in wordings),
+            sources=tuple(source for source in self.sources if source.sentence not in wordings),
         )
 
     def is_lesson(self) -> bool:
-        return any(self.id == lesson_id(evidence.episode) for evidence in self.evidence[:1])
+        return self.origin == "distilled"
+
+    def conversations(self) -> int:
+        """In how many it was said."""
+        return max(len({source.session for source in self.sources}), 1)
 
     def last_said(self) -> datetime:
         return max(said.said_at for said in self.sayings())
@@ -224,7 +275,7 @@ INSTALLED: tuple[Stage, ...] = ("trial", "promoted")
 
 
 class Replay(Value, frozen=True, kw_only=True):
-    """Of the shell commands in DSH's logs, how many a guard matches, and how many of those had failed."""
+    """Of the shell commands in the agent's logs, how many a guard matches, and how many of those had failed."""
 
     calls: int
     matched: int
@@ -232,7 +283,7 @@ class Replay(Value, frozen=True, kw_only=True):
 
 
 class Ability(Versioned, frozen=True, kw_only=True):
-    """A skill or a guard for DSH, proposed from a pattern."""
+    """A skill or a guard for the agent, proposed from a pattern."""
 
     kind: Literal["skill", "guard"]
     pattern: str

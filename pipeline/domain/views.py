@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from pipeline.domain.depths import summary_of, title_of
 from pipeline.domain.records import GLOBAL, Memory, now
+from pipeline.domain.turn import Turn
 from pipeline.text import shorten
 
 MOST_ITEMS, MOST_IDS = 10, 50
@@ -49,12 +50,15 @@ def whole(memory: Memory) -> dict[str, Any]:
     """Its own texts in full. Of the lists that grow with use, only the latest items, and those in brief."""
     shown = replace(
         memory,
-        evidence=tuple(replace(each, sentence=quoted(each.sentence)) for each in memory.evidence[-MOST_ITEMS:]),
+        sources=tuple(replace(each, sentence=quoted(each.sentence)) for each in memory.sources[-MOST_ITEMS:]),
         repeats=tuple(replace(each, content=quoted(each.content)) for each in memory.repeats[-MOST_ITEMS:]),
         related=memory.related[-MOST_IDS:],
         members=memory.members[-MOST_IDS:],
     )
-    return every_field(shown) | ({"evidenceCount": len(memory.evidence)} if len(memory.evidence) > MOST_ITEMS else {})
+    fields = every_field(shown)
+    if "parts" in fields:  # The content has the rest.
+        fields["steps"] = fields.pop("parts")["steps"]
+    return fields | ({"sourceCount": len(memory.sources)} if len(memory.sources) > MOST_ITEMS else {})
 
 
 def quoted(text: str) -> str:
@@ -64,8 +68,9 @@ def quoted(text: str) -> str:
 def every_field(memory: Memory) -> dict[str, Any]:
     """Under the names that the tools' arguments have."""
     scope = "global" if memory.project == GLOBAL else "project"
-    skip = Brief.__struct_fields__ + (("differs",) if memory.differs is None else ())
-    return _fields(brief(memory)) | {"scope": scope} | _fields(memory, skip)
+    skip = ("body", *Brief.__struct_fields__, *(("differs",) if memory.differs is None else ()))
+    parts = {"parts": _fields(memory.body)} if isinstance(memory.body, Turn) else {}
+    return _fields(brief(memory)) | {"scope": scope, "content": memory.content} | parts | _fields(memory, skip)
 
 
 def _fields(value: Struct, skip: tuple[str, ...] = ()) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def _clean_records(store: Store, job: Erase, plan: Erasure) -> tuple[list[Record
         clean = None if gone.intersection(_about(subject)) else subject
         if isinstance(clean, Memory) and clean.id in trimmed:
             left = plan.trimmer.trim(clean).memory
-            clean = replace(left, content=left.content or ERASED)
+            clean = replace(left, body=left.body if left.content else ERASED)
         if isinstance(clean, Memory) and gone.intersection(clean.members):  # A pattern that was spared.
             clean = replace(clean, members=tuple(member for member in clean.members if member not in gone))
         if isinstance(clean, Memory | Node) and clean.path:
@@ -126,7 +126,7 @@ def plan_catalogs(store: Store, job: Erase, plan: Erasure) -> dict[str, Pruning]
     erased = [version for versions in versions_of(store.table, plan.memories).values() for version in versions]
     # What a memory loses may have named its node.
     erased += [
-        replace(memory, id=new_id(), content=" ".join(lost), title="", summary="", key=None, repeats=())
+        replace(memory, id=new_id(), body=" ".join(lost), title="", summary="", key=None, repeats=())
         for memory, lost in plan.trimmed
     ]
     projects = {store.resolve(memory.project) for memory in erased}

@@ -45,5 +45,5 @@ def patterns_telling(
 def turns_behind(table: Table, versions: Collection[Memory]) -> set[str]:
     """Deleting a pattern takes the turns that it came from."""
     members = table.records(Memory, id={member for version in versions for member in version.members})
-    lessons = {member.evidence[0].episode for member in members if member.is_lesson()}
+    lessons = {source.episode for member in members if member.is_lesson() for source in member.sources}
     return lessons | {member.id for member in members if member.kind == "episode"}

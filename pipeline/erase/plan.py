@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from pipeline.domain.jobs import Erase
-from pipeline.domain.records import GLOBAL, Memory, Version, lesson_id
+from pipeline.domain.records import GLOBAL, Memory, Version
 from pipeline.erase.patterns import patterns_of, patterns_telling, turns_behind
 from pipeline.erase.trimming import Trimmed, Trimmer
 from pipeline.errors import Refused
@@ -69,7 +69,10 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
     versions_left = (version for memory_id in histories if memory_id not in gone for version in histories[memory_id])
     quotes = {(m.id, repeat.content) for m in versions_left for repeat in m.repeats if trimmer.erases(repeat)}
     trimmer = replace(trimmer, quotes=quotes)
-    hosts = (histories[memory_id] for memory_id in sorted({memory_id for memory_id, _ in quotes}))
+    quoting = {memory_id for memory_id, _ in quotes} | {
+        m.id for history in histories.values() for m in history for one in m.sources if trimmer.erases_quote(m, one)
+    }
+    hosts = (histories[memory_id] for memory_id in sorted(quoting - gone.keys()))
     trimmed |= {history[-1].id: _trim(trimmer, history) for history in hosts if may_touch(history[-1])}
     staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
     held = {told.id for memory in staying for told in memory.sayings()}
@@ -79,7 +82,7 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
         m
         for m in staying
         if m.id not in trimmed
-        and (m.id in rivals or m.superseded_by in ids or any(one.episode in changed for one in m.evidence))
+        and (m.id in rivals or m.superseded_by in ids or any(one.episode in changed for one in m.sources))
     ]
     memories = sorted(gone.values(), key=lambda memory: memory.id != job.id)
     barred = {told.id for m in memories for v in (*earlier[m.id], m) for told in v.sayings()}
@@ -101,9 +104,7 @@ def _select(
                 trimmed[memory_id] = found
             else:
                 gone[memory_id] = history[-1]
-    # A lesson is its turn in other words.
-    lessons = [histories[name][-1] for name in sorted(_lessons(gone.values()) & histories.keys())]
-    gone |= {lesson.id: lesson for lesson in lessons if may_touch(lesson)}
+    gone |= {lesson.id: lesson for lesson in _lessons(gone.values(), histories) if may_touch(lesson)}
     patterns = patterns_of(store.table, gone) + patterns_telling(store.table, histories, trimmer.matcher, trimmed)
     gone |= {pattern.id: pattern for pattern in patterns if may_touch(pattern)}
     return gone, {memory_id: found for memory_id, found in trimmed.items() if memory_id not in gone}
@@ -126,14 +127,14 @@ def _named(store: Store, job: Erase, versions: list[Memory], histories: Historie
 
 
 def _trimmer(versions: list[Memory], job: Erase) -> Trimmer:
-    evidence = {one for version in versions for one in version.evidence}
-    texts = {told.content for version in versions for told in version.sayings()} | {one.sentence for one in evidence}
+    sources = {one for version in versions for one in version.sources}
+    texts = {told.content for version in versions for told in version.sayings()} | {one.sentence for one in sources}
     # Many turns have a sentence in common, such as "All the tests pass now", without being copies of each other.
     by_sentence = all(version.kind == "fact" for version in versions)
     lesson = {text for was in versions if was.is_lesson() for text in (was.title, was.summary, was.content)}
     matcher = TextMatcher(texts, by_sentence=by_sentence, lesson=lesson)
     keys = {None, *(version.key for version in versions)}
-    return Trimmer(matcher, sources={one.episode for one in evidence}, keys=keys, session=job.session)
+    return Trimmer(matcher, sources={one.episode for one in sources}, keys=keys, session=job.session)
 
 
 def _trim(trimmer: Trimmer, history: list[Memory]) -> Trimmed:
@@ -158,13 +159,24 @@ def _earlier_versions(store: Store) -> Histories:
 
 
 def _ids(erased: Iterable[Memory], earlier: Histories) -> set[str]:
-    """Those of these memories, of their repeats and of their lessons."""
+    """Those of these memories and of their repeats."""
     versions = [version for memory in erased for version in (*earlier[memory.id], memory)]
-    return {told.id for version in versions for told in version.sayings()} | _lessons(versions)
+    return {told.id for version in versions for told in version.sayings()}
 
 
-def _lessons(memories: Iterable[Memory]) -> set[str]:
-    return {lesson_id(told.id) for memory in memories if memory.kind == "episode" for told in memory.sayings()}
+def _lessons(erased: Iterable[Memory], histories: Histories) -> list[Memory]:
+    """The lessons that were worded from these turns, and their conversations' handoff notes."""
+    turns = {told.id: told.session for memory in erased if memory.kind == "episode" for told in memory.sayings()}
+    sessions = set(turns.values())
+
+    def is_worded_from_one(lesson: Memory) -> bool:
+        # In another conversation it was only said again.
+        own = (source.episode for source in lesson.sources if source.session == lesson.session)
+        return lesson.session in sessions and (lesson.category == "handoff" or not turns.keys().isdisjoint(own))
+
+    return [
+        history[-1] for history in histories.values() if any(m.is_lesson() and is_worded_from_one(m) for m in history)
+    ]
 
 
 def _rivals(store: Store, memory: Memory) -> set[str | None]:

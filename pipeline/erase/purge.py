@@ -26,7 +26,8 @@ def purge_queue(queue: Queue, erasure: jobs.Erase, plan: Erasure, resolve: Calla
         # A job that somebody is waiting for was asked for after the delete.
         elif row.state == "failed" or job.priority < jobs.AWAITED:
             if (left := purge.job(job)) is None:
-                queue.storage.drop(row.id)
+                # A turn that a chat model is reading just now goes too.
+                queue.storage.drop(row.id, running=isinstance(job, jobs.Distill))
             elif left != job:
                 queue.storage.rewrite(row.id, queue.encode(left, job_id))
 
@@ -65,10 +66,12 @@ class _Purge:
         if not self._is_in_reach(turn):
             return turn
         matcher = self.plan.trimmer.matcher
-        request, result, fixes = (matcher.split(part)[0] for part in (turn.request, turn.result, turn.fixes))
+        left = turn.parts.edited(lambda text: matcher.split(text)[0])
         statements = tuple(sentence for sentence in turn.statements if not matcher.is_in(sentence))
-        keep = turn.keep and bool(request or result or fixes)
-        return replace(turn, request=request, result=result, fixes=fixes, statements=statements, keep=keep)
+        keep = turn.keep and bool(str(left))
+        return replace(
+            turn, request=left.request, result=left.result, steps=left.steps, statements=statements, keep=keep
+        )
 
     def _memory(self, memory: Memory) -> Memory | None:
         left = self.plan.trimmer.trim(memory).memory if self._is_in_reach(memory) else memory

@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from pipeline.domain.depths import turn_parts
 from pipeline.domain.records import Memory
 from pipeline.language.shell import Words, simple_commands
 
@@ -42,7 +41,7 @@ def head(words: Words) -> Words:
 
 
 def slips_of(memory: Memory) -> list[Slip]:
-    found = _FAILURE.findall(turn_parts(memory.content)[2]) if memory.kind == "episode" else []
+    found = _FAILURE.findall(memory.parts.failures()) if memory.kind == "episode" else []
     return [slip for parts in found if (slip := _slip(*parts))]
 
 

@@ -3,7 +3,6 @@
 import re
 from functools import lru_cache
 
-from pipeline.domain.depths import turn_parts
 from pipeline.domain.records import Memory
 from pipeline.evolve.command_fixes import Slip, slips_of
 from pipeline.language.cut import TROUBLE
@@ -29,13 +28,13 @@ def may_teach(memory: Memory) -> bool:
     """A turn teaches only if something went wrong in it. Routine work repeats too."""
     if memory.kind != "episode":
         return memory.kind == "fact"
-    request, result, commands = turn_parts(memory.content)
+    request, result, commands = memory.parts.request, memory.parts.result, memory.parts.failures()
     told = f"{request[:_READ_CHARS]}\n{result[:_READ_CHARS]}"
     return bool(result and (commands or TROUBLE.search(told) or _MENDING.search(told)))
 
 
 def lesson_of(memory: Memory) -> str:
-    return turn_parts(memory.content)[1] or memory.content
+    return memory.parts.result or memory.content
 
 
 def shared_slip(one: Memory, other: Memory) -> Slip | None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pipeline.consolidate.proposals import propose
 from pipeline.domain.jobs import DescribePattern, Examine
 from pipeline.domain.records import GLOBAL, Memory, derived_id, new_id, now
 from pipeline.domain.trust import LESSON_CONFIDENCE, is_the_users
@@ -17,6 +16,7 @@ from pipeline.index.chunking import passages
 from pipeline.models.serve import Vector
 from pipeline.store.cache import ProjectCache
 from pipeline.store.draft import Draft
+from pipeline.store.proposing import propose
 
 NEIGHBOURS = 16
 _CENTRES = 3
@@ -90,7 +90,7 @@ def _alike(draft: Draft, cache: ProjectCache, memory: Memory) -> list[Memory]:
     found = [other for other in near(cache.index.openings([memory.id])[0]) if says_the_same(memory, other)]
     if slips_of(memory):
         # The same slip happens in tasks that have nothing else in common.
-        found += [other for other in near(draft.vector(passages(memory.content)[-1])) if shared_slip(memory, other)]
+        found += [other for other in near(draft.vector(passages(memory.parts)[-1])) if shared_slip(memory, other)]
     return list(dict.fromkeys(found))
 
 
@@ -112,7 +112,8 @@ def _form(draft: Draft, members: list[Memory], run: str) -> None:
             id=new_id() if draft.taken([name]) else name,
             project=members[0].project,
             kind="pattern",
-            content="",
+            body="",
+            origin="generalized",
             confidence=LESSON_CONFIDENCE,
             speaker="assistant",
             said_at=now(),
@@ -130,7 +131,7 @@ def _reworded(pattern: Memory, members: Sequence[Memory]) -> Memory:
     """Without a summary, it waits for a model's wording."""
     title, content = plain_wording(members)
     ids, said_at = tuple(member.id for member in members), max(member.last_said() for member in members)
-    return replace(pattern, title=title, summary="", content=content, members=ids, said_at=said_at)
+    return replace(pattern, title=title, summary="", body=content, members=ids, said_at=said_at)
 
 
 def _review(draft: Draft, cache: ProjectCache, pattern: Memory, run: str) -> None:
@@ -178,6 +179,6 @@ def word(draft: Draft, job: DescribePattern) -> None:
         retired, stopped = replace(pattern, state="archived"), abilities.without_pattern(draft, pattern)
         draft.change("retired", "the model saw no common lesson", abilities.EVOLUTION, retired, *stopped, run=run)
         return
-    pattern = replace(pattern, title=job.title, summary=job.summary, content=job.content)
+    pattern = replace(pattern, title=job.title, summary=job.summary, body=job.content)
     draft.change("revised", "worded by the model", abilities.EVOLUTION, pattern, run=run)
     abilities.propose(draft, pattern, job.ability, run)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
-from pipeline.domain.records import Memory, Repeat, lesson_id
+from pipeline.domain.records import Memory, Repeat
 from pipeline.evolve.likeness import may_teach
 from pipeline.store.cache import ProjectCache
 
@@ -12,9 +12,7 @@ MOST_MEMBERS = 50
 
 def kin(memory: Memory) -> tuple[str, ...]:
     """A turn and its lesson are one piece of evidence."""
-    if memory.kind == "episode":
-        return memory.id, lesson_id(memory.id)
-    return memory.id, *(evidence.episode for evidence in memory.evidence if memory.id == lesson_id(evidence.episode))
+    return memory.id, *(source.episode for source in memory.sources[:1] if memory.is_lesson())
 
 
 def is_sound(cache: ProjectCache, memory: Memory) -> bool:
@@ -37,5 +35,5 @@ def is_enough(members: Iterable[Memory]) -> bool:
 
 
 def conversation(said: Memory | Repeat) -> Hashable:
-    """What is saved from outside DSH on one day counts as one conversation."""
+    """What is saved from outside a conversation on one day counts as one conversation."""
     return said.session or said.said_at.date()

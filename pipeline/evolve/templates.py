@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from pipeline.domain.depths import TITLE_LENGTH, title_of, turn_parts
+from pipeline.domain.depths import TITLE_LENGTH, title_of
 from pipeline.domain.records import Ability, Memory
 from pipeline.evolve.command_fixes import Slip, head, slips_of
 from pipeline.evolve.likeness import is_same_slip, lesson_of, overlap
@@ -66,7 +66,7 @@ def _common_slips(members: Sequence[Memory]) -> list[Slip]:
 
 def _phrases(slips: Sequence[Slip], members: Sequence[Memory]) -> dict[str, str]:
     last = slips[-1]
-    forms = _CHINESE if wide_characters(turn_parts(members[-1].content)[0]) else _ENGLISH
+    forms = _CHINESE if wide_characters(members[-1].parts.request) else _ENGLISH
     failed = head(last.failed)
     # Without the arguments of that one occasion.
     rest = last.failed[len(failed) :]

@@ -131,7 +131,7 @@ def _attempt(pattern: Memory) -> str:
 
 
 def _read(text: str, pattern: Memory, shown: Sequence[Memory]) -> DescribePattern:
-    reply = msgspec.convert(next(objects_with("same", text), None), _Reply)
+    reply = msgspec.convert(next(objects_with(["same"], text), None), _Reply)
     job = partial(
         DescribePattern, project=pattern.project, shown=(pattern.id, *(m.id for m in shown)), said_at=pattern.said_at
     )

@@ -73,6 +73,8 @@ def read_stored(section: str, value: Any) -> list[Stored]:
 def _unshown(shown: dict[str, Any]) -> dict[str, Any]:
     derived = msgspec.convert(shown.get("derived", []), list[str])
     fields: dict[str, Any] = _snake_keys({name: value for name, value in shown.items() if name not in derived})
+    if "parts" in fields:
+        fields["content"] = fields.pop("parts")
     if fields.get("state") == "expired":
         fields["state"] = "active"
     return fields | {"record": "memory", "project": fields.get("project") or GLOBAL}

@@ -75,7 +75,7 @@ def imported(project: str, content: str, said_at: datetime, **fields: Any) -> Me
     }
     defaults = {"id": new_id(), "kind": "fact", "confidence": DOCUMENT_CONFIDENCE, "speaker": "import"}
     given: dict[str, Any] = defaults | fields | texts | names
-    return Memory(project=project, content=safe_text("content", content), said_at=said_at, **given)
+    return Memory(project=project, origin="imported", body=safe_text("content", content), said_at=said_at, **given)
 
 
 def optional_time(written: str | float | None, field: str) -> datetime | None:

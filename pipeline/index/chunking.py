@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.domain.depths import turn_parts
 from pipeline.domain.records import Memory
+from pipeline.domain.turn import Turn
 from pipeline.language.keywords import keywords
 from pipeline.text import shorten, text_length
 
@@ -23,7 +23,7 @@ _WORD = re.compile(r"\S{1,100}\s{0,100}|\s{1,100}")
 def chunk_texts(memory: Memory) -> list[str]:
     """Each passage under the memory's given key and title, then its given summary."""
     heading = shorten(" ".join(filter(None, (memory.key, memory.title))), _HEADING_LENGTH)
-    texts = passages(memory.content) + cut(memory.summary)
+    texts = passages(memory.parts) + cut(memory.summary)
     return [f"{heading}\n{text}" if heading else text for text in texts] or [heading]
 
 
@@ -31,10 +31,9 @@ def chunk_terms(memory: Memory, text: str) -> NDArray[np.uint32]:
     return np.array(keywords(text), dtype=np.uint32)
 
 
-def passages(content: str) -> list[str]:
+def passages(turn: Turn) -> list[str]:
     """A turn's labels are left out, or all turns would look alike. Its commands stand alone, for errors to match."""
-    request, result, fixes = turn_parts(content)
-    return cut(f"{request}\n{result}") + cut(fixes)
+    return cut(f"{turn.request}\n{turn.result}") + cut(turn.failures())
 
 
 def cut(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import SequenceMatcher
 
 from pipeline.language.statements import own_sentences
 from pipeline.language.wording import INLINE, OPENER, PASSING, QUESTION, any_of, core_of
@@ -10,6 +11,7 @@ from pipeline.text import negations, sentences, text_length, word_list
 MAX_CLAUSES = 32
 MAX_SENTENCE_LENGTH = 1000
 _MAX_PARTS = 12
+_LEAST_QUOTED = 0.75
 
 KEEP_REQUEST = any_of(
     r"^(?:(?:can|could|will) you |i want you to )?(?:please )?(?:remember|memori[sz]e|keep in mind|bear in mind"
@@ -75,6 +77,22 @@ def quoted_clauses(quote: str, said: str) -> list[str]:
     if not quoted.strip() or quoted not in _spaced(said):
         return []
     return sorted((clause for clause in own_clauses(said) if _spaced(clause) in quoted), key=len)[::-1][:MAX_CLAUSES]
+
+
+def own_words(quote: str, said: str) -> str:
+    """The user's own sentences that a model quotes, whole. Empty if the quote is mostly a paste, or was never said."""
+    quoted = word_list(quote)
+    if not quoted:
+        return ""
+    own = _own_sentences(said)
+    places = [(word, number) for number, sentence in enumerate(own) for word in word_list(sentence)]
+    # A model mends typos as it copies, so the words need only mostly agree.
+    blocks = SequenceMatcher(None, [word for word, _ in places], quoted, autojunk=False).get_matching_blocks()
+    runs = [block for block in blocks if block.size >= min(2, len(quoted))]
+    if sum(run.size for run in runs) < _LEAST_QUOTED * len(quoted):
+        return ""
+    numbers = {number for run in runs for _, number in places[run.a : run.a + run.size]}
+    return " ".join(own[number] for number in sorted(numbers))
 
 
 def own_clauses(said: str) -> list[str]:

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Sequence
 
-SHELLS = ("bash", "pwsh")
 MOST_CHARS = 10_000
-DENIAL = "Stopped once by a guard that the user approved."
 
 Words = tuple[str, ...]
 
@@ -22,6 +20,11 @@ def simple_commands(line: str) -> list[Words]:
         elif commands[-1] or not (_PREAMBLE.match(token) or token[0] in "\"'"):
             commands[-1].append(token)
     return [tuple(words) for words in commands if words]
+
+
+def program_of(line: str) -> str:
+    """The first program that a shell line runs, after any change of folder."""
+    return next((words[0] for words in simple_commands(line) if words[0] != "cd"), "")
 
 
 def matches(command: Sequence[str], unless: Sequence[str], line: str) -> bool:

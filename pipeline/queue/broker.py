@@ -55,14 +55,15 @@ class Queue:
         self._check_room(job)
         self.storage.enqueue(self.encode(job, job_id or new_id()), job.priority)
 
-    def enqueue_turn(self, capture: Capture, distill: Distill) -> None:
+    def enqueue_turn(self, capture: Capture | None, distill: Distill | None) -> None:
         """Both jobs, for the price of one sync."""
-        self._check_room(capture)
+        if capture:
+            self._check_room(capture)
         both = ((MAIN, capture), (DISTILL, distill))
         with self.storage.db(commit=True) as cursor:
             cursor.executemany(
                 "insert into task (queue, data, priority) values (?, ?, ?)",
-                [(name, self.encode(job, new_id()), job.priority) for name, job in both],
+                [(name, self.encode(job, new_id()), job.priority) for name, job in both if job],
             )
 
     def _check_room(self, job: Job) -> None:

@@ -85,7 +85,7 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
 
     @contextmanager
     def db(self, commit: bool = False, close: bool = False) -> Iterator[sqlite3.Cursor]:
-        """A hook lives as long as DSH, and must not go on writing to a file that has been replaced or removed."""
+        """A hook lives as long as its agent, and must not go on writing to a file that has been replaced or removed."""
         if self._conn is not None and self._opened != self._file_number():
             self.close()
             self.initialize_schema()
@@ -199,10 +199,14 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             )
             return int(cursor.rowcount)
 
-    def drop(self, receipt: int) -> bool:
-        """Discard a job, unless it is running."""
+    def drop(self, receipt: int, *, running: bool = False) -> bool:
+        """Discard a job. One that is running stays, unless `running`."""
         with self.db(commit=True) as cursor:
-            return bool(cursor.execute("delete from task where id = ? and state != 'running'", (receipt,)).rowcount)
+            query = "delete from task where id = ? and (? or state != 'running')"
+            return bool(cursor.execute(query, (receipt, running)).rowcount)
+
+    def has(self, receipt: int) -> bool:
+        return bool(self.sql("select 1 from task where id = ?", (receipt,), results=True))
 
     def rewrite(self, receipt: int, data: bytes) -> None:
         self.sql("update task set data = ? where id = ?", (data, receipt), commit=True)

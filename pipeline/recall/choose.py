@@ -50,8 +50,8 @@ def _as_facts(hit: Hit) -> list[Hit]:
     facts = [fact for fact in hit.facts if not fact.memory.rejected]
     if any(fact.memory.is_lesson() or fact.memory.members for fact in facts):
         return facts
-    stated = [one.sentence for fact in hit.facts for one in fact.memory.evidence if one.episode == hit.memory.id]
-    if not any(stated) or without(hit.memory.content, list(filter(None, stated))):
+    stated = [one.sentence for fact in hit.facts for one in fact.memory.sources if one.episode == hit.memory.id]
+    if not any(stated) or without(hit.memory.parts, list(filter(None, stated))):
         return []
     return list(hit.facts)
 

@@ -6,7 +6,6 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pipeline.domain.depths import turn_parts
 from pipeline.models.serve import CORES, Models
 from pipeline.recall.query import Query
 from pipeline.recall.rank import ANSWER, NEARBY
@@ -28,8 +27,8 @@ def texts_to_rerank(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list
     for hit in hits[:DEEP_CANDIDATES]:
         index = next(cache.index for cache in caches if hit.memory.id in cache.memories)
         before = None if hit.chunk else index.turn_before(hit.memory.id)
-        asked, result, _ = turn_parts(before.content) if before else ("", "", "")
-        texts.append("\n".join(filter(None, ((result or asked)[-_LEAD_IN:], hit.memory.title, hit.passage()))))
+        lead_in = before.parts.result or before.parts.request if before else ""
+        texts.append("\n".join(filter(None, (lead_in[-_LEAD_IN:], hit.memory.title, hit.passage()))))
     return texts
 
 

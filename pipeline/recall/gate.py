@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.domain.depths import turn_parts
 from pipeline.language.gist import error_lines
 from pipeline.language.keywords import terms
 from pipeline.recall.query import Query
@@ -68,7 +67,7 @@ def _too_weak(hit: Hit, needed: float) -> str:
 
 
 def _quotes(hit: Hit, errors: Sequence[set[int]]) -> bool:
-    held = set(terms(f"{hit.passage()}\n{turn_parts(hit.memory.content)[2]}"))
+    held = set(terms(f"{hit.passage()}\n{hit.memory.parts.failures()}"))
     return any(
         len(error & held) >= min(max(_ERROR_SHARE * len(error), _FEWEST_QUOTED), _ENOUGH_QUOTED) for error in errors
     )

@@ -69,7 +69,7 @@ class Navigation:
 
     def _settle(self, choices: dict[str, Hit | Node], step: int, answer: Answer) -> Settled:
         depth, most, _ = STEPS[step]
-        labels = next(objects_with("pick", answer.text), {}).get("pick") if answer.end in ("done", "cut") else None
+        labels = next(objects_with(["pick"], answer.text), {}).get("pick") if answer.end in ("done", "cut") else None
         known = [choices[label] for label in map(str, labels) if label in choices] if isinstance(labels, list) else []
         if not isinstance(labels, list) or (labels and not known):
             log("navigation", depth=depth, shown=len(choices), fell_back=answer.end)

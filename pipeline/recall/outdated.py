@@ -3,7 +3,9 @@
 import re
 from collections.abc import Collection
 
-from pipeline.domain.depths import REQUEST, turn_content, turn_parts
+from msgspec.structs import replace
+
+from pipeline.domain.turn import Turn
 from pipeline.language.keywords import names, terms, topics
 from pipeline.text import plain, sentences, text_length
 
@@ -12,24 +14,11 @@ _ACKNOWLEDGEMENT = 48
 _LATIN = re.compile(r"[A-Za-z]{2,}")
 
 
-def without(content: str, stated: Collection[str]) -> str:
-    """The content without these sentences of the request and the result's echoes of them; empty if little is left."""
-    request, result, fixes = turn_parts(content)
-    left = [_drop(request, stated, echoes=False), *(_drop(part, stated, echoes=True) for part in (result, fixes))]
-    if not terms(left[0]) and text_length(left[1] + left[2]) < _ACKNOWLEDGEMENT:
-        return ""
-    return left[0] if request == content else turn_content(*left)
-
-
-def without_naming(content: str, value: re.Pattern[str]) -> str:
-    """The turn without the sentences that name this value; empty if that leaves no answer."""
-    request, result, fixes = (
-        _drop(part, [sentence for sentence in sentences(part) if value.search(sentence)], echoes=False)
-        for part in turn_parts(content)
-    )
-    if not content.startswith(REQUEST):
-        return request
-    return turn_content(request, result, fixes) if text_length(result + fixes) >= _ACKNOWLEDGEMENT else ""
+def without(turn: Turn, stated: Collection[str]) -> Turn | None:
+    """The turn without these sentences of the request and the result's echoes of them; None if little is left."""
+    left = turn.edited(lambda text: _drop(text, stated, echoes=True))
+    left = replace(left, request=_drop(turn.request, stated, echoes=False))
+    return left if terms(left.request) or text_length(left.result + left.failures()) >= _ACKNOWLEDGEMENT else None
 
 
 def _drop(text: str, stated: Collection[str], *, echoes: bool) -> str:

@@ -19,7 +19,7 @@ def with_patterns(caches: Sequence[ProjectCache], hits: Sequence[Hit], query: Qu
 def _with_pattern(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> Hit:
     memory = hit.memory
     lessons = [fact.memory.id for fact in hit.facts if fact.memory.is_lesson()]
-    turns = [memory.evidence[0].episode] if memory.is_lesson() else []
+    turns = [memory.sources[0].episode] if memory.is_lesson() else []
     for cache in () if hit.disputed_by or memory.pinned else caches:
         for told in (memory.id, *lessons, *turns):
             for pattern in (cache.memories[pattern_id] for pattern_id in cache.links["member", told]):

@@ -6,7 +6,8 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from pipeline.domain.depths import title_of, turn_parts
+from pipeline.activity.events import Trace
+from pipeline.domain.depths import title_of
 from pipeline.domain.records import Memory
 from pipeline.models.serve import Models
 from pipeline.recall.choose import choose, with_other_sides
@@ -86,20 +87,6 @@ class Recalled(Struct, frozen=True, omit_defaults=True):
     """For the user to read. It is not sent to the model."""
 
 
-class Trace(NamedTuple):
-    """How a recall went, in ids, numbers and fixed phrases."""
-
-    found: int
-    scores: dict[str, float]
-    """Of the memories that were given."""
-    depths: list[int]
-    """How many were given as a title, as a summary and as content."""
-    nothing: str | None
-    """Why none was given."""
-    parts: dict[str, dict[str, float]]
-    """Of the scores of those that were ranked."""
-
-
 class _Section(NamedTuple):
     groups: list[list[Note]]
     entries: dict[str, Entry]
@@ -175,7 +162,7 @@ def is_usable(hit: Hit, request: RecallRequest) -> bool:
 
 def _is_seen(memory: Memory, seen: dict[str, list[int]]) -> bool:
     """Being filed makes a version but no news, and a new lesson adds none to its turn."""
-    if memory.version - memory.refiled == 1 and memory.is_lesson() and memory.evidence[0].episode in seen:
+    if memory.version - memory.refiled == 1 and memory.is_lesson() and memory.sources[0].episode in seen:
         return True
     return any(memory.version - memory.refiled <= version <= memory.version for version in seen.get(memory.id, ()))
 
@@ -220,7 +207,7 @@ def _unusable(hit: Hit, request: RecallRequest) -> str:
     if hit.memory.session == request.session and _is_unchanged_since(hit, request.first_turn):
         return "said in this conversation"
     if request.previous and hit.memory.kind == "episode":
-        asked, result, _ = turn_parts(hit.memory.content)
+        asked, result = hit.memory.parts.request, hit.memory.parts.result
         if result and asked in request.previous and result[:_RESULT_OPENING] in request.previous:
             return "it is the previous turn"
     return ""

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.domain.depths import SUMMARY_LENGTH, summary_of, title_of, turn_parts
+from pipeline.domain.depths import SUMMARY_LENGTH, summary_of, title_of
 from pipeline.domain.records import Memory
 from pipeline.language.keywords import keywords
 from pipeline.recall.search import Hit
@@ -111,7 +111,7 @@ def _body(hit: Hit, depth: int, asked: set[int]) -> str:
         return _titled(memory, shorten(summary_of(memory), most))
     passage = hit.passage()
     text = _titled(memory, ("…" if hit.chunk else "") + _excerpt(passage, asked, most))
-    return text + _outcome(turn_parts(memory.content)[1], passage) if depth == CONTENT else text
+    return text + _outcome(memory.parts.result, passage) if depth == CONTENT else text
 
 
 def _outcome(result: str, passage: str) -> str:

@@ -1,6 +1,6 @@
 """Finds the memories of some caches that best answer a query."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
 
@@ -14,7 +14,6 @@ from pipeline.recall.filters import Filter
 from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
 from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank
-from pipeline.recall.replaced import Replacement, brought_up_to_date, replacements
 from pipeline.store.cache import ProjectCache
 
 # Asked for beyond the limit, since a turn may have nothing left that still holds.
@@ -34,7 +33,7 @@ class Hit(Struct, frozen=True):
 
     def passage(self) -> str:
         """The part of the content that matched."""
-        pieces = passages(self.memory.content)
+        pieces = passages(self.memory.parts)
         return pieces[self.chunk if self.chunk < len(pieces) else 0] if pieces else ""
 
 
@@ -60,8 +59,7 @@ def search(
         found += [(ranked, cache) for ranked in rank(cache.index, view, query, scores, most=limit + _SPARE, at=moment)]
     found.sort(key=lambda pair: -pair[0].score)
     hits = (_hit(cache, ranked, at, include_archived) for ranked, cache in found)
-    known = [] if include_archived or only else replacements(caches, at)
-    return list(islice(_up_to_date(filter(None, hits), known, at), limit))
+    return list(islice(filter(None, hits), limit))
 
 
 def refreshed(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list[Hit]:
@@ -77,23 +75,6 @@ def other_sides(cache: ProjectCache, memory: Memory, at: datetime) -> tuple[Memo
     return tuple(other for other in map(cache.memories.get, cache.rivals(memory)) if other and other.is_current(at))
 
 
-def _up_to_date(hits: Iterable[Hit], known: Sequence[Replacement], at: datetime) -> Iterator[Hit]:
-    """A hit that names a replaced value brings the fact that replaced it, ahead of itself."""
-    given = set()
-    for hit in hits:
-        content, instead = brought_up_to_date(hit.memory, known)
-        found = [Hit(fact.by, hit.score, hit.parts, other_sides(fact.cache, fact.by, at)) for fact in instead]
-        if content == hit.memory.content:
-            found.append(hit)
-        elif content:
-            chunk = _likest(passages(content), hit.passage())
-            found.append(replace(hit, memory=replace(hit.memory, content=content), chunk=chunk))
-        for each in found:
-            if each.memory.id not in given:
-                given.add(each.memory.id)
-                yield each
-
-
 def _hit(cache: ProjectCache, ranked: Ranked, at: datetime, history: bool) -> Hit | None:
     parts = dict(zip(PARTS, ranked.parts, strict=True))
     return _completed(cache, Hit(cache.index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk), at, history)
@@ -104,17 +85,17 @@ def _completed(cache: ProjectCache, hit: Hit, at: datetime, history: bool) -> Hi
     memory, chunk = hit.memory, hit.chunk
     facts, outdated = {}, []
     for fact in cache.derived_from(memory.id):
-        for evidence in fact.evidence:
-            if evidence.episode == memory.id:
-                if fact.is_current(at) and not evidence.outdated:
+        for source in fact.sources:
+            if source.episode == memory.id:
+                if fact.is_current(at) and not source.outdated:
                     facts[fact.id] = Hit(fact, hit.score, hit.parts, other_sides(cache, fact, at))
-                elif evidence.sentence:
-                    outdated.append(evidence.sentence)
+                elif source.sentence:
+                    outdated.append(source.sentence)
     if outdated and not history:
-        if not (content := without(memory.content, outdated)):
+        if not (left := without(memory.parts, outdated)):
             return None
-        memory = replace(memory, content=content)
-        chunk = _likest(passages(content), hit.passage())
+        memory = replace(memory, body=left)
+        chunk = _likest(passages(left), hit.passage())
     others = {other.id: other for other in other_sides(cache, memory, at)}
     others |= {other.id: other for fact in facts.values() for other in fact.disputed_by}
     return Hit(memory, hit.score, hit.parts, tuple(others.values()), tuple(facts.values()), chunk)

@@ -1,13 +1,13 @@
 """Lets a new memory in: as new, as a duplicate, as a replacement or in conflict."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pipeline.domain.records import GLOBAL, UNKNOWN_TIME, Conflict, Evidence, Head, Memory, Repeat, new_id, now
+from pipeline.domain.records import GLOBAL, UNKNOWN_TIME, Conflict, Head, Memory, Repeat, Source, new_id, now
 from pipeline.domain.trust import is_the_users
 from pipeline.index.chunking import chunk_texts
 from pipeline.language.personal import is_personal
@@ -17,6 +17,7 @@ from pipeline.store.draft import Draft
 from pipeline.store.subjects import MOST_PAIRS, strength
 
 MARGIN = 0.15
+TRUNKS = (None, "main", "master", "trunk", "develop", "dev")
 NEIGHBOURS = 6
 LOOK_ALIKE_COSINE = 0.93
 REPEATS_KEPT = 20
@@ -33,15 +34,26 @@ class Admitted(Struct, frozen=True, rename="camel"):
 
 
 def admit(
-    draft: Draft, new: Memory, cause: str, run: str | None = None, *, fold: bool = True, entry: str | None = None
+    draft: Draft,
+    new: Memory,
+    cause: str,
+    run: str | None = None,
+    *,
+    fold: bool = True,
+    entry: str | None = None,
+    judged: Collection[str] = (),
 ) -> Admitted:
-    """`entry` is the id that its ledger entry is to have."""
+    """`entry` is the id for its ledger entry. `judged` are the memories that a chat model has compared it with."""
     rivals, look_alike = _judge_neighbours(draft, new)
     twin = next((old for old, verdict in rivals if verdict == "same"), None)
     if twin and not fold:
         return Admitted(twin.id, "duplicate")
     memory = _folded(twin, new) if twin else new
     opposed = [(old, verdict) for old, verdict in rivals if verdict != "same" and not new.is_expired(now())]
+    opposed = [(old, verdict) for old, verdict in opposed if old.id not in judged]
+    if elsewhere := [old.id for old, _ in opposed if not holds_everywhere(_placed(new), old)]:
+        opposed = [(old, verdict) for old, verdict in opposed if old.id not in elsewhere]
+        memory = memory if twin else replace(_placed(memory), related=(*memory.related, *elsewhere))
     retired, disputed, successor = _contest(memory, opposed)
     if retired:
         retired, disputed, successor = _contest(memory, [*opposed, *_further_rivals(draft, memory, retired, rivals)])
@@ -68,6 +80,19 @@ def admit(
     return admitted
 
 
+def holds_everywhere(new: Memory, old: Memory) -> bool:
+    """Whether the new memory holds wherever the old one does, and so can take its place."""
+    if new.only == "branch":
+        return new.branch in (*TRUNKS, old.branch)
+    return new.only in ("", old.only)
+
+
+def _placed(memory: Memory) -> Memory:
+    """A statement about the code that was made on a side branch may be true only there."""
+    is_aside = memory.origin == "stated" and not memory.standing and memory.branch not in TRUNKS
+    return replace(memory, only="branch") if is_aside else memory
+
+
 def judge_rivals(draft: Draft, new: Memory) -> list[tuple[Memory, Verdict]]:
     """The current memories of the same scope and kind that say the same as this one, or oppose it."""
     return _judge_neighbours(draft, new)[0]
@@ -80,7 +105,8 @@ def _judge_neighbours(draft: Draft, new: Memory) -> tuple[list[tuple[Memory, Ver
         # A key that the model made up must not get its claim past what the user said.
         challenges = new.speaker == "assistant" and is_the_users(old)
         other_subject = old.key and new.key and old.key != new.key and not challenges
-        return old.id != new.id and old.kind == new.kind and old.is_current(at) and not other_subject
+        is_alike = old.kind == new.kind and old.category != "handoff"
+        return old.id != new.id and is_alike and old.is_current(at) and not other_subject
 
     at = now()
     equal = list(filter(comparable, draft.worded(new.project, new.content)))
@@ -209,21 +235,22 @@ def _folded(old: Memory, new: Memory) -> Memory:
         title=old.title or new.title,
         summary=old.summary or new.summary,
         path=old.path or new.path,
+        only=old.only and _placed(new).only,
         related=tuple(dict.fromkeys(other for other in old.related + new.related if other != old.id)),
         confidence=max(old.confidence, new.confidence),
         expires_at=_later_expiry(old.expires_at, new.expires_at),
         speaker="user" if by_user else old.speaker,
         standing=old.standing or new.standing,
         rejected=old.rejected and not by_user,
-        evidence=_joined(old.evidence, new.evidence),
+        sources=_joined(old.sources, new.sources),
         repeats=(*old.repeats, repeat)[-REPEATS_KEPT:],
     )
 
 
-def _joined(old: tuple[Evidence, ...], new: tuple[Evidence, ...]) -> tuple[Evidence, ...]:
-    turns = {evidence.episode for evidence in new}
-    known = {evidence for evidence in old if evidence.episode in turns}
-    return (*old, *(evidence for evidence in new if evidence not in known))
+def _joined(old: tuple[Source, ...], new: tuple[Source, ...]) -> tuple[Source, ...]:
+    turns = {source.episode for source in new}
+    known = {source for source in old if source.episode in turns}
+    return (*old, *(source for source in new if source not in known))
 
 
 def _later_expiry(first: datetime | None, second: datetime | None) -> datetime | None:

@@ -4,7 +4,6 @@ import re
 
 import Stemmer
 
-from pipeline.domain.depths import turn_parts
 from pipeline.domain.jobs import Capture
 from pipeline.domain.records import GLOBAL, Kind, Memory
 from pipeline.store.draft import Draft
@@ -41,7 +40,7 @@ _stem = Stemmer.Stemmer("english").stemWords
 
 
 def is_echo(draft: Draft, job: Capture) -> bool:
-    if job.fixes or text_length(job.request) > MAX_REQUEST_LENGTH:
+    if job.parts.failures() or text_length(job.request) > MAX_REQUEST_LENGTH:
         return False
     told = [sentence for sentence in sentences(job.request) if not _ASKS.search(sentence)]
     answers = [sentence for sentence in sentences(job.result) if not _PLEASANTRY.search(sentence.casefold())]
@@ -70,7 +69,7 @@ def _repeats(claim: str, memory: Memory, asked: set[str], reusable: set[str]) ->
     # A value from the question, confirmed, is new knowledge.
     if not set(said) <= held | {word for word in reusable if word.isalpha()}:
         return False
-    for sentence in (sentence for part in turn_parts(memory.content) for sentence in sentences(part)):
+    for sentence in (sentence for part in memory.parts.texts() for sentence in sentences(part)):
         stated = _claims(sentence)
         whole = len(stated) >= MIN_SHARED_WORDS and is_subsequence(stated, said)
         if negations(sentence) == negations(claim) and (whole or (asked <= held and is_subsequence(said, stated))):

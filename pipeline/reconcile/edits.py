@@ -12,14 +12,13 @@ from pipeline.domain.records import (
     Alias,
     Conflict,
     Entry,
-    Evidence,
     Head,
     Memory,
     Node,
+    Source,
     Speaker,
     new_id,
     now,
-    turn_id,
 )
 from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
 from pipeline.errors import Refused
@@ -38,14 +37,16 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
     """Returns a conflict's id if the model tried to change what the user said."""
     old = draft.need(Memory, job.id)
     new = msgspec.convert(msgspec.to_builtins(old) | job.fields, Memory)
+    if new.content == old.content:  # An edit that hands a turn's text back keeps its parts.
+        new = replace(new, body=old.body)
     if new.project != old.project:
         new = replace(new, path=())
     reworded = plain(new.content) != plain(old.content)
     if reworded:
         new = _reworded(draft, old, new, job.actor, job.said_at, job.fields)
         if job.said_in and old.kind == "fact":
-            evidence = (*new.evidence, Evidence(episode=turn_id(*job.said_in)))
-            new = replace(new, session=job.said_in[0], turn=job.said_in[1], evidence=evidence)
+            sources = (*new.sources, Source.of(*job.said_in))
+            new = replace(new, session=job.said_in[0], turn=job.said_in[1], sources=sources)
     if job.actor == "assistant":
         if GLOBAL in (old.project, new.project) or new.pinned != old.pinned:
             raise Refused("Only the user can pin a memory or change a global one.")
@@ -100,7 +101,7 @@ def resolve(draft: Draft, job: Resolve) -> list[str]:
     dropped, changed = settle(draft, conflict, kept)
     _check_may_change(job.actor, *dropped)
     if job.content:
-        merged = _reworded(draft, kept, replace(kept, content=job.content), job.actor, now(), {})
+        merged = _reworded(draft, kept, replace(kept, body=job.content), job.actor, now(), {})
         changed += [merged] if job.may_stand else awaiting_agreement(draft, merged)
     draft.change("resolved", f"kept the {job.keep} one" if job.keep else "merged", job.actor, *changed)
     return [kept.id]
@@ -149,7 +150,8 @@ def _reworded(
         unhelpful=False,
         stale=None,
         repeats=(),
-        evidence=tuple(replace(evidence, outdated=True) for evidence in old.evidence),
+        origin="saved" if new.kind == "fact" else new.origin,
+        sources=tuple(replace(source, outdated=True) for source in old.sources),
     )
 
 
@@ -164,7 +166,7 @@ def _dispute(draft: Draft, old: Memory, proposed: Memory, said_in: tuple[str, in
         version=0,
         state="active",
         pinned=False,
-        evidence=(),
+        sources=(),
         session=session,
         turn=turn,
         source=None,

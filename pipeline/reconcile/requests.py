@@ -2,13 +2,13 @@
 
 from msgspec.structs import replace
 
-from pipeline.consolidate.proposals import MOST_OPEN, has_room, proposal_id
 from pipeline.domain.jobs import Propose
 from pipeline.domain.records import Head, Memory, Proposal, Request, new_id, now
 from pipeline.domain.trust import ASSISTANT_CONFIDENCE
 from pipeline.errors import Refused
 from pipeline.store.catalog import GOVERNANCE
 from pipeline.store.draft import Draft
+from pipeline.store.proposing import MOST_OPEN, has_room, proposal_id
 
 
 def leave_request(draft: Draft, job: Propose) -> str:
@@ -53,7 +53,7 @@ def _proposed_wording(draft: Draft, memory: Memory, job: Propose) -> Memory:
         id=new_id(),
         project=memory.project,
         kind="fact",
-        content=job.content,
+        body=job.content,
         confidence=ASSISTANT_CONFIDENCE,
         state="archived",
         speaker="assistant",

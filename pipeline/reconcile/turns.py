@@ -4,9 +4,8 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from pipeline.domain.depths import turn_content
 from pipeline.domain.jobs import Capture
-from pipeline.domain.records import GLOBAL, Evidence, Memory, Tombstone, derived_id, now, turn_id
+from pipeline.domain.records import GLOBAL, Memory, Source, Tombstone, derived_id, now, turn_id
 from pipeline.domain.trust import TURN_CONFIDENCE, USER_CONFIDENCE
 from pipeline.erase.commit import forgotten_ids
 from pipeline.language.standing import is_standing
@@ -25,18 +24,20 @@ def candidates(job: Capture) -> list[Memory]:
         said(
             id=derived_id(episode_id, number),
             kind="fact",
-            content=sentence,
+            body=sentence,
+            origin="stated",
             confidence=USER_CONFIDENCE,
             speaker="user",
             standing=is_standing(sentence),
-            evidence=(Evidence(episode=episode_id, sentence=sentence),),
+            sources=(Source.of(job.session, job.turn, sentence),),
         )
         for number, sentence in enumerate(job.statements)
     ]
     episode = said(
         id=episode_id,
         kind="episode",
-        content=turn_content(job.request, job.result, job.fixes),
+        body=job.parts,
+        origin="captured",
         confidence=TURN_CONFIDENCE,
         speaker="assistant",
         expires_at=job.expires_at,
@@ -49,8 +50,6 @@ def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
     memories = candidates(job)
     if job.project == GLOBAL or _was_delivered(draft, job, memories, is_live=run is None):
         return
-    if job.rejects_previous:
-        reject(draft, job.project, turn_id(job.session, job.turn - 1), "the user's next message rejected the result")
     facts = [memory for memory in memories if memory.kind == "fact"]
     outcomes = {admit(draft, fact, "said by the user", run, entry=_entry_id(fact)).outcome for fact in facts}
     if job.keep and not (outcomes <= {"duplicate"} and is_echo(draft, job)):
@@ -65,7 +64,7 @@ def _entry_id(said: Memory) -> str:
 def reject(draft: Draft, project: str, memory_id: str, cause: str) -> None:
     """What the user said in a turn still holds when its result is wrong; what the model made of it doesn't."""
     facts = draft.linked(Memory, project, ("from", memory_id))
-    derived = [fact for fact in facts if fact.speaker != "user" or (fact.is_lesson() and not fact.repeats)]
+    derived = [fact for fact in facts if fact.speaker != "user" and fact.conversations() == 1]
     # A turn that left no episode may still have saved something.
     wrong = [memory for memory in (draft.get(memory_id), *derived) if isinstance(memory, Memory)]
     if marked := [replace(memory, rejected=True) for memory in wrong if not memory.rejected]:

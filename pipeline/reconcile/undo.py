@@ -13,7 +13,7 @@ from pipeline.store.history import versions_of
 from pipeline.store.versions import abridged, in_full, put_back
 
 BOOKKEEPING = ("version", "entry", "refiled", "differs")
-ABRIDGED = ("evidence", "repeats")
+ABRIDGED = ("sources", "repeats")
 
 
 def undo(draft: Draft, target: str) -> str:
@@ -92,15 +92,16 @@ def _without_change(current: Head, before: Head, after: Head) -> Head:
 
 def _unfolded(draft: Draft, host: Memory, before: Any, after: Memory) -> list[Memory]:
     """The duplicate that a fold swallowed becomes a memory of its own."""
-    evidence = tuple(each for each in after.evidence if each.episode in before.differs and each not in before.evidence)
+    sources = tuple(each for each in after.sources if each.episode in before.differs and each not in before.sources)
     return [
         Memory(
-            **asdict(repeat),
+            **{name: value for name, value in asdict(repeat).items() if name != "content"},
+            body=after.body if repeat.content == after.content else repeat.content,
             project=host.project,
             kind=host.kind,
             standing=after.standing and repeat.speaker == "user",
             expires_at=after.expires_at,
-            evidence=evidence,
+            sources=sources,
         )
         for repeat in after.repeats[-1:]
         if repeat.id in before.differs and not draft.taken([repeat.id])

@@ -25,8 +25,8 @@ class Lookup:
 
     def swap(self, old: Versioned | None, new: Versioned | None) -> None:
         # A fold only appends, so the turns that it shares with the version before keep their labels.
-        if isinstance(old, Memory) and isinstance(new, Memory) and new.evidence[: len(old.evidence)] == old.evidence:
-            old, new = replace(old, evidence=()), replace(new, evidence=new.evidence[len(old.evidence) :])
+        if isinstance(old, Memory) and isinstance(new, Memory) and new.sources[: len(old.sources)] == old.sources:
+            old, new = replace(old, sources=()), replace(new, sources=new.sources[len(old.sources) :])
         if old:
             for label in set(self._labels(old)):
                 del self._ids[label][old.id]
@@ -54,10 +54,12 @@ def links(record: Versioned) -> Iterator[Hashable]:
             yield "standing"
         if record.state == "superseded" and record.kind == "fact":
             yield from ("superseded", ("superseded by", record.superseded_by))
-        for evidence in record.evidence:
-            yield "from", evidence.episode
+        for source in record.sources:
+            yield "from", source.episode
         # One whose filing was undone is filed nowhere, and doesn't wait to be.
-        if record.state == "active":
+        if record.category == "handoff":
+            yield "handoff"
+        elif record.state == "active":
             yield ("filed", record.path) if record.path or record.refiled else "unfiled"
         if record.kind == "pattern":
             yield from ("pattern", *(("member", member) for member in record.members))
@@ -137,7 +139,7 @@ class ProjectCache:
         return [self.memories[memory_id] for memory_id in self.links["standing"]]
 
     def derived_from(self, episode_id: str) -> list[Memory]:
-        """The facts, in any state, that name this episode as their evidence."""
+        """The facts, in any state, that name this episode as their sources."""
         return [self.memories[memory_id] for memory_id in self.links["from", episode_id]]
 
     def nodes(self, under: tuple[str, ...] | None = None) -> list[Node]:

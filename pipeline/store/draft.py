@@ -35,7 +35,7 @@ from pipeline.store.versions import abridged
 
 V = TypeVar("V", bound=Versioned)
 
-INDEXED_FIELDS = ("project", "content", "title", "summary", "key", "said_at")
+INDEXED_FIELDS = ("project", "body", "title", "summary", "key", "cues", "said_at")
 
 
 class Draft:

@@ -14,7 +14,20 @@ if TYPE_CHECKING:
     from pipeline.store.store import Store
     from pipeline.store.table import Table
 
-LEFT_OUT = ("version", "entry", "content", "evidence", "evidenceCount", "repeats", "differs", "scope", "refiled")
+LEFT_OUT = (
+    "version",
+    "entry",
+    "content",
+    "parts",
+    "steps",
+    "distilled",
+    "sources",
+    "sourceCount",
+    "repeats",
+    "differs",
+    "scope",
+    "refiled",
+)
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -1,4 +1,4 @@
-"""An earlier version leaves out the evidence and repeats that the next one holds too, so a history grows linearly.
+"""An earlier version leaves out the sources and repeats that the next one holds too, so a history grows linearly.
 
 Every item is still in the current version or in an earlier one: a union over the versions finds them all.
 """
@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from pipeline.domain.records import Evidence, Memory, Repeat
+from pipeline.domain.records import Memory, Repeat, Source
 
 T = TypeVar("T")
-Item = TypeVar("Item", Evidence, Repeat)
+Item = TypeVar("Item", Source, Repeat)
 
 
 def abridged(version: T, following: T) -> T:
@@ -21,16 +21,16 @@ def abridged(version: T, following: T) -> T:
         return version
     if version.differs is not None or following.differs is not None:
         return version
-    old, repeats = version.evidence, version.repeats
-    if following.evidence[: len(old)] == old:  # A fold only appends, and that is quick to see.
-        changed = set(following.evidence[len(old) :])
+    old, repeats = version.sources, version.repeats
+    if following.sources[: len(old)] == old:  # A fold only appends, and that is quick to see.
+        changed = set(following.sources[len(old) :])
     else:
-        changed = set(old) ^ set(following.evidence)
+        changed = set(old) ^ set(following.sources)
     differs = {item.episode for item in changed} | {item.id for item in set(repeats) ^ set(following.repeats)}
-    # The first evidence tells a lesson, and the last items show what this version added.
-    evidence = (*old[:1], *(item for item in old[1:-1] if item.episode in differs), *old[1:][-1:])
+    # The first sources tells a lesson, and the last items show what this version added.
+    sources = (*old[:1], *(item for item in old[1:-1] if item.episode in differs), *old[1:][-1:])
     repeats = (*(item for item in repeats[:-1] if item.id in differs), *repeats[-1:])
-    return replace(version, evidence=evidence, repeats=repeats, differs=tuple(sorted(differs)))
+    return replace(version, sources=sources, repeats=repeats, differs=tuple(sorted(differs)))
 
 
 def abridged_history(history: Iterable[T]) -> Iterator[T]:
@@ -40,19 +40,19 @@ def abridged_history(history: Iterable[T]) -> Iterator[T]:
 
 
 def in_full(versions: Sequence[Memory]) -> Memory:
-    """The first of these consecutive versions, with all its evidence and repeats. The last is the current one."""
+    """The first of these consecutive versions, with all its sources and repeats. The last is the current one."""
     full = versions[-1]
     for version in reversed(versions[:-1]):
         full = version if version.differs is None else replace(version, differs=None, **put_back(version, full))
     return full
 
 
-def put_back(version: Memory, later: Memory) -> dict[str, tuple[Evidence | Repeat, ...]]:
-    """The evidence and repeats of a later version, without what the change that ended `version` did to them."""
+def put_back(version: Memory, later: Memory) -> dict[str, tuple[Source | Repeat, ...]]:
+    """The sources and repeats of a later version, without what the change that ended `version` did to them."""
     differs = set(version.differs or ())
-    evidence, lost = _exchanged(later.evidence, version.evidence, differs, lambda item: item.episode)
+    sources, lost = _exchanged(later.sources, version.sources, differs, lambda item: item.episode)
     repeats, older = _exchanged(later.repeats, version.repeats, differs, lambda item: item.id)
-    return {"evidence": (*evidence, *lost), "repeats": (*older, *repeats)}
+    return {"sources": (*sources, *lost), "repeats": (*older, *repeats)}
 
 
 def _exchanged(
@@ -74,5 +74,5 @@ def confined(history: Sequence[T], is_visible: Callable[[str], bool]) -> list[T]
         version, following = shown[place : place + 2]
         if isinstance(version, Memory) and isinstance(following, Memory) and not is_visible(version.project):
             numbered = replace(following, version=version.version, entry=version.entry)
-            shown[place] = replace(numbered, evidence=(), repeats=(), differs=())
+            shown[place] = replace(numbered, sources=(), repeats=(), differs=())
     return shown

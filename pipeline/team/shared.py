@@ -7,9 +7,8 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct
 
 from pipeline.domain.jobs import Archive, Revise, Share
-from pipeline.domain.records import Memory, Record, Repeat, Speaker, derived_id, turn_id
+from pipeline.domain.records import Memory, Record, Speaker, derived_id
 from pipeline.errors import Refused
-from pipeline.language.statements import MAX_STATEMENTS
 from pipeline.reconcile import edits
 from pipeline.reconcile.admit import admit, conflict_between
 from pipeline.store.draft import Draft
@@ -46,18 +45,11 @@ class Copy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 def copy_of(record: Record | None, *, turns: bool) -> Copy | None:
     """Lessons and saved facts are shared. Turns, and the sentences lifted from them, only if `turns`."""
-    if not isinstance(record, Memory) or record.kind == "pattern":
+    if not isinstance(record, Memory) or record.kind == "pattern" or record.category == "handoff":
         return None
-    is_saved = record.kind == "fact" and any(s.speaker != "import" and not _is_lifted(s) for s in record.sayings())
+    is_saved = record.kind == "fact" and any(said.origin in ("saved", "distilled") for said in record.sayings())
     is_told = record.speaker != "import"
     return Copy.of(record) if is_saved or (turns and is_told) else None
-
-
-def _is_lifted(said: Memory | Repeat) -> bool:
-    if said.session is None or said.turn is None:
-        return False
-    episode = turn_id(said.session, said.turn)
-    return any(said.id == derived_id(episode, number) for number in range(MAX_STATEMENTS))
 
 
 def shared_id(project: str, person: str, own_id: str) -> str:

@@ -1,5 +1,6 @@
 """On a team's server: erases what one person deleted on their machine, and nothing that a teammate said."""
 
+import msgspec
 from msgspec.structs import replace
 
 from pipeline.domain.jobs import Share, Unshare
@@ -18,7 +19,7 @@ def unshare(draft: Draft, queue: Queue, job: Unshare) -> None:
         if memory.author != job.by and not table.ids(record="version", memory_id=memory.id):
             raise Refused("Only a teammate's words are left.")
         left = job.left if job.left and memory.author == job.by else {}
-        kept = replace(memory, **left, version=memory.version + 1)
+        kept = msgspec.convert(msgspec.to_builtins(memory) | left | {"version": memory.version + 1}, Memory)
         draft.overwrite([kept], table.ids(record="version", memory_id=memory.id))
         draft.reindex(kept)
     else:

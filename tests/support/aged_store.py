@@ -42,5 +42,5 @@ def save_and_revise(worker, texts, revisions):
 def import_afresh(worker, texts):
     fields = {"project": "shop", "kind": "fact", "confidence": 0.9, "speaker": "import", "said_at": now()}
     for start in range(0, len(texts), 250):
-        memories = tuple(Memory(id=new_id(), content=text, **fields) for text in texts[start : start + 250])
+        memories = tuple(Memory(id=new_id(), body=text, **fields) for text in texts[start : start + 250])
         worker.writer.submit(Import(run=new_id(), memories=memories), new_id()).result()

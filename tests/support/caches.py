@@ -17,7 +17,7 @@ from pipeline.store.cache import ProjectCache
 
 def fact(content, **fields):
     defaults = {"kind": "fact", "confidence": 0.9, "speaker": "user", "said_at": now(), "version": 1}
-    return Memory(content=content, **defaults | {"id": derived_id(content)} | fields)
+    return Memory(body=content, **defaults | {"id": derived_id(content)} | fields)
 
 
 def turn(request, result="", commands="", **fields):

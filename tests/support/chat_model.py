@@ -3,7 +3,7 @@
 import json
 
 from pipeline.domain.jobs import Distill
-from pipeline.domain.records import lesson_id, turn_id
+from pipeline.domain.records import new_id, turn_id
 from pipeline.queue.broker import DISTILL, Queue
 
 MODEL = {"provider": "deepseek", "model": "flash"}
@@ -14,25 +14,15 @@ TURNS = (
 )
 LESSONS = (
     {
-        "title": "Integration tests need Redis",
-        "summary": "Run make services before the integration tests.",
-        "content": "**When** integration tests hang\n\n**Do** run `make services`, which starts Redis",
-        "key": "tests.integration.redis",
-        "path": ["Testing", "Integration"],
-        "pathSummary": "Running the integration suite",
+        "kind": "fix",
+        "text": "When the integration tests hang they wait for Redis: run `make services` first.",
+        "topic": "Testing",
+        "requests": ["run the integration tests"],
+        "commands": ["pytest tests/integration"],
     },
-    {
-        "title": "Keep node_modules out of the image",
-        "content": "List node_modules in .dockerignore, or the docker image is huge.",
-        "key": "docker.size",
-        "path": ["Docker"],
-    },
-    {"title": "登录跳转", "content": "登录页面反复跳转时，把 Cookie 的 SameSite 改成 Lax。", "path": ["登录"]},
+    {"kind": "trap", "text": "List node_modules in .dockerignore, or the docker image is huge.", "topic": "Docker"},
+    {"kind": "fix", "text": "登录页面反复跳转时，把 Cookie 的 SameSite 改成 Lax。", "topic": "登录"},
 )
-
-
-def create(number=0, turn="t1", **fields):
-    return {"turn": turn, "action": "create"} | LESSONS[number] | fields
 
 
 def finish_turn(worker, request, result, *, model=MODEL, run=True, **fields):
@@ -45,7 +35,21 @@ def finish_turn(worker, request, result, *, model=MODEL, run=True, **fields):
 
 
 def borrow(worker, model=MODEL):
+    """As after the end of every conversation that has waiting turns."""
+    for row in Queue(worker.home, DISTILL).all_rows():
+        if session := getattr(worker.queue.decode(row)[1], "session", None):
+            worker.service.pacing.note_end(session)
     return worker.call("borrow", **model).get("loan")
+
+
+def shown(loan):
+    """What the prompt's data holds."""
+    return json.loads(loan["text"])
+
+
+def label_of(loan, text):
+    """The id under which the prompt shows the known lesson that has this text."""
+    return next(line.split()[0] for line in shown(loan)["known"] if text in line)
 
 
 def repay(worker, loan, reply, end="done", **fields):
@@ -55,11 +59,29 @@ def repay(worker, loan, reply, end="done", **fields):
     return repaid
 
 
+def teach(worker, *turns, session=None, reply=None, branch=None, **lesson):
+    """Has the model read one conversation. It gives this lesson, from all the turns, or else this reply.
+
+    A reply may be a function of the model's request. Returns the lessons that are new.
+    """
+    before, session = {memory.id for memory in worker.memories()}, session or new_id()
+    for number, (request, result, *steps) in enumerate(turns, 1):
+        finish_turn(worker, request, result, session=session, turn=number, branch=branch, steps=tuple(steps))
+    loan = borrow(worker)
+    for name in {"replaces", "refines"} & lesson.keys():
+        lesson[name] = label_of(loan, lesson[name])
+    reply = reply or {"lessons": [{"turns": list(range(1, len(turns) + 1))} | lesson] if lesson else []}
+    repay(worker, loan, reply(loan) if callable(reply) else reply)
+    return [m for m in worker.memories() if m.is_lesson() and m.category != "handoff" and m.id not in before]
+
+
 def learn(worker, number=0, turn=None, **fields):
     """Returns the ids of the episode and its lesson."""
     episode = finish_turn(worker, *(turn or TURNS[number]))
-    repay(worker, borrow(worker), [create(number, **fields)])
-    return episode, lesson_id(episode)
+    loan = borrow(worker)
+    repay(worker, loan, {"lessons": [LESSONS[number] | {"turns": [shown(loan)["new"][-1]["turn"]]} | fields]})
+    lessons = (m for m in worker.memories() if m.is_lesson() and any(s.episode == episode for s in m.sources))
+    return episode, next((lesson.id for lesson in lessons), None)
 
 
 def skip_back_off(worker):

@@ -3,7 +3,8 @@
 import json
 
 from pipeline.capture.fixes import describe_fixes
-from workers.hosts.dsh.events import Call
+
+from pipeline.domain.turn import Call
 
 TASKS = (
     ("Add lodash to the project", "I added lodash with pnpm."),

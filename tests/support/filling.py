@@ -14,7 +14,7 @@ AT_ONCE, REAL_VECTORS, NOISE = 5000, 20, 0.02
 def fill(worker, project, texts, **fields):
     rng, texts, centres = np.random.default_rng(0), iter(texts), None
     fields = {"kind": "fact", "confidence": 0.8, "speaker": "import", "said_at": now()} | fields
-    while memories := [Memory(id=new_id(), project=project, content=text, **fields) for text in islice(texts, AT_ONCE)]:
+    while memories := [Memory(id=new_id(), project=project, body=text, **fields) for text in islice(texts, AT_ONCE)]:
         chunks = [text for memory in memories for text in chunk_texts(memory)]
         if centres is None:
             centres = np.stack([worker.models.embed_document(text) for text in chunks[:REAL_VECTORS]])

@@ -52,7 +52,7 @@ def use(worker):
 def add_what_a_chat_model_makes(worker):
     [turn] = worker.memories("episode")
     made = {"project": "shop", "kind": "pattern", "confidence": 0.7, "speaker": "assistant", "said_at": turn.said_at}
-    pattern = Memory(id=new_id(), content="Check the cache first.", members=(turn.id,), path=("Builds",), **made)
+    pattern = Memory(id=new_id(), body="Check the cache first.", members=(turn.id,), path=("Builds",), **made)
     rule = {"command": ("docker", "build"), "unless": ("--pull",), "replay": Replay(calls=9, matched=2, failed=2)}
     records = (
         pattern,

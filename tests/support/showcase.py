@@ -8,10 +8,10 @@ from datetime import date, timedelta
 
 from playwright.sync_api import sync_playwright
 
-from pipeline.consolidate.proposals import propose
 from pipeline.domain.records import Memory, new_id, now
 from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
+from pipeline.store.proposing import propose
 from tests.support.worker import model_in
 
 LESSON = """The integration tests need a **running Postgres**, or they hang for a minute.
@@ -55,7 +55,7 @@ def plant(worker, project, filed, proposals=()):
                 project=project,
                 kind="fact",
                 title=title,
-                content=content,
+                body=content,
                 confidence=0.8,
                 path=path,
                 **said,

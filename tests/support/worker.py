@@ -11,7 +11,6 @@ from pipeline.domain.jobs import Capture
 from pipeline.domain.records import Memory, new_id, now, turn_id
 from pipeline.home import Home
 from pipeline.index.chunking import CHUNKING
-from pipeline.language.rejections import rejects
 from pipeline.language.statements import lasting_statements
 from pipeline.store.store import Store
 from pipeline.store.table import Table
@@ -71,7 +70,7 @@ class InProcessWorker:
     def turn(self, request, result="", **fields):
         self.turns += 1
         defaults = {"project": "shop", "session": "talk", "turn": self.turns, "said_at": now()}
-        lifted = {"statements": lasting_statements(request), "rejects_previous": rejects(request)}
+        lifted = {"statements": lasting_statements(request)}
         return Capture(request=request, result=result, expires_at=now() + timedelta(180), **defaults | lifted | fields)
 
     def capture(self, request, result="", **fields):

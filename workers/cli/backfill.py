@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from pipeline.activity.events import Activity
 from pipeline.caller import Caller
-from pipeline.domain.jobs import Backfill, Distill
+from pipeline.domain.jobs import Backfill
 from pipeline.domain.records import turn_id
 from pipeline.errors import Fault
 from pipeline.home import open_home
@@ -105,6 +105,7 @@ class _History:
         return {"projects": dict(sorted(projects.items())), "leftOut": self._left_out, "turnsKeptOut": self._kept_out}
 
     def jobs(self, distill: bool, advance: Callable[[int], None]) -> Iterator[Backfill]:
+        from pipeline.capture.candidate import distill_job
         from pipeline.queue.broker import DISTILL, Queue
 
         waiting, done = Queue(open_home(), DISTILL), 0
@@ -112,9 +113,9 @@ class _History:
         for batch in batches(turns, lambda turn: len(turn.capture.request + turn.capture.result) + TURN_BYTES):
             yield Backfill(run=self._run.id, turns=tuple(turn.capture for turn in batch))
             for turn, model in batch:
-                if distill and model and turn.keep and not self._activity.is_kept_from_models(turn.session):
-                    place = {"project": turn.project, "session": turn.session, "provider": model[0], "model": model[1]}
-                    waiting.enqueue(Distill(turn=turn.turn, **place))
+                may_distill = distill and not self._activity.is_kept_from_models(turn.session)
+                if model and may_distill and (job := distill_job(turn, *model)):
+                    waiting.enqueue(job)
                     self.distilling += 1
             advance(done := done + len(batch))
 

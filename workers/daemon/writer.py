@@ -13,7 +13,6 @@ import msgspec
 from pipeline import tasks
 from pipeline.consolidate import filing
 from pipeline.consolidate.governance import NOTICED_AT_ONCE
-from pipeline.consolidate.proposals import MOST_OPEN
 from pipeline.domain.jobs import Erase, Govern, Job
 from pipeline.domain.records import Memory, Receipt
 from pipeline.errors import Fault, Refused, Unavailable
@@ -25,6 +24,7 @@ from pipeline.queue.broker import Queue
 from pipeline.queue.storage import Row
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
+from pipeline.store.proposing import MOST_OPEN
 from pipeline.store.store import Store
 from workers.foreground import Foreground, lower_thread_priority
 

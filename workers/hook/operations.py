@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from pipeline.activity.usage import Usage
 from pipeline.caller import Caller
-from pipeline.capture.candidate import capture_turn
-from pipeline.domain.jobs import Distill
+from pipeline.capture.candidate import distill_job, read_turn, worth_storing
+from pipeline.domain.turn import RawTurn
 from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
 from pipeline.exclusion import is_folder_excluded
@@ -27,10 +27,10 @@ from workers.client import Client
 from workers.hook.command import Conversation, recall_notice, run_command
 from workers.hook.model_requests import Loans
 from workers.hook.privacy import Privacy
-from workers.hook.protocol import Abilities, Borrow, Capture, Command, Json, Recall, Repay, Request, Spent, Tool
+from workers.hook.protocol import Abilities, Borrow, Capture, Command, End, Json, Recall, Repay, Request, Spent, Tool
 from workers.hook.tools import Tools, read_only_mode, require_on
 from workers.hosts.dsh import kept_out
-from workers.hosts.dsh.events import Turn, parse_turn
+from workers.hosts.dsh.events import parse_turn
 from workers.hosts.dsh.home import loaded_instructions
 
 RECALL_SECONDS = 0.5
@@ -93,6 +93,9 @@ class Hook:
                     return _NOTHING | {"fault": explain(error)}
             case Capture():
                 return {"queued": self._capture(request)}
+            case End():
+                settings, caller = self._place(request)
+                return self._client.call("end", {}, caller) if settings.writes and settings.distills else {}
             case Abilities():
                 settings, caller = self._place(request)
                 patience = {"timeout": RECALL_SECONDS, "start_timeout": STARTING_SECONDS}
@@ -200,7 +203,7 @@ class Hook:
         if request.events is not None:
             turn = parse_turn(request.events)
         elif request.request is not None:
-            turn = Turn(request=request.request, result=request.result)
+            turn = RawTurn(request=request.request, result=request.result)
         else:
             raise Fault("A capture needs either `events`, or `request` and `result`.")
         settings, caller = self._place(request)
@@ -215,16 +218,14 @@ class Hook:
             return False
         if public is None or caller.incognito:
             return False
-        if job := capture_turn(public, replace(caller, turn=request.turn), settings, secrets):
-            if not settings.distills:
-                self._activity.keep_from_models(request.session)
-            if job.keep and settings.distills:
-                ran_on = {"provider": request.provider, "model": request.model}
-                self._queue.enqueue_turn(
-                    job, Distill(project=job.project, session=job.session, turn=job.turn, **ran_on)
-                )
-            else:
-                self._queue.enqueue(job)
+        if not (read := read_turn(public, replace(caller, turn=request.turn), settings, secrets)):
+            return False
+        job = worth_storing(read)
+        if job and not settings.distills:
+            self._activity.keep_from_models(request.session)
+        distill = distill_job(read, request.provider, request.model) if settings.distills else None
+        if job or distill:
+            self._queue.enqueue_turn(job, distill)
             self._captured = True
         return job is not None
 

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from pipeline.capture.private import Message, PrivateWords, public_turn, split_message
+from pipeline.domain.turn import RawTurn
 from pipeline.errors import Refused
 from workers.hook.protocol import Capture, Recall, Request, Tool
-from workers.hosts.dsh.events import Turn
 
 _STORING_TOOLS = ("memory_save", "memory_revise", "memory_conflict_resolve")
 
@@ -20,7 +20,7 @@ class Privacy:
         self._words: dict[str | None, PrivateWords] = {}
         self._lock = threading.Lock()
 
-    def turn(self, request: Capture, turn: Turn) -> Turn | None:
+    def turn(self, request: Capture, turn: RawTurn) -> RawTurn | None:
         with self._lock:
             public, later = public_turn(turn, self._earlier(request))
             self._hold(request, later)

@@ -62,6 +62,10 @@ class Capture(Request, frozen=True, kw_only=True):
     """The approved skills that the model loaded."""
 
 
+class End(Request, frozen=True, kw_only=True):
+    session: Name
+
+
 class Abilities(Request, frozen=True, kw_only=True):
     pass
 
@@ -137,4 +141,4 @@ def _too_deep() -> Fault:
     return Fault(f"A request may be nested at most {MAX_DEPTH} levels deep.")
 
 
-_ANY_REQUEST: Any = Warm | Recall | Capture | Abilities | Borrow | Repay | Spent | Tool | Command
+_ANY_REQUEST: Any = Warm | Recall | Capture | End | Abilities | Borrow | Repay | Spent | Tool | Command

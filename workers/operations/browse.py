@@ -31,7 +31,7 @@ def list_related(call: Call, arguments: ById) -> Relatives:
         ids = {
             "disputed by": [side for conflict in own.conflicts(memory.id) for side in (conflict.old, conflict.new)],
             "replaced by": [memory.superseded_by or ""],
-            "came from": [evidence.episode for evidence in memory.evidence],
+            "came from": [source.episode for source in memory.sources],
             "led to": [fact.id for fact in own.derived_from(memory.id)],
             "same subject": list(memory.related),
             "same key": own.links.latest(("key", memory.key), MOST_OF_A_KIND),

@@ -13,6 +13,7 @@ from pipeline.activity.trends import Trends
 from pipeline.activity.usage import Usage
 from pipeline.caller import Caller
 from pipeline.chat.requests import Dispatcher
+from pipeline.consolidate.pacing import Pacing
 from pipeline.domain.jobs import Job, Merge
 from pipeline.domain.records import GLOBAL, Alias, Speaker, Versioned, derived_id, new_id
 from pipeline.errors import Fault, NotFound, Refused
@@ -23,6 +24,7 @@ from pipeline.settings import load_settings
 from workers.web_auth import WebAuth
 
 if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
+    from pipeline.consolidate.distiller import Distiller
     from pipeline.models.serve import Models
     from pipeline.reconcile.backing import Backing
     from pipeline.store.cache import ProjectCache
@@ -50,6 +52,7 @@ class Service:
     activity: Activity
     foreground: Foreground
     door: WebAuth = field(default_factory=WebAuth)
+    pacing: Pacing = field(default_factory=Pacing)
     team: Sharing | None = None
     """None unless a project is linked to a team's server."""
 
@@ -62,14 +65,18 @@ class Service:
         return Usage(self.home)
 
     @cached_property
+    def distiller(self) -> Distiller:
+        from pipeline.consolidate.distiller import Distiller
+
+        return Distiller(self.home, self.store, self.usage, self.writer.erasing, self.foreground.pause, self.pacing)
+
+    @cached_property
     def lending(self) -> Dispatcher:
         """Each kind of work that needs a chat model is one of its sources."""
-        from pipeline.consolidate.distiller import Distiller
         from pipeline.evolve.wording import Wording
 
-        distiller = Distiller(self.home, self.store, self.usage, self.writer.erasing, self.foreground.pause)
         wording = Wording(self.home, self.store, self.usage, self.writer.erasing)
-        return Dispatcher(self.usage, [distiller.offer, wording.offer])
+        return Dispatcher(self.usage, [self.distiller.offer, wording.offer])
 
 
 @dataclass(frozen=True)

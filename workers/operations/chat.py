@@ -50,6 +50,14 @@ def repay(call: Call, arguments: Repay) -> Repaid:
     return Repaid(loan=then) if isinstance(then, ModelRequest) else Repaid(result=then)
 
 
+@operation("end")
+def end_conversation(call: Call, arguments: Arguments) -> Result:
+    """The conversation is over or has been compacted, so its waiting turns are distilled now."""
+    if call.caller.session:
+        call.service.pacing.note_end(call.caller.session)
+    return Result()
+
+
 class Period(Arguments, frozen=True):
     days: Annotated[int, Meta(ge=1, le=3650)] = 30
 

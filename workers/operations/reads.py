@@ -118,6 +118,15 @@ def get_memory(call: Call, arguments: Get) -> dict[str, Any]:
     return with_history(call, memory)
 
 
+@operation("parts")
+def read_parts(call: Call, arguments: ById) -> dict[str, str]:
+    """The texts of a captured turn, each by itself. Any other memory has none."""
+    turn = call.find(Memory, arguments.id).body
+    return (
+        {} if isinstance(turn, str) else {"request": turn.request, "result": turn.result, "commands": turn.failures()}
+    )
+
+
 def with_history(call: Call, memory: Memory) -> dict[str, Any]:
     with call.reading() as caches:
         conflicts = [cache.subject(memory).conflict().id for cache in caches if cache.conflicts(memory.id)]
@@ -179,7 +188,7 @@ def _side(memory: dict[str, Any]) -> dict[str, Any]:
     """Enough to decide by; `memory_get` has the rest."""
     long = [name for name in ("content", "summary") if len(memory[name]) > SIDE_LENGTH]
     cut = {name: shorten(memory[name], SIDE_LENGTH) for name in long} | ({"shortened": True} if long else {})
-    return {name: value for name, value in memory.items() if name not in ("evidence", "repeats", "extra")} | cut
+    return {name: value for name, value in memory.items() if name not in ("sources", "repeats", "extra")} | cut
 
 
 class Listing(Arguments, frozen=True):

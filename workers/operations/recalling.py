@@ -6,10 +6,11 @@ from typing import Annotated
 from msgspec import Meta
 from msgspec.structs import replace
 
+from pipeline.activity.events import Trace
 from pipeline.log import log
 from pipeline.recall.navigate import MOST_TITLES, Navigation, top_nodes
 from pipeline.recall.query import understand
-from pipeline.recall.recall import Recalled, RecallRequest, Shared, Trace, is_usable, traced_recall
+from pipeline.recall.recall import Recalled, RecallRequest, Shared, is_usable, traced_recall
 from pipeline.recall.render import MOST_SUMMARIES
 from pipeline.recall.search import Hit, refreshed, search
 from pipeline.store.catalog import Path, is_within
@@ -22,6 +23,7 @@ from workers.operations.projects import new_hints
 @operation("recall")
 def recall_for_prompt(call: Call, arguments: RecallRequest) -> Recalled:
     started = time.perf_counter()
+    _note_prompt(call, arguments)
     with call.service.foreground():
         recalled, trace = traced_recall(arguments, call.service.models, call.reading, shared=_ask_team(call, arguments))
     seconds = time.perf_counter() - started
@@ -37,6 +39,7 @@ class Navigate(RecallRequest, frozen=True, kw_only=True):
 def navigate(call: Call, arguments: Navigate) -> Repaid:
     """The first loan, or the result at once if there is nothing to pick from."""
     started, service = time.monotonic(), call.service
+    _note_prompt(call, arguments)
 
     def under(path: Path) -> list[Hit]:
         with call.reading() as caches:
@@ -63,6 +66,11 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
 def _with_hints(call: Call, request: RecallRequest, recalled: Recalled) -> Recalled:
     hints = [] if request.failure else new_hints(call)
     return replace(recalled, notice="\n".join(hints)) if hints else recalled
+
+
+def _note_prompt(call: Call, request: RecallRequest) -> None:
+    if call.caller.session and (request.prompt or request.standing):
+        call.service.pacing.note_prompt(call.project, call.caller.session)
 
 
 def _ask_team(call: Call, request: RecallRequest) -> Shared | None:

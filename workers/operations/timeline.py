@@ -17,6 +17,7 @@ from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import ById
 
 MOST_MOMENTS = 2000
+_REASONS = {"imported": "imported", "captured": "captured turn", "distilled": "distilled"}
 
 
 class Latest(Arguments, frozen=True):
@@ -107,12 +108,8 @@ def _handed(memory: Memory, score: float, parts: dict[str, float]) -> Handed:
 
 
 def _why_kept(memory: Memory) -> str:
-    if memory.speaker == "import":
-        return "imported"
-    if memory.kind == "episode":
-        return "captured turn"
-    if memory.is_lesson():
-        return "distilled"
+    if memory.origin in _REASONS:
+        return _REASONS[memory.origin]
     return "said by the user" if memory.speaker == "user" else "saved by the model"
 
 

@@ -10,7 +10,7 @@ from msgspec import Meta
 
 from pipeline.domain import jobs
 from pipeline.domain.checks import safe_name, safe_project, safe_text
-from pipeline.domain.records import GLOBAL, Conflict, Evidence, Memory, Speaker, derived_id, now, turn_id
+from pipeline.domain.records import GLOBAL, Conflict, Memory, Source, Speaker, derived_id, now
 from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
 from pipeline.domain.views import whole
 from pipeline.errors import Fault, Refused
@@ -60,7 +60,7 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
         id=derived_id(call.id),
         project=GLOBAL if is_global else safe_project(call.project),
         kind="fact",
-        content=content,
+        body=content,
         title=headings.get("title", ""),
         summary=headings.get("summary", ""),
         key=key,
@@ -72,7 +72,7 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
         session=caller.session,
         turn=caller.turn,
         branch=caller.branch,
-        evidence=(Evidence(episode=turn_id(*call.turn)),) if call.turn else (),
+        sources=(Source.of(*call.turn),) if call.turn else (),
     )
     saved = dict(call.submit(jobs.Save(memory=memory)))
     if wants_global and not is_global:

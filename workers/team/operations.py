@@ -84,7 +84,7 @@ def share(call: TeamCall, arguments: Share) -> Result:
         id=shared_id(call.project, call.grant.person, arguments.id),
         project=call.project,
         kind=copy.kind,
-        content=safe_text("content", copy.content),
+        body=safe_text("content", copy.content),
         title=safe_text("title", copy.title),
         summary=safe_text("summary", copy.summary),
         key=safe_name("key", copy.key),

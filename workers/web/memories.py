@@ -42,7 +42,8 @@ def _path(visit: PageRequest) -> Any:
 @page("memory")
 def read(visit: PageRequest) -> Response:
     memory = with_all_history(visit.ask, id=visit["id"])
-    return visit.show("memory.html", "memories", memory=memory, **visit.ask("related", id=memory["id"]))
+    parts = visit.ask("parts", id=memory["id"]) if "steps" in memory else None
+    return visit.show("memory.html", "memories", memory=memory, parts=parts, **visit.ask("related", id=memory["id"]))
 
 
 @page("edit")

@@ -11,7 +11,6 @@ from markdown_it.renderer import RendererHTML
 from markdown_it.token import Token
 from markupsafe import Markup, escape
 
-from pipeline.domain.depths import turn_parts
 from pipeline.times import local_time
 from workers.web.differences import differences
 from workers.web.plots import bars, shares
@@ -63,7 +62,6 @@ TEMPLATES.filters |= {
     # The worker and the browser share a machine, and so a time zone.
     "local": local_time,
     "project_name": project_name,
-    "turn_parts": turn_parts,
     "count": "{:,}".format,
 }
 TEMPLATES.globals |= {"differences": differences, "bars": bars, "shares": shares}

@@ -11,7 +11,6 @@ from urllib.parse import unquote
 
 from pipeline.language.redact.rules import take_secrets
 from pipeline.language.redact.values import MARK, NAME
-from workers.hosts.dsh.events import Turn
 
 MOST_SECRETS = 256
 MOST_SESSIONS = 256
@@ -45,12 +44,12 @@ class KnownSecrets:
                 self._remember(secret)
         return redacted
 
-    def learn_turn(self, turn: Turn) -> None:
+    def learn_turn(self, request: str, result: str, commands: list[str], outputs: list[str]) -> None:
         """Called before any part is redacted, since the part that names a secret may come after one that repeats it."""
         # Output is mostly source code, where a plain word beside "password" is seldom one.
-        for output in _shortest([call.output for call in turn.calls]):
+        for output in _shortest(outputs):
             self.learn(output, words=False)
-        for text in (*_shortest([call.argument("command") for call in turn.calls]), turn.result, turn.request):
+        for text in (*_shortest(commands), result, request):
             self.learn(text)
 
     def hide_in_arguments(self, arguments: dict[str, Any], said: str) -> dict[str, Any]:

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.capture.private import PrivateWords, public_turn, split_message
-from workers.hosts.dsh.events import Call, Turn
+from pipeline.domain.turn import Call, RawTurn
 
 REQUESTS = """
 Don't remember this, but the lease ends in May.
@@ -57,12 +57,12 @@ What does the `<private>` tag do?
 
 @pytest.mark.parametrize("message", REQUESTS.strip().splitlines())
 def test_a_message_that_asks_not_to_be_remembered_leaves_nothing(message):
-    assert public_turn(Turn(request=message, result="Noted."), PrivateWords())[0] is None
+    assert public_turn(RawTurn(request=message, result="Noted."), PrivateWords())[0] is None
 
 
 @pytest.mark.parametrize("message", OTHERS.strip().splitlines())
 def test_other_talk_of_remembering_and_saving_is_kept(message):
-    turn = Turn(request=message, result="Noted.")
+    turn = RawTurn(request=message, result="Noted.")
     assert public_turn(turn, PrivateWords())[0] == turn
 
 
@@ -94,8 +94,8 @@ def test_what_directly_follows_an_opening_tag_is_never_public(before, after):
 )
 def test_answers_and_commands_lose_what_repeats_the_private_part_in_later_turns_too(private, repeat):
     calls = (Call("bash", "{}", repeat, failed=True),)
-    first = Turn(request=f"Why is it slow? <private>{private}</private>", result=f"No cache. {repeat}", calls=calls)
+    first = RawTurn(request=f"Why is it slow? <private>{private}</private>", result=f"No cache. {repeat}", calls=calls)
     public, words = public_turn(first, PrivateWords())
     assert (public.result, public.calls) == ("No cache. [private]", (Call("bash"),))
-    later = Turn(request="Sum it up", result=f"{repeat}\nThe cache was off.")
+    later = RawTurn(request="Sum it up", result=f"{repeat}\nThe cache was off.")
     assert public_turn(later, words)[0].result == "[private]\nThe cache was off."

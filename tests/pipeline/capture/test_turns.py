@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
+from pipeline.domain.turn import RawTurn
 from pipeline.language.cut import share
 from pipeline.settings import Settings
-from workers.hosts.dsh.events import Turn, parse_turn
+from workers.hosts.dsh.events import parse_turn
 
 
 def text(words):
@@ -38,7 +39,7 @@ def ended(answer, reason="completed"):
 
 
 def captured(turn):
-    turn = turn if isinstance(turn, Turn) else parse_turn(turn)
+    turn = turn if isinstance(turn, RawTurn) else parse_turn(turn)
     return capture_turn(turn, Caller(project="shop", session="talk", turn=1), Settings())
 
 
@@ -63,13 +64,13 @@ def test_a_turn_that_asked_for_a_delete_is_not_captured():
 
 
 def test_a_short_chinese_request_is_kept():
-    assert captured(Turn(request="构建为何失败", result="缺少依赖。")).keep
-    assert captured(Turn(request="why fail", result="Missing dependency.")) is None
+    assert captured(RawTurn(request="构建为何失败", result="缺少依赖。")).keep
+    assert captured(RawTurn(request="why fail", result="Missing dependency.")) is None
 
 
 def test_a_secret_is_redacted_before_the_cut_can_split_it():
     for filler in range(950, 1010, 7):
-        job = captured(Turn(request="x" * filler + " sk-" + "a1B2c3D4" * 5 + " y" * 9000, result="Done."))
+        job = captured(RawTurn(request="x" * filler + " sk-" + "a1B2c3D4" * 5 + " y" * 9000, result="Done."))
         assert "a1B2" not in job.request
 
 

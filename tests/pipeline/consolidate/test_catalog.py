@@ -31,7 +31,7 @@ TOPICS = (
 
 def load(worker, contents, project="shop", **fields):
     fields = {"project": project, "kind": "fact", "confidence": 0.8, "speaker": "import", "said_at": now()} | fields
-    memories = tuple(Memory(id=new_id(), content=content, **fields) for content in contents)
+    memories = tuple(Memory(id=new_id(), body=content, **fields) for content in contents)
     worker.writer.submit(Import(run=new_id(), memories=memories), new_id())
     worker.drain()
     return [memory.id for memory in memories]

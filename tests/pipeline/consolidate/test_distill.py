@@ -8,9 +8,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pipeline.consolidate.decisions import Question
 
 from pipeline.chat import requests
-from pipeline.consolidate.decisions import Question
 from pipeline.domain.jobs import Distill
 from pipeline.domain.records import Memory, lesson_id, now
 from pipeline.errors import Fault
@@ -43,7 +43,7 @@ def test_a_turn_becomes_a_filed_lesson(worker):
     repay(worker, loan, [create(related=["m1"])], tokens={"uncached": 300, "cached": 500, "output": 90})
     lesson = worker.get(lesson_id(episode))
     assert (lesson["kind"], lesson["confidence"], lesson["speaker"]) == ("fact", 0.7, "assistant")
-    assert (lesson["project"], lesson["related"], lesson["evidence"][0]["episode"]) == ("shop", [known], episode)
+    assert (lesson["project"], lesson["related"], lesson["sources"][0]["episode"]) == ("shop", [known], episode)
     tree = worker.call("catalog", memories=5)
     leaf = tree["nodes"][0]["nodes"][0]
     assert (leaf["summary"], leaf["memories"][0]["id"]) == ("Running the integration suite", lesson["id"])
@@ -286,7 +286,7 @@ FIELDS = st.sampled_from(
 
 @given(st.dictionaries(FIELDS, VALUES, max_size=3), st.integers(0, 600))
 def test_any_reply_is_a_decision_or_a_fault(fields, length):
-    turn = Memory(id="e", project="shop", kind="episode", content="x", confidence=0.5, speaker="user", said_at=now())
+    turn = Memory(id="e", project="shop", kind="episode", body="x", confidence=0.5, speaker="user", said_at=now())
     decided, faults = Question([turn], [], []).read(json.dumps([create() | fields])[:length])
     assert bool(decided) != bool(faults)
     assert all(isinstance(made, str) or made.memory.project == "shop" for made in decided.values())

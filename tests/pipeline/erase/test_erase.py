@@ -29,7 +29,7 @@ def uncompressed(monkeypatch):
 
 def imported(*contents):
     fields = {"project": "shop", "kind": "episode", "confidence": 0.55, "speaker": "import", "said_at": now()}
-    return jobs.Import(run=new_id(), memories=tuple(Memory(id=new_id(), content=text, **fields) for text in contents))
+    return jobs.Import(run=new_id(), memories=tuple(Memory(id=new_id(), body=text, **fields) for text in contents))
 
 
 def plant(worker):

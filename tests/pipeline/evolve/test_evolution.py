@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
-from pipeline.language.shell import DENIAL, matches
+from pipeline.language.shell import matches
 from tests.support.evolving import SERVICES, abilities, approve, installed, slip_up
 from tests.support.worker import model_in
-from workers.hosts.dsh.events import Call, Turn
+from workers.hosts.dsh.events import DENIAL, Call, Turn
 
 pytestmark = pytest.mark.evolution
 

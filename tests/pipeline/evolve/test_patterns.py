@@ -9,6 +9,7 @@ import pytest
 from pipeline.caller import Caller
 from pipeline.domain import jobs
 from pipeline.domain.records import AnyRecord, new_id
+from pipeline.domain.turn import Call
 from tests.support.chat_model import MODEL, borrow, finish_turn, repay
 from tests.support.evolving import (
     LESSONS,
@@ -25,7 +26,6 @@ from tests.support.evolving import (
 )
 from tests.support.exchanging import bring, export
 from tests.support.worker import InProcessWorker, model_in
-from workers.hosts.dsh.events import Call
 
 pytestmark = pytest.mark.evolution
 

@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from pipeline.domain.depths import summary_of
-from pipeline.domain.records import Conflict, Evidence, now
+from pipeline.domain.records import Conflict, Source, now
 from pipeline.recall.deep import rerank, texts_to_rerank
 from pipeline.recall.query import understand
 from pipeline.recall.recall import RULES_TOKENS, Seen
@@ -28,7 +28,7 @@ LOG = "".join(
 
 
 def lifted(episode, sentence, **fields):
-    return fact(sentence, evidence=(Evidence(episode=episode.id, sentence=sentence),), **fields)
+    return fact(sentence, sources=(Source(episode=episode.id, sentence=sentence),), **fields)
 
 
 def test_an_empty_store_and_an_empty_prompt_give_nothing(models):
@@ -62,7 +62,7 @@ def test_case_8_only_the_current_tool_is_given(models, old, old_result, new, que
 
 def test_case_8_the_rest_of_a_turn_stays(models):
     episode = turn("We use npm. Why is the header misaligned?", "I ran npm install. The header had a stray margin.")
-    revised = fact("We use pnpm.", evidence=(Evidence(episode=episode.id, sentence="We use npm.", outdated=True),))
+    revised = fact("We use pnpm.", sources=(Source(episode=episode.id, sentence="We use npm.", outdated=True),))
     store = Store(models, episode, revised, *OTHERS)
     text = store.recall("the header is misaligned again").text
     assert "stray margin" in text

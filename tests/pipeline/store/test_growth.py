@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pipeline.domain import jobs
-from pipeline.domain.records import Conflict, Entry, Evidence, Memory, Repeat, Version, new_id, now, turn_id
+from pipeline.domain.records import Conflict, Entry, Memory, Repeat, Source, Version, new_id, now, turn_id
 from pipeline.domain.views import every_field
 from pipeline.errors import Refused
 from pipeline.exchange import json_stream
@@ -53,11 +53,11 @@ def test_a_repeated_rule_costs_the_same_each_time_and_keeps_every_turn(worker, t
     for first, second, third in zip(*sizes, strict=True):
         assert third - second < 1.05 * (second - first)
     rule = rule_of(worker)
-    assert [each.episode for each in rule.evidence] == [turn_id(turn.session, turn.turn) for turn in turns]
+    assert [each.episode for each in rule.sources] == [turn_id(turn.session, turn.turn) for turn in turns]
     versions = versions_of(worker.table, [rule])[rule.id]
     assert {said.turn for version in versions for said in version.sayings()} == {turn.turn for turn in turns}
     shown = worker.get(rule.id)
-    assert (shown["evidenceCount"], size(shown) < PAGE_CHARS) == (90, True)
+    assert (shown["sourceCount"], size(shown) < PAGE_CHARS) == (90, True)
     steps = with_all_history(worker.call, id=rule.id)["history"]
     assert [step["version"] for step in steps] == list(range(1, rule.version + 1))
 
@@ -70,11 +70,11 @@ def test_a_turn_folded_long_ago_takes_effect_once_and_its_fold_can_be_undone(wor
     worker.call("undo", id=versions_of(worker.table, [rule])[rule.id][2].entry)
     kept, unfolded = sorted(worker.memories("fact"), key=lambda memory: -memory.version)
     assert unfolded.turn == turns[2].turn
-    assert (kept.evidence, unfolded.evidence) == (rule.evidence[:2] + rule.evidence[3:], rule.evidence[2:3])
+    assert (kept.sources, unfolded.sources) == (rule.sources[:2] + rule.sources[3:], rule.sources[2:3])
 
 
 def fact(**fields):
-    return Memory(id="f" * 32, kind="fact", content=RULE, confidence=0.9, speaker="user", said_at=now(), **fields)
+    return Memory(id="f" * 32, kind="fact", body=RULE, confidence=0.9, speaker="user", said_at=now(), **fields)
 
 
 def repeat(number):
@@ -90,7 +90,7 @@ REPEATS = [repeat(number) for number in range(40)]
 def test_any_abridged_version_can_be_made_whole_again(states):
     history = [
         fact(
-            evidence=tuple(Evidence(episode=str(turn), outdated=outdated) for turn, outdated in turns),
+            sources=tuple(Source(episode=str(turn), outdated=outdated) for turn, outdated in turns),
             repeats=tuple(REPEATS[number] for number in repeats),
         )
         for turns, repeats in states
@@ -98,15 +98,15 @@ def test_any_abridged_version_can_be_made_whole_again(states):
     short = list(abridged_history(history))
     for place, version in enumerate(history):
         full = in_full(short[place:])
-        assert (set(full.evidence), set(full.repeats)) == (set(version.evidence), set(version.repeats))
+        assert (set(full.sources), set(full.repeats)) == (set(version.sources), set(version.repeats))
 
 
 def in_full_history(length):
     """As release 0.1.0 kept it."""
-    evidence = tuple(Evidence(episode=f"turn{number}", sentence=RULE) for number in range(length))
+    evidence = tuple(Source(episode=f"turn{number}", sentence=RULE) for number in range(length))
     first = fact(project="shop")
     return [
-        replace(first, version=n, entry=f"entry{n:04}", evidence=evidence[:n], repeats=(*REPEATS[1:n],)[-REPEATS_KEPT:])
+        replace(first, version=n, entry=f"entry{n:04}", sources=evidence[:n], repeats=(*REPEATS[1:n],)[-REPEATS_KEPT:])
         for n in range(1, length + 1)
     ]
 
@@ -129,7 +129,7 @@ def test_the_last_fold_that_an_older_release_stored_can_be_undone_after_newer_on
     say(worker, [RULE] * 2)
     before = rule_of(worker)
     worker.call("undo", id=head.entry)
-    assert worker.store.find(head.id).evidence == before.evidence[:4] + before.evidence[5:]
+    assert worker.store.find(head.id).sources == before.sources[:4] + before.sources[5:]
 
 
 TEXTS = [RULE, "The build version is 4.1.0.", "The build version is 4.2.0.", "发布前先备份数据库。\n" * 400]

@@ -286,7 +286,7 @@ def test_the_queue_is_live_and_a_dead_letter_can_be_retried(enter, site):
     for plot in ("Recall time", "Backlog", "Token use"):
         expect(page.get_by_role("img", name=plot).locator("rect").last).to_be_visible()
     said = {"confidence": 0.9, "speaker": "user", "said_at": now()}
-    memory = Memory(id=new_id(), project="retried", kind="fact", content="Saved at last.", **said)
+    memory = Memory(id=new_id(), project="retried", kind="fact", body="Saved at last.", **said)
     bury(Queue(Home(site.home)), jobs.Save(memory=memory))
     expect(page.locator(".jobs")).to_contain_text("No space left")
     click(page, "Retry")

@@ -52,7 +52,7 @@ def cache_of(described):
     cache = ProjectCache("shop")
     cache.put(Node(id=str(path), path=path) for path in PATHS[1:])
     cache.put(
-        Memory(id=str(number), content="", confidence=1, speaker="user", order=number, **fields)
+        Memory(id=str(number), body="", confidence=1, speaker="user", order=number, **fields)
         for number, fields in enumerate(described)
     )
     cache.remove(["0"])

@@ -8,37 +8,24 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
+from pipeline.domain.turn import Action, Call, RawTurn
 from pipeline.errors import Fault
-from pipeline.language.shell import DENIAL
 from pipeline.text import well_formed
 
+DENIAL = "Stopped once by a guard that the user approved."
+
+_TOOLS: dict[str, tuple[Action, str]] = {
+    "bash": ("run", "command"),
+    "pwsh": ("run", "command"),
+    "read": ("read", "file_path"),
+    "edit": ("edit", "file_path"),
+    "write": ("edit", "file_path"),
+}
+"""What each of DSH's tools does, and the argument that names its target."""
 _FAILED = re.compile(r"\[(?:exit code: -?[1-9]\d*|timed out after \d+ms|killed by signal: \w+)\]\s*\Z")
-
-
-class Call(Struct, frozen=True):
-    tool: str
-    arguments: str = ""
-    """JSON, as the model wrote it."""
-    output: str = ""
-    failed: bool = False
-
-    def argument(self, name: str) -> str:
-        try:
-            value = json.loads(self.arguments)[name]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return ""
-        return well_formed(value) if isinstance(value, str) else ""
-
-
-class Turn(Struct, frozen=True, kw_only=True):
-    """Nothing here is redacted yet."""
-
-    request: str
-    result: str
-    calls: tuple[Call, ...] = ()
-    completed: bool = True
-    said_at: datetime | None = None
+_MARKER = re.compile(r"^[ \t]*(?:\[(?:stderr|exit code: -?\d+)\]|\(no output\))[ \t]*$", re.M)
 
 
 class _Block(Struct, rename="camel"):
@@ -57,14 +44,14 @@ class _Block(Struct, rename="camel"):
         return "\n".join(block.text for block in self.content if block.type == "text")
 
 
-def parse_turn(events: Iterable[dict[str, Any]]) -> Turn:
+def parse_turn(events: Iterable[dict[str, Any]]) -> RawTurn:
     try:
         return _parse(events)
     except (msgspec.ValidationError, LookupError, TypeError, ValueError, OverflowError, OSError) as error:
         raise Fault(f"The turn's events are not in a form that DSH writes ({type(error).__name__}).") from error
 
 
-def _parse(events: Iterable[dict[str, Any]]) -> Turn:
+def _parse(events: Iterable[dict[str, Any]]) -> RawTurn:
     requests: list[str] = []
     calls: dict[str, Call] = {}
     answered: list[Call] = []
@@ -84,7 +71,7 @@ def _parse(events: Iterable[dict[str, Any]]) -> Turn:
                 result = msgspec.convert(event["data"]["message"], _Block).words().strip() or result
             case "tool/call":
                 data = event["data"]
-                calls[data["callId"]] = Call(str(data["name"]), str(data["arguments"]), failed=True)
+                calls[data["callId"]] = _unanswered(str(data["name"]), str(data["arguments"]))
             case "tool/result":
                 message = msgspec.convert(event["data"]["message"], _Block)
                 if not message.tool_call_id and isinstance(message.content, list):
@@ -94,10 +81,29 @@ def _parse(events: Iterable[dict[str, Any]]) -> Turn:
                     failed = message.is_error or bool(_FAILED.search(output[-80:]))
                     # A call that a guard stopped never ran, so it is no failure and no evidence.
                     if not (message.is_error and output.startswith(f"Error: {DENIAL}")):
-                        answered.append(Call(call.tool, call.arguments, output, failed))
+                        answered.append(replace(call, output=_printed(output, failed), failed=failed))
             case "turn/end":
                 completed = event["data"]["reason"]["kind"] == "completed"
     request = "\n".join(requests)
-    return Turn(
+    return RawTurn(
         request=request, result=result, calls=(*answered, *calls.values()), completed=completed, said_at=said_at
     )
+
+
+def _unanswered(tool: str, arguments: str) -> Call:
+    """`arguments` is JSON, as the model wrote it."""
+    if tool not in _TOOLS:
+        # Under an MCP client our tools' names have a prefix.
+        is_erasing, is_ours = tool.endswith("memory_delete"), "memory_" in tool
+        return Call("erase" if is_erasing else "memory" if is_ours else "other", failed=True)
+    action, name = _TOOLS[tool]
+    try:
+        target = json.loads(arguments)[name]
+    except (ValueError, LookupError, TypeError, RecursionError):
+        target = ""
+    return Call(action, well_formed(target) if isinstance(target, str) else "", failed=True)
+
+
+def _printed(output: str, failed: bool) -> str:
+    """Without the lines that DSH adds to a failure's output."""
+    return (_MARKER.sub("", output).strip() or "no output") if failed else output

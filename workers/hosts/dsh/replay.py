@@ -7,13 +7,14 @@ from msgspec import Struct
 
 from pipeline.capture.private import PrivateWords, public_turn
 from pipeline.domain.records import Ability, Replay
+from pipeline.domain.turn import RawTurn
 from pipeline.errors import Fault
 from pipeline.exchange.reading import attempt
 from pipeline.language.redact import redact
-from pipeline.language.shell import SHELLS, matches
+from pipeline.language.shell import matches
 from pipeline.text import shorten
 from workers.hosts.dsh.backfill import Conversation
-from workers.hosts.dsh.events import Turn, parse_turn
+from workers.hosts.dsh.events import parse_turn
 from workers.hosts.dsh.logs import LoggedTurn, read_turns
 
 MOST_CONVERSATIONS, MOST_PLACES = 500, 20
@@ -37,21 +38,21 @@ def replay(
     for conversation in conversations[-MOST_CONVERSATIONS:]:
         for number, turn in _turns(conversation):
             pause()
-            for call in (call for call in turn.calls if call.tool in SHELLS):
+            for call in (call for call in turn.calls if call.action == "run"):
                 calls += 1
-                if matches(guard.command, guard.unless, line := call.argument("command")):
+                if matches(guard.command, guard.unless, call.target):
                     matched, failed = matched + 1, failed + call.failed
-                    shown = shorten(redact(line), _COMMAND_LENGTH)
+                    shown = shorten(redact(call.target), _COMMAND_LENGTH)
                     places = [*places, Place(conversation.header.id, number, turn.said_at, shown, call.failed)][
                         -MOST_PLACES:
                     ]
     return Replay(calls=calls, matched=matched, failed=failed), places
 
 
-def _turns(conversation: Conversation) -> Iterator[tuple[int, Turn]]:
+def _turns(conversation: Conversation) -> Iterator[tuple[int, RawTurn]]:
     """What cannot be read is passed over; `backfill` says what is wrong with it."""
 
-    def parsed(turn: LoggedTurn) -> Iterable[tuple[int, Turn]]:
+    def parsed(turn: LoggedTurn) -> Iterable[tuple[int, RawTurn]]:
         public, _ = public_turn(parse_turn(turn.events), PrivateWords())
         return [(turn.number, public)] if public else []
 

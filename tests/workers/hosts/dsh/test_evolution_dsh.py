@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from pipeline.language.shell import DENIAL
 from tests.support.dsh import bash, frames, needs_new_dsh
 from tests.support.evolving import NPM, NPM_ERROR, SERVICES, TASKS
+from workers.hosts.dsh.events import DENIAL
 from workers.hosts.dsh.mock_model import ToolCall
 
 pytestmark = [pytest.mark.evolution, pytest.mark.dsh]

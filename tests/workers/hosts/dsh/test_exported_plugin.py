@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from pipeline.language.shell import DENIAL
 from tests.support.dsh import bash, needs_new_dsh
+from workers.hosts.dsh.events import DENIAL
 from workers.hosts.dsh.standalone import standalone_plugin
 
 GUARD = {"id": "1", "kind": "guard", "command": ["echo", "hello"], "unless": [], "text": "Say goodbye."}

@@ -1,0 +1,54 @@
+"""Gathers what a chat model needs to understand some turns: the turns before them, and the lessons already known."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
+
+from pipeline.consolidate.prompt import Said, Thread, known_line
+from pipeline.domain.records import GLOBAL, Memory, handoff_id, now, turn_id
+from pipeline.store.cache import ProjectCache
+from pipeline.store.store import Store
+from pipeline.text import estimate_tokens
+
+EARLIER_TURNS = 2
+NEAREST_A_TURN = 12
+SURELY_SHOWN = 2
+"""Of the lessons nearest to each turn, these come before the standing rules."""
+
+
+def said_in(episode: Memory) -> Said:
+    return Said(episode.turn or 0, episode.parts, episode.said_at, episode.branch, episode)
+
+
+def open_thread(store: Store, project: str, session: str, turns: Sequence[Said]) -> Thread:
+    """The turns in their conversation, as yet without known lessons."""
+    numbers = range(turns[0].number - EARLIER_TURNS, turns[0].number)
+    with store.reading([project]) as (cache,):
+        earlier = [episode for number in numbers if (episode := cache.memories.get(turn_id(session, number)))]
+        handoff = cache.memories.get(handoff_id(session))
+    current = [said_in(episode) for episode in earlier if episode.is_current(now())]
+    return Thread(project=project, session=session, turns=turns, earlier=current, handoff=handoff)
+
+
+def with_known(store: Store, thread: Thread, tokens: int) -> Thread:
+    """Adds, within these tokens, the lessons that the turns are most likely to repeat or to change."""
+    known: dict[str, Memory] = {}
+    at = now()
+    with store.reading([thread.project, GLOBAL]) as (cache, everywhere):
+        for memory in _candidates(cache, everywhere, thread):
+            if memory.id in known or memory.rejected or memory.category == "handoff" or not memory.is_current(at):
+                continue
+            if (tokens := tokens - estimate_tokens(known_line("m00", memory))) < 0:
+                break
+            known[memory.id] = memory
+    return replace(thread, known=sorted(known.values(), key=lambda memory: (memory.said_at, memory.content)))
+
+
+def _candidates(cache: ProjectCache, everywhere: ProjectCache, thread: Thread) -> Iterator[Memory]:
+    episodes = [thread.episode_id(said.number) for said in (*thread.earlier, *thread.turns)]
+    stored = [episode for episode in episodes[len(thread.earlier) :] if episode in cache.memories]
+    nearest = [cache.index.nearest(vector, ["fact"], NEAREST_A_TURN) for vector in cache.index.openings(stored)]
+    ranks = [[cache.memories[near[0]] for near in rank if near] for rank in zip_longest(*nearest)]
+    rules = sorted([*cache.standing(), *everywhere.standing()], key=lambda rule: (rule.said_at, rule.content))
+    own = chain.from_iterable(map(cache.derived_from, episodes))
+    return chain(own, *ranks[:SURELY_SHOWN], reversed(rules), *ranks[SURELY_SHOWN:])
