@@ -143,9 +143,8 @@ class _Reader:
             only=_line(given.only, CUE_LENGTH) if given.only != "branch" or turns[-1].branch else "",
             path=tuple(filter(None, [_line(given.topic, TOPIC_LENGTH)])),
         )
-        return Lesson(
-            memory, replaced.id if replaced else None, refined.id if refined else None, given.everywhere and is_rule
-        )
+        replaces, refines = (old.id if old else None for old in (replaced, refined))
+        return Lesson(memory, replaces, refines, everywhere=given.everywhere and is_rule)
 
     def mention(self, given: _Mention) -> Mention:
         turns = self._cited(given.turns)

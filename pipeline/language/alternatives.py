@@ -14,7 +14,7 @@ class Member(NamedTuple):
 def _read() -> dict[str, frozenset[Member]]:
     members = defaultdict(set)
     section = ""
-    lines = (files("pipeline.reconcile") / "alternatives.txt").read_text(encoding="utf-8").splitlines()
+    lines = (files("pipeline.language") / "alternatives.txt").read_text(encoding="utf-8").splitlines()
     for family, line in enumerate(lines):
         if line.startswith("["):
             section = line.strip("[]")

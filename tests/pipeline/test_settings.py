@@ -1,5 +1,4 @@
 import tomllib
-from pathlib import Path
 
 import msgspec
 import pytest
@@ -8,8 +7,9 @@ from pipeline.errors import Fault
 from pipeline.home import Home
 from pipeline.plugin_options import SHARED, share_options
 from pipeline.settings import FILE_ONLY, Settings, load_settings, refusal
+from tests.support.paths import ROOT
 
-ANNOTATED = Path(__file__).parents[1] / "config" / "config.toml"
+ANNOTATED = ROOT / "config" / "config.toml"
 
 
 def test_the_annotated_file_gives_every_setting_with_its_default(tmp_path):

@@ -21,9 +21,10 @@ from pipeline.settings import Settings
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
 from pipeline.store.table import FORMAT
+from tests.support.paths import DATA
 from tests.support.worker import InProcessWorker
 
-STORES = Path(__file__).parent / "data" / "stores"
+STORES = DATA / "stores"
 NEVER = datetime(2200, 1, 1, tzinfo=UTC)
 
 

@@ -22,10 +22,11 @@ from pipeline.settings import load_settings
 from pipeline.team.backends import open_backends
 from pipeline.team.queue import TeamQueue
 from pipeline.team.tokens import Tokens
+from tests.support.paths import ROOT
 from tests.support.product import COMMAND, Product, eventually
 from workers.team.link import Link, Remote
 
-EXAMPLE = Path(__file__).parents[1] / "config" / "team"
+EXAMPLE = ROOT / "config" / "team"
 # Where `make test` puts them, then the PATH.
 PLACES = os.pathsep.join([str(Path(sys.prefix, "servers", "bin")), os.environ.get("PATH", "")])
 REDIS = shutil.which("valkey-server", path=PLACES) or shutil.which("redis-server", path=PLACES)

@@ -29,6 +29,7 @@ from pipeline.settings import Settings
 from pipeline.times import parse_time
 from tests.pipeline.capture.test_turns import ended, ran, said
 from tests.support.exchanging import read
+from tests.support.paths import DATA
 from tests.support.product import COMMAND
 from workers.daemon.api import MAX_BODY_BYTES
 from workers.hook.protocol import decode_line, to_request
@@ -189,7 +190,7 @@ def test_any_file_is_imported_or_refused(tmp_path, name, sound, data):
 @fuzz
 @given(data=st.data())
 def test_any_dsh_log_is_read_or_refused(tmp_path, data):
-    with zstandard.open(Path(__file__).parent / "data/dsh-logs/v4/first/session.v4.jsonl.zstd", "rb") as log:
+    with zstandard.open(DATA / "dsh-logs/v4/first/session.v4.jsonl.zstd", "rb") as log:
         lines = log.read().decode().splitlines()
     place = data.draw(st.integers(0, len(lines) - 1))
     lines[place] = data.draw(damaged(json.loads(lines[place])))

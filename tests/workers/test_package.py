@@ -13,10 +13,9 @@ from pathlib import Path
 import click
 import pytest
 
+from tests.support.paths import ROOT
 from workers.cli import cli
 from workers.operations import tool_schemas
-
-ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize("source", ["folder", "git"])

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.paths import ROOT
 from tests.support.product import Product
 
 NOBODY = 65534
@@ -72,7 +73,7 @@ def test_after_set_up_no_process_connects_beyond_loopback(product):
         pytest.skip("tracing is not allowed here")
     product.cli("setup")
     use = [sys.executable, "-c", "import sys" + A_DAYS_USE, product.root]
-    subprocess.run([*strace, *use], env=product.env, cwd=Path(__file__).parents[1], check=True)
+    subprocess.run([*strace, *use], env=product.env, cwd=ROOT, check=True)
     calls = trace.read_text()
     assert set(re.findall(r'inet_(?:addr\(|pton\(AF_INET6, )"([^"]+)"', calls)) <= {"127.0.0.1", "::1"}
     assert re.search(r"bind\(.*127\.0\.0\.1", calls), "the worker was not traced"

@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 
 from pipeline.home import Home
+from tests.support.paths import ROOT
 from tests.support.product import COMMAND
 from tests.workers.daemon.test_faults import posix
 from workers.address import read_address
 
-CONFIG = Path(__file__).parents[1] / "config"
+CONFIG = ROOT / "config"
 
 
 @posix

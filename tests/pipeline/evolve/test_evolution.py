@@ -3,7 +3,6 @@
 import json
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -13,12 +12,13 @@ from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
 from pipeline.language.shell import matches
 from tests.support.evolving import SERVICES, abilities, approve, installed, slip_up
+from tests.support.paths import ROOT
 from tests.support.worker import model_in
 from workers.hosts.dsh.events import DENIAL, Call, Turn
 
 pytestmark = pytest.mark.evolution
 
-MODULE = Path(__file__).parents[1] / "workers/hosts/dsh/plugin/abilities.mjs"
+MODULE = ROOT / "workers/hosts/dsh/plugin/abilities.mjs"
 RULE = {"command": ["npm", "install"], "unless": ["-g"]}
 LINES = {
     "npm install": True,

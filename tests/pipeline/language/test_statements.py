@@ -1,5 +1,4 @@
 from collections import defaultdict
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -8,11 +7,12 @@ from hypothesis import strategies as st
 from pipeline.language.rejections import rejects
 from pipeline.language.standing import is_standing
 from pipeline.language.statements import MAX_STATEMENTS, lasting_statements
+from tests.support.paths import DATA
 
 
 def read_messages():
     messages = defaultdict(list)
-    for line in (Path(__file__).parent / "data" / "messages.txt").read_text(encoding="utf-8").splitlines()[1:]:
+    for line in (DATA / "messages.txt").read_text(encoding="utf-8").splitlines()[1:]:
         if line.startswith("["):
             label = line.strip("[]")
         elif line:

@@ -1,17 +1,17 @@
 """Recall on two model-labelled sets of coding turns and facts. `pytest -s` prints the figures."""
 
 import tomllib
-from pathlib import Path
 from statistics import mean
 
 import pytest
 
 from tests.support.caches import Store, fact, turn
+from tests.support.paths import DATA
 
 
 @pytest.fixture(scope="module", params=["coding_recall", "coding_recall_held_out"])
 def labelled(request):
-    labelled = tomllib.loads((Path(__file__).parent / "data" / f"{request.param}.toml").read_text(encoding="utf-8"))
+    labelled = tomllib.loads((DATA / f"{request.param}.toml").read_text(encoding="utf-8"))
     for row in labelled["memories"]:
         made = fact(row["fact"]) if "fact" in row else turn(row["request"], row["result"], row.get("commands", ""))
         row["memory"] = made

@@ -1,6 +1,5 @@
 import re
 from collections import Counter, defaultdict
-from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -11,6 +10,7 @@ from pipeline.language.statements import lasting_statements
 from pipeline.models.serve import Models
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
 from pipeline.settings import Settings
+from tests.support.paths import DATA
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
@@ -23,7 +23,7 @@ def verdict(old, new, models):
 @pytest.fixture(scope="module")
 def outcomes(models):
     counts = defaultdict(Counter)
-    for line in (Path(__file__).parent / "data" / "pairs.txt").read_text(encoding="utf-8").splitlines():
+    for line in (DATA / "pairs.txt").read_text(encoding="utf-8").splitlines():
         if line.startswith("["):
             heading = tuple(line.strip("[]").split())
         elif line and not line.startswith("#"):
@@ -52,7 +52,7 @@ def test_labelled_project_facts(outcomes, language, labels, outcome, least, most
 
 
 def said_twice(label):
-    sections = (Path(__file__).parent / "data" / "said_twice.txt").read_text(encoding="utf-8").split("\n[")
+    sections = (DATA / "said_twice.txt").read_text(encoding="utf-8").split("\n[")
     lines = [line for part in sections if part.startswith(label) for line in part.splitlines()[1:] if line]
     assert lines
     return [tuple(line.split(" | ")) for line in lines]

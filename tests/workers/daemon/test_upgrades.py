@@ -20,6 +20,7 @@ from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import migrate, table, upkeep
 from tests.support import product as driving
+from tests.support.paths import ROOT
 from tests.support.released import STORES, bodies
 from tests.support.worker import InProcessWorker
 from tests.workers.daemon.test_faults import PORT, QUESTION, contents, posix, remember_turn
@@ -128,7 +129,7 @@ def test_case_25_a_newer_format_is_refused_untouched(worker):
 @pytest.fixture
 def install(product, monkeypatch):
     """Puts a copy of the package, under a given version, in an environment of its own."""
-    environment, source = product.root / "environment", Path(__file__).parents[1]
+    environment, source = product.root / "environment", ROOT
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", environment], check=True)
     packages = next(environment.glob("lib/*/site-packages"))
     (packages / "borrowed.pth").write_text(str(Path(msgspec.__file__).parents[1]))

@@ -6,7 +6,6 @@ Their frames and events are DSH's. The folder's name was replaced, and DSH's own
 import json
 import shutil
 from datetime import datetime, timedelta
-from pathlib import Path
 
 import pytest
 import zstandard
@@ -19,10 +18,11 @@ from pipeline.domain.records import new_id, now
 from pipeline.errors import Fault
 from pipeline.home import Home
 from pipeline.settings import Settings
+from tests.support.paths import DATA
 from workers.hosts.dsh.backfill import Conversation, candidates, find_conversations
 from workers.hosts.dsh.options import settings_in_dsh
 
-LOGS = Path(__file__).parent / "data" / "dsh-logs"
+LOGS = DATA / "dsh-logs"
 FIRST = [("first", turn) for turn in (1, 2, 3, 4)]
 
 

@@ -1,11 +1,10 @@
-from pathlib import Path
-
 import pytest
 from ruamel.yaml import YAML
 
 from pipeline.errors import Fault
 from pipeline.home import open_home
 from pipeline.settings import Settings, load_settings
+from tests.support.paths import ROOT
 from workers.hosts.dsh.home import dsh_home
 from workers.hosts.dsh.install import install_plugin, plugin_problem, uninstall_plugin
 
@@ -70,7 +69,7 @@ def test_a_broken_patch_file_is_named_and_left_alone(patch, saved):
 
 
 def test_the_example_patch_is_what_setup_writes_with_the_default_options(patch):
-    patch.write_bytes((Path(__file__).parents[1] / "config" / "cordis.patch.yml").read_bytes())
+    patch.write_bytes((ROOT / "config" / "cordis.patch.yml").read_bytes())
     before = patch.read_bytes()
     install_plugin([])
     assert patch.read_bytes() == before
