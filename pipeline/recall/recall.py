@@ -53,6 +53,14 @@ class RecallRequest(Struct, frozen=True, kw_only=True):
     first_turn: int = 0
     """The turns of `session` from this one on are still in the context, and so is what was said in them."""
     standing: bool = False
+    """Give the opening brief."""
+    subagent: bool = False
+    """The brief is for a subagent, which gets the rules and the traps."""
+    brief_tokens: Annotated[int, Meta(ge=200, le=20_000)] = 1500
+    files: tuple[str, ...] = ()
+    """Paths being read or edited, relative to the repository's root where possible."""
+    commands: tuple[str, ...] = ()
+    """Shell lines about to run."""
     known: str = ""
     """The text of AGENTS.md."""
     failure: str = ""
