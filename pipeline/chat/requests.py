@@ -1,4 +1,4 @@
-"""Puts a borrowed chat model to work. Whatever wants one offers errands; this hands them out and counts their cost."""
+"""Hands out tasks to a chat model as requests, takes its replies, and counts their cost."""
 
 import threading
 import time
@@ -14,7 +14,7 @@ from pipeline.log import log
 from pipeline.text import estimate_tokens
 
 CALL_SECONDS = 120
-LOAN_SECONDS = CALL_SECONDS + 10
+REPLY_SECONDS = CALL_SECONDS + 10
 MAX_ANSWER_CHARS = 64_000
 
 
@@ -48,7 +48,7 @@ class Settled(NamedTuple):
     sound: bool
     """Whether the answer was usable."""
     then: "ModelTask | object" = None
-    """The next errand for the same lender, or what it all came to."""
+    """The next task for the same model, or what it all came to."""
 
 
 @dataclass(frozen=True)
@@ -65,11 +65,11 @@ class ModelRequest(Prompt, frozen=True, kw_only=True):
 
 
 Source = Callable[[ChatModel, int], ModelTask | float | None]
-"""Given the tokens left today: an errand within them, or the seconds after which there may be one, or nothing."""
+"""Given the tokens left today: a task within them, or the seconds after which there may be one, or nothing."""
 
 
 class _Open(NamedTuple):
-    errand: ModelTask
+    task: ModelTask
     call: int
     due: float
 
@@ -78,52 +78,56 @@ class Dispatcher:
     def __init__(self, usage: Usage, sources: list[Source]) -> None:
         self._usage, self._sources = usage, sources
         self._open: dict[str, _Open] = {}
-        self._borrowing = threading.Lock()
+        self._choosing = threading.Lock()
+        self.wake = threading.Event()
+        """Set when a task may have become due."""
 
     @property
     def busy(self) -> bool:
         return bool(self._open)
 
-    def borrow(self, lender: ChatModel, daily_tokens: int) -> ModelRequest | float | None:
-        with self._borrowing:
-            self.call_in()
+    def next_request(self, model: ChatModel, daily_tokens: int) -> ModelRequest | float | None:
+        with self._choosing:
+            self.expire_overdue()
             waits = []
             for source in self._sources:
-                offer = source(lender, daily_tokens - self._usage.tokens_today("consolidation"))
+                offer = source(model, daily_tokens - self._usage.tokens_today("consolidation"))
                 if isinstance(offer, ModelTask):
-                    return self.lend(offer)
+                    return self.open_request(offer)
                 waits += [] if offer is None else [offer]
             return min(waits, default=None)
 
-    def lend(self, errand: ModelTask) -> ModelRequest:
-        """Until it is repaid a call counts as aborted, at the most that it can cost, so a crash hides no spending."""
-        prompt = errand.prompt
+    def open_request(self, task: ModelTask) -> ModelRequest:
+        """Until its reply comes a call counts as aborted, at the most that it can cost, so a crash hides no spending."""
+        prompt = task.prompt
         most = Tokens(uncached=prompt.tokens, output=prompt.max_tokens)
-        call = self._usage.note_call(errand.purpose, "aborted", most, retry=errand.retry)
-        loan = ModelRequest(id=new_id(), system=prompt.system, text=prompt.text, max_tokens=prompt.max_tokens)
-        self._open[loan.id] = _Open(errand, call, time.monotonic() + LOAN_SECONDS)
-        return loan
+        call = self._usage.note_call(task.purpose, "aborted", most, retry=task.retry)
+        request = ModelRequest(id=new_id(), system=prompt.system, text=prompt.text, max_tokens=prompt.max_tokens)
+        self._open[request.id] = _Open(task, call, time.monotonic() + REPLY_SECONDS)
+        return request
 
-    def repay(self, loan: str, answer: Answer) -> object:
-        """Returns the next loan, or the errand's result. A loan that was called in, or another worker's, gives None."""
-        if (held := self._open.pop(loan, None)) is None:
+    def submit_reply(self, request_id: str, answer: Answer) -> object:
+        """Returns the next request, or the task's result. An expired request, or another worker's, gives None."""
+        if (held := self._open.pop(request_id, None)) is None:
             return None
-        errand = held.errand
-        settled = errand.settle(answer)
+        task = held.task
+        settled = task.settle(answer)
         if answer.end == "unavailable":
             self._usage.cancel_call(held.call)
         else:
             outcome: Outcome = "aborted" if answer.end == "aborted" else "done" if settled.sound else "failed"
             # A provider reports the output last, so a call that broke off is estimated.
             reported = answer.tokens if answer.tokens != Tokens() else None
-            tokens = reported or Tokens(uncached=errand.prompt.tokens, output=estimate_tokens(answer.text))
+            tokens = reported or Tokens(uncached=task.prompt.tokens, output=estimate_tokens(answer.text))
             self._usage.amend_call(held.call, outcome, tokens)
-            log("model call", purpose=errand.purpose, end=answer.end, outcome=outcome, retry=errand.retry)
-        return self.lend(settled.then) if isinstance(settled.then, ModelTask) else settled.then
+            log("model call", purpose=task.purpose, end=answer.end, outcome=outcome, retry=task.retry)
+        return self.open_request(settled.then) if isinstance(settled.then, ModelTask) else settled.then
 
-    def call_in(self) -> None:
-        """Takes back the errands of lenders that have gone without a word."""
-        for loan, held in list(self._open.items()):
-            if held.due < time.monotonic() and self._open.pop(loan, None) is not None:
-                held.errand.settle(Answer(end="aborted"))
-                log("model call", purpose=held.errand.purpose, end="lost", outcome="aborted")
+    def expire_overdue(self) -> None:
+        """Takes back the tasks of agents that have gone without a word."""
+        for request_id, held in list(self._open.items()):
+            if held.due < time.monotonic() and self._open.pop(request_id, None) is not None:
+                held.task.settle(Answer(end="aborted"))
+                log("model call", purpose=held.task.purpose, end="lost", outcome="aborted")
+
+    lend = open_request

@@ -1,4 +1,7 @@
-"""Operations by which DSH lends its model, and the count of what that costs."""
+"""Operations by which an agent's own model answers our requests, and the count of what that costs.
+
+The hook passes these on unchanged, so `borrow`, `repay` and `loan` (a model request) are the names of its protocol.
+"""
 
 from typing import Annotated, get_args
 
@@ -13,41 +16,46 @@ from workers.operations.declare import Arguments, Result, operation
 Name = Annotated[str, Meta(min_length=1)]
 
 
-class Borrow(Arguments, frozen=True):
+class OfferedModel(Arguments, frozen=True):
     provider: Name
     model: Name
 
 
-class Borrowed(Result, frozen=True, omit_defaults=True):
+class NextRequest(Result, frozen=True, omit_defaults=True):
     loan: ModelRequest | None = None
     again: float | None = None
     """The seconds after which there may be one."""
 
 
 @operation("borrow")
-def borrow(call: Call, arguments: Borrow) -> Borrowed:
+def next_request(call: Call, arguments: OfferedModel) -> NextRequest:
     settings = load_settings(call.service.home)
     if not settings.distill or settings.endpoint_url:
-        return Borrowed()
-    offer = call.service.lending.borrow(ChatModel(arguments.provider, arguments.model), settings.distill_daily_tokens)
-    return Borrowed(loan=offer) if isinstance(offer, ModelRequest) else Borrowed(again=offer)
+        return NextRequest()
+    model = ChatModel(arguments.provider, arguments.model)
+    offer = call.service.lending.next_request(model, settings.distill_daily_tokens)
+    return NextRequest(loan=offer) if isinstance(offer, ModelRequest) else NextRequest(again=offer)
 
 
-class Repay(Arguments, frozen=True):
+class Reply(Arguments, frozen=True):
     loan: str
     answer: Answer
 
 
-class Repaid(Result, frozen=True, omit_defaults=True):
+class NextStep(Result, frozen=True, omit_defaults=True):
+    """The next request of the same task, or its result."""
+
     loan: ModelRequest | None = None
-    """The next step of the same errand."""
     result: object = None
 
 
+Repaid = NextStep
+
+
 @operation("repay")
-def repay(call: Call, arguments: Repay) -> Repaid:
-    then = call.service.lending.repay(arguments.loan, arguments.answer)
-    return Repaid(loan=then) if isinstance(then, ModelRequest) else Repaid(result=then)
+def submit_reply(call: Call, arguments: Reply) -> NextStep:
+    then = call.service.lending.submit_reply(arguments.loan, arguments.answer)
+    return NextStep(loan=then) if isinstance(then, ModelRequest) else NextStep(result=then)
 
 
 @operation("end")
@@ -55,6 +63,7 @@ def end_conversation(call: Call, arguments: Arguments) -> Result:
     """The conversation is over or has been compacted, so its waiting turns are distilled now."""
     if call.caller.session:
         call.service.pacing.note_end(call.caller.session)
+        call.service.lending.wake.set()
     return Result()
 
 
