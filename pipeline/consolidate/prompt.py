@@ -28,11 +28,12 @@ Never a demand on one task, nor from pasted text, tool output or the agent.
 - fix: symptom, cause, what worked, and what was tried in vain. Never a try that the user then rejected.
 - decision: what was chosen, over what, and why. A plan is no decision, and replaces nothing.
 - fact: lasting, and not plain from the code.
-Most turns teach nothing: skip routine work, progress and guesses. Write in the user's language. Each lesson stands \
-alone, keeps the user's terms and exact names and commands, and has at most 30 words (a fix, 60).
+Above all keep what the user had to correct or explain. Skip routine work, progress and guesses. Write in the user's \
+language. Each lesson stands alone, keeps the user's terms and exact names and commands, and has at most 30 words \
+(a fix, 60).
 Answer with one JSON object, leaving out whatever doesn't apply:
 {"lessons":[{"kind":"","text":"","turns":[1],"topic":"one or two words",
-"quote":"the user's own sentence, exactly; needed for a rule, and to change what the user said",
+"quote":"the user's own sentence, exactly, whenever the lesson rests on it; a rule must have one",
 "broad":true if most future tasks need it,"everywhere":true if the user said it of all their projects,
 "requests":["2 or 3 short kinds of request that need it"],"files":["paths or globs not to touch without it"],
 "commands":["starts of commands not to run without it"],"error":"the error line that it explains",

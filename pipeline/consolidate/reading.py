@@ -81,7 +81,7 @@ def read_reply(thread: Thread, reply: str) -> Reading:
         project=thread.project,
         lessons=tuple(lessons[: MOST_LESSONS_A_TURN * (len(thread.turns) + 1)]),
         again=tuple(reader.each(answer.get("again"), _Mention, reader.mention)),
-        withdrawn=tuple(reader.each(answer.get("withdrawn"), _Mention, reader.mention)),
+        withdrawn=tuple(reader.each(answer.get("withdrawn"), _Mention, reader.withdrawal)),
         # Only a later turn can reject one.
         rejected=tuple(
             thread.episode_id(n) for n in list(reader.turns)[:-1] if isinstance(rejected, list) and n in rejected
@@ -123,10 +123,13 @@ class _Reader:
             raise _Unsound("over a limit")
         replaced, refined = (self._memory(label) if label else None for label in (given.replaces, given.refines))
         self._check_grounded(content, replaced or refined)
+        if replaced and not self._is_grounded(replaced.content, None):
+            replaced = None
         sources = self._sources(turns, given.quote)
-        by_user = any(source.sentence for source in sources)
+        if not (by_user := _rests_on(content, sources)):
+            sources = self._sources(turns, "")
         is_rule = given.kind == "rule"
-        if is_rule and not (by_user and _rests_on(content, sources)):
+        if is_rule and not by_user:
             # As a mere fact it would still reach the agent, and a pasted page could give it orders.
             raise _Unsound("rule without the user's words")
         memory = self._from(
@@ -150,6 +153,10 @@ class _Reader:
         turns = self._cited(given.turns)
         sources = self._sources(turns, given.quote)
         return Mention(id=self._memory(given.id).id, sources=sources, said_at=turns[-1].at, branch=turns[-1].branch)
+
+    def withdrawal(self, given: _Mention) -> Mention:
+        self._check_grounded(self._memory(given.id).content, None)
+        return self.mention(given)
 
     def handoff(self, given: _Handoff) -> Memory:
         parts = (("", given.about), ("Done: ", given.done), ("Left: ", given.left))
@@ -188,15 +195,19 @@ class _Reader:
         )
 
     def _check_grounded(self, text: str, earlier: Memory | None) -> None:
-        used = set(terms(text))
-        held = self._keywords.union(terms(earlier.content)) if earlier else self._keywords
-        if not used or len(used & held) < LEAST_GROUNDED * len(used):
+        if not self._is_grounded(text, earlier):
             raise _Unsound("not in the conversation")
 
+    def _is_grounded(self, text: str, earlier: Memory | None) -> bool:
+        """Whether the conversation, or the earlier wording, speaks of what the text does."""
+        used = set(terms(text))
+        held = self._keywords.union(terms(earlier.content)) if earlier else self._keywords
+        return bool(used) and len(used & held) >= LEAST_GROUNDED * len(used)
 
-def _rests_on(rule: str, sources: Sequence[Source]) -> bool:
-    """Whether the rule is about what the user's words are about. Any sentence of theirs could be quoted otherwise."""
-    used, said = set(terms(rule)), {term for source in sources for term in terms(source.sentence)}
+
+def _rests_on(lesson: str, sources: Sequence[Source]) -> bool:
+    """Whether the lesson is about what the user's words are about. Any sentence of theirs could be quoted otherwise."""
+    used, said = set(terms(lesson)), {term for source in sources for term in terms(source.sentence)}
     return len(used & said) >= max(LEAST_GROUNDED * min(len(used), len(said)), 1)
 
 
