@@ -98,7 +98,7 @@ class Dispatcher:
             return min(waits, default=None)
 
     def open_request(self, task: ModelTask) -> ModelRequest:
-        """Until its reply comes a call counts as aborted, at the most that it can cost, so a crash hides no spending."""
+        """Until its reply a call counts as aborted, at the most that it can cost, so a crash hides no spending."""
         prompt = task.prompt
         most = Tokens(uncached=prompt.tokens, output=prompt.max_tokens)
         call = self._usage.note_call(task.purpose, "aborted", most, retry=task.retry)
