@@ -19,7 +19,7 @@ from pipeline.queue.broker import DISTILL, Queue
 from tests.pipeline.erase.test_erase import traces, uncompressed  # noqa: F401
 from tests.support.chat_model import MODEL, TURNS, borrow, create, finish_turn, learn, repay, skip_back_off, spent
 from tests.support.worker import model_in
-from workers.daemon.endpoint import run_errand
+from workers.daemon.endpoint import run_next_request
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 
@@ -126,7 +126,7 @@ def test_a_job_survives_losing_its_model_and_the_calls_count_against_the_cap(wor
     repay(worker, borrow(worker), "[{", "aborted")
     assert borrow(worker)
     worker.restart()
-    monkeypatch.setattr(requests, "LOAN_SECONDS", -1)
+    monkeypatch.setattr(requests, "REPLY_SECONDS", -1)
     late = borrow(worker)
     assert borrow(worker)
     repay(worker, late, [create()])
@@ -260,9 +260,9 @@ def test_an_endpoint_serves_instead_of_dsh(worker, endpoint):
     episode = finish_turn(worker, *TURNS[0])
     assert borrow(worker) is None
     endpoint.status = 401
-    assert all(run_errand(worker.service) for _ in range(3))
+    assert all(run_next_request(worker.service) for _ in range(3))
     endpoint.status = 200
-    run_errand(worker.service)
+    run_next_request(worker.service)
     worker.drain()
     path, authorization, body = endpoint.requests[-1]
     assert (path, authorization) == ("/v1/chat/completions", "Bearer made-up")
@@ -275,7 +275,7 @@ def test_a_key_is_not_sent_in_the_clear(worker):
     (worker.home.root / "endpoint.key").write_text("made-up")
     worker.home.config.write_text('endpointUrl = "http://models.invalid/v1"')
     with pytest.raises(Fault, match="only over https"):
-        run_errand(worker.service)
+        run_next_request(worker.service)
 
 
 VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.text(st.characters(), max_size=20), st.lists)
