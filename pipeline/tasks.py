@@ -1,110 +1,272 @@
-"""What each job does. `prepare` reads no store and may run anywhere; `apply` and `finish` run in the one writer."""
+"""Every job as a Huey task, with its priority, retries and schedule.
 
+To add a job, put its arguments in `domain/jobs.py` and its task here. Queue it with `open_queue(home).enqueue(job)`.
+
+The one writer takes the place of Huey's consumer. It runs a batch of tasks on one draft, commits that with their
+receipts, and only then acknowledges them. What a task returns goes into its receipt: ids and counts, never text.
+
+The hook imports this file to enqueue, and has to start quickly. So each task imports what it needs itself.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from huey import crontab
 from msgspec.structs import replace
 
-from pipeline.consolidate import governance, lessons, proposals, stale
 from pipeline.domain import jobs
+from pipeline.domain.jobs import AWAITED, BULK, IDLE, NORMAL, SOON
 from pipeline.domain.records import PROBE, Memory, now
-from pipeline.erase.erase_job import apply_erasure, clear_disk
-from pipeline.evolve import abilities, patterns
-from pipeline.exchange import intake
 from pipeline.home import Home
-from pipeline.index.chunking import chunk_texts
-from pipeline.queue.broker import Queue
-from pipeline.reconcile import edits, requests, turns
-from pipeline.reconcile.admit import admit
-from pipeline.reconcile.undo import undo
-from pipeline.store import catalog
-from pipeline.store.draft import Draft
-from pipeline.store.table import Table
-from pipeline.team.shared import take_shared
-from pipeline.team.unshare import unshare
+from pipeline.queue.broker import BaseQueue, Queue
+from pipeline.queue.registry import DISTILL, MAIN, OUTBOX, JobHuey
+
+if TYPE_CHECKING:
+    from pipeline.activity.events import Activity
+    from pipeline.store.draft import Draft
+    from pipeline.store.table import Table
+
+DAY = 86400
+RETRY: dict[str, Any] = {"retries": 5, "retry_delay": 0.25, "retry_backoff": 2}
+
+huey = JobHuey()
 
 
-def prepare(job: jobs.Job) -> list[str]:
-    """The texts that the job is going to need vectors for."""
-    match job:
-        case jobs.Capture():
-            memories = turns.candidates(job)
-        case jobs.Save() | jobs.Share():
-            memories = [job.memory]
-        case jobs.Learn():
-            memories = [lesson.memory for lesson in job.lessons]
-        case jobs.Import() | jobs.Restore() | jobs.Backfill():
-            memories = intake.candidates(job)
-        case _:
-            memories = []
-    return [text for memory in memories for text in chunk_texts(memory)]
+def open_queue(home: Home, name: str = MAIN) -> Queue:
+    return Queue(home, name, huey=huey)
 
 
-def apply(draft: Draft, queue: Queue, job: jobs.Job) -> object:
-    """The result goes into the job's receipt, so it holds ids and counts, and no text."""
-    draft.by = job.by
-    match job:
-        case jobs.Capture():
-            turns.take_turn(draft, job)
-            _adopt_former(draft, queue, job)
-        case jobs.Save():
-            return admit(draft, replace(job.memory, project=draft.store.resolve(job.memory.project)), "saved")
-        case jobs.Import() | jobs.Restore() | jobs.Backfill():
-            return intake.take(draft, job)
-        case jobs.Share():
-            take_shared(draft, job)
-        case jobs.Unshare():
-            unshare(draft, queue, job)
-        case jobs.Learn():
-            return lessons.learn(draft, job)
-        case jobs.Govern():
-            return governance.govern(draft, job)
-        case jobs.Flag():
-            return stale.flag(draft, job)
-        case jobs.Propose():
-            return requests.leave_request(draft, job)
-        case jobs.Decide():
-            return proposals.decide(draft, job)
-        case jobs.Refile():
-            return catalog.refile(draft, job)
-        case jobs.Examine():
-            patterns.examine(draft, job)
-        case jobs.DescribePattern():
-            patterns.word(draft, job)
-        case jobs.SetAbilityState():
-            return abilities.advance(draft, job)
-        case jobs.RecordOutcomes():
-            abilities.count_firings(draft, job)
-        case jobs.Revise():
-            return edits.revise(draft, job)
-        case jobs.Archive():
-            edits.archive(draft, job)
-        case jobs.Reject():
-            turns.reject(draft, draft.need(Memory, job.id).project, job.id, "the user marked it as wrong")
-        case jobs.Resolve():
-            return edits.resolve(draft, job)
-        case jobs.Undo():
-            return undo(draft, job.id)
-        case jobs.Merge():
-            return edits.merge_projects(draft, job)
-        case jobs.Erase():
-            return apply_erasure(draft, queue, job)
-        case jobs.Probe():
-            _probe(draft, job.content)
-    return None
+def _turn_memories(job: jobs.Capture) -> list[Memory]:
+    from pipeline.reconcile import turns
+
+    return list(turns.candidates(job))
 
 
-def finish(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
-    """The work after the commit. It runs again if the job is delivered again, so a crash cannot skip it."""
-    if isinstance(job, jobs.Erase | jobs.Unshare):
-        clear_disk(home, table, queue, job)
+def _incoming_memories(job: jobs.Import | jobs.Restore | jobs.Backfill) -> list[Memory]:
+    from pipeline.exchange import intake
+
+    return list(intake.candidates(job))
 
 
-def _adopt_former(draft: Draft, queue: Queue, job: jobs.Capture) -> None:
+def _clear_disk(home: Home, table: Table, queue: BaseQueue, job: jobs.Job) -> None:
+    from pipeline.erase.erase_job import clear_disk
+
+    clear_disk(home, table, queue, job)
+
+
+# Remembering
+
+
+@huey.task(job=jobs.Capture, priority=NORMAL, embeds=_turn_memories, **RETRY)
+def capture(draft: Draft, queue: BaseQueue, job: jobs.Capture) -> None:
+    from pipeline.reconcile import turns
+
+    turns.take_turn(draft, job)
     if former := draft.store.left_behind(job.project, job.former):
         queue.enqueue(jobs.Merge(former=former, project=job.project, lasting=False))
 
 
-def _probe(draft: Draft, content: str | None) -> None:
+@huey.task(job=jobs.Save, priority=AWAITED, embeds=lambda job: [job.memory], **RETRY)
+def save(draft: Draft, queue: BaseQueue, job: jobs.Save) -> object:
+    from pipeline.reconcile.admit import admit
+
+    return admit(draft, replace(job.memory, project=draft.store.resolve(job.memory.project)), "saved")
+
+
+@huey.task(job=jobs.Import, priority=BULK, embeds=_incoming_memories, **RETRY)
+def import_memories(draft: Draft, queue: BaseQueue, job: jobs.Import) -> object:
+    from pipeline.exchange import intake
+
+    return intake.take(draft, job)
+
+
+@huey.task(job=jobs.Restore, priority=BULK, alone=True, embeds=_incoming_memories, **RETRY)
+def restore(draft: Draft, queue: BaseQueue, job: jobs.Restore) -> object:
+    from pipeline.exchange import intake
+
+    return intake.take(draft, job)
+
+
+@huey.task(job=jobs.Backfill, priority=BULK, embeds=_incoming_memories, **RETRY)
+def backfill(draft: Draft, queue: BaseQueue, job: jobs.Backfill) -> object:
+    from pipeline.exchange import intake
+
+    return intake.take(draft, job)
+
+
+# Changing and erasing
+
+
+@huey.task(job=jobs.Revise, priority=AWAITED, **RETRY)
+def revise(draft: Draft, queue: BaseQueue, job: jobs.Revise) -> object:
+    from pipeline.reconcile import edits
+
+    return edits.revise(draft, job)
+
+
+@huey.task(job=jobs.Archive, priority=AWAITED, **RETRY)
+def archive(draft: Draft, queue: BaseQueue, job: jobs.Archive) -> None:
+    from pipeline.reconcile import edits
+
+    edits.archive(draft, job)
+
+
+@huey.task(job=jobs.Reject, priority=AWAITED, **RETRY)
+def reject(draft: Draft, queue: BaseQueue, job: jobs.Reject) -> None:
+    from pipeline.reconcile import turns
+
+    turns.reject(draft, draft.need(Memory, job.id).project, job.id, "the user marked it as wrong")
+
+
+@huey.task(job=jobs.Resolve, priority=AWAITED, **RETRY)
+def resolve(draft: Draft, queue: BaseQueue, job: jobs.Resolve) -> object:
+    from pipeline.reconcile import edits
+
+    return edits.resolve(draft, job)
+
+
+@huey.task(job=jobs.Undo, priority=AWAITED, alone=True, **RETRY)
+def undo(draft: Draft, queue: BaseQueue, job: jobs.Undo) -> object:
+    from pipeline.reconcile.undo import undo
+
+    return undo(draft, job.id)
+
+
+@huey.task(job=jobs.Merge, priority=AWAITED, alone=True, **RETRY)
+def merge(draft: Draft, queue: BaseQueue, job: jobs.Merge) -> object:
+    from pipeline.reconcile import edits
+
+    return edits.merge_projects(draft, job)
+
+
+@huey.task(job=jobs.Erase, priority=NORMAL, alone=True, after_commit=_clear_disk, **RETRY)
+def erase(draft: Draft, queue: BaseQueue, job: jobs.Erase) -> object:
+    from pipeline.erase.erase_job import apply_erasure
+
+    return apply_erasure(draft, queue, job)
+
+
+# Consolidating
+
+
+@huey.task(job=jobs.Distill, priority=NORMAL, queue=DISTILL, retries=2, expires=30 * DAY)
+def distill(draft: Draft, queue: BaseQueue, job: jobs.Distill) -> None:
+    """Never reaches the writer: `consolidate/distiller.py` takes a conversation's jobs together, and queues `Learn`."""
+
+
+@huey.task(job=jobs.Learn, priority=SOON, embeds=lambda job: [lesson.memory for lesson in job.lessons], **RETRY)
+def learn(draft: Draft, queue: BaseQueue, job: jobs.Learn) -> object:
+    from pipeline.consolidate import lessons
+
+    return lessons.learn(draft, job)
+
+
+@huey.task(job=jobs.Govern, priority=IDLE, alone=True, **RETRY)
+def govern(draft: Draft, queue: BaseQueue, job: jobs.Govern) -> object:
+    from pipeline.consolidate import governance
+
+    return governance.govern(draft, job)
+
+
+@huey.task(job=jobs.Flag, priority=IDLE, **RETRY)
+def flag(draft: Draft, queue: BaseQueue, job: jobs.Flag) -> object:
+    from pipeline.consolidate import stale
+
+    return stale.flag(draft, job)
+
+
+@huey.task(job=jobs.Propose, priority=AWAITED, **RETRY)
+def propose(draft: Draft, queue: BaseQueue, job: jobs.Propose) -> object:
+    from pipeline.reconcile import requests
+
+    return requests.leave_request(draft, job)
+
+
+@huey.task(job=jobs.Decide, priority=AWAITED, **RETRY)
+def decide(draft: Draft, queue: BaseQueue, job: jobs.Decide) -> object:
+    from pipeline.consolidate import proposals
+
+    return proposals.decide(draft, job)
+
+
+@huey.task(job=jobs.Refile, priority=AWAITED, alone=True, **RETRY)
+def refile(draft: Draft, queue: BaseQueue, job: jobs.Refile) -> object:
+    from pipeline.store import catalog
+
+    return catalog.refile(draft, job)
+
+
+# Patterns, skills and guards
+
+
+@huey.task(job=jobs.Examine, priority=IDLE, **RETRY)
+def examine(draft: Draft, queue: BaseQueue, job: jobs.Examine) -> None:
+    from pipeline.evolve import patterns
+
+    patterns.examine(draft, job)
+
+
+@huey.task(job=jobs.DescribePattern, priority=SOON, **RETRY)
+def describe_pattern(draft: Draft, queue: BaseQueue, job: jobs.DescribePattern) -> None:
+    from pipeline.evolve import patterns
+
+    patterns.word(draft, job)
+
+
+@huey.task(job=jobs.SetAbilityState, priority=AWAITED, **RETRY)
+def set_ability_state(draft: Draft, queue: BaseQueue, job: jobs.SetAbilityState) -> object:
+    from pipeline.evolve import abilities
+
+    return abilities.advance(draft, job)
+
+
+@huey.task(job=jobs.RecordOutcomes, priority=NORMAL, **RETRY)
+def record_outcomes(draft: Draft, queue: BaseQueue, job: jobs.RecordOutcomes) -> None:
+    from pipeline.evolve import abilities
+
+    abilities.count_firings(draft, job)
+
+
+# Teams
+
+
+@huey.task(job=jobs.Send, priority=AWAITED, queue=OUTBOX, **RETRY)
+def send(draft: Draft, queue: BaseQueue, job: jobs.Send) -> None:
+    """Never reaches the writer: `workers/team/outbox.py` takes it once the team's server answers."""
+
+
+@huey.task(job=jobs.Share, priority=AWAITED, embeds=lambda job: [job.memory], **RETRY)
+def share(draft: Draft, queue: BaseQueue, job: jobs.Share) -> None:
+    from pipeline.team.shared import take_shared
+
+    take_shared(draft, job)
+
+
+@huey.task(job=jobs.Unshare, priority=NORMAL, alone=True, after_commit=_clear_disk, **RETRY)
+def unshare(draft: Draft, queue: BaseQueue, job: jobs.Unshare) -> None:
+    from pipeline.team.unshare import unshare
+
+    unshare(draft, queue, job)
+
+
+# Health and housekeeping. The table is compacted by the number of commits, not by the clock: see `store/upkeep.py`.
+
+
+@huey.task(job=jobs.Probe, priority=NORMAL, alone=True, **RETRY)
+def probe(draft: Draft, queue: BaseQueue, job: jobs.Probe) -> None:
     draft.overwrite([], draft.store.table.ids(project=PROBE))
-    if content:
+    if content := job.content:
         probe = Memory(id=PROBE, project=PROBE, kind="fact", body=content, confidence=1, speaker="user", said_at=now())
         draft.overwrite([probe])
         draft.reindex(probe)
+
+
+@huey.periodic_task(crontab(minute="0"))
+def drop_expired_jobs(queue: Queue, activity: Activity) -> None:
+    queue.drop_expired()
+
+
+@huey.periodic_task(crontab(minute="30", hour="3"))
+def prune_activity(queue: Queue, activity: Activity) -> None:
+    activity.prune()

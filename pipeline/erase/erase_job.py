@@ -6,13 +6,13 @@ from pipeline.erase.files import remove_files
 from pipeline.erase.plan import plan_erasure
 from pipeline.erase.purge import purge_queue
 from pipeline.home import Home
-from pipeline.queue.broker import Queue
+from pipeline.queue.broker import BaseQueue
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
 from pipeline.store.table import Table
 
 
-def apply_erasure(draft: Draft, queue: Queue, job: jobs.Erase) -> list[str]:
+def apply_erasure(draft: Draft, queue: BaseQueue, job: jobs.Erase) -> list[str]:
     """Returns the ids of the memories that were erased or lost a part."""
     plan = plan_erasure(draft.store, job)
     # First, because after the commit nothing is left to recognise the copies by.
@@ -21,9 +21,9 @@ def apply_erasure(draft: Draft, queue: Queue, job: jobs.Erase) -> list[str]:
     return [memory.id for memory in plan.touched()]
 
 
-def clear_disk(home: Home, table: Table, queue: Queue, job: jobs.Job) -> None:
+def clear_disk(home: Home, table: Table, queue: BaseQueue, job: jobs.Job) -> None:
     """Removes the erased text from the table's files, the queue's file, and our exports and backups."""
     upkeep.rewrite_fragments(table)
     upkeep.drop_old_versions(table)
     remove_files(home, job.files if isinstance(job, jobs.Erase) else None)
-    queue.storage.scrub()
+    queue.scrub()

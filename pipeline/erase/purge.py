@@ -9,27 +9,22 @@ from msgspec.structs import replace
 from pipeline.domain import jobs
 from pipeline.domain.records import Memory, turn_id
 from pipeline.erase.plan import Erasure
-from pipeline.errors import Fault
-from pipeline.queue.broker import Queue
+from pipeline.queue.broker import BaseQueue
 
 
-def purge_queue(queue: Queue, erasure: jobs.Erase, plan: Erasure, resolve: Callable[[str], str]) -> None:
+def purge_queue(queue: BaseQueue, erasure: jobs.Erase, plan: Erasure, resolve: Callable[[str], str]) -> None:
     """Dead letters, and jobs of a lower priority, may still hold what is being erased."""
     purge = _Purge(erasure, plan, resolve, {memory.id for memory in plan.touched()} | plan.ids)
-    for row in queue.all_rows():
-        try:
-            job_id, job = queue.decode(row)
-        except Fault:
-            continue
+    for row, job in queue.jobs():
         if isinstance(job, jobs.Erase):
             purge.is_older = purge.is_older and job != erasure
         # A job that somebody is waiting for was asked for after the delete.
-        elif row.state == "failed" or job.priority < jobs.AWAITED:
+        elif row.state == "failed" or queue.priority(job) < jobs.AWAITED:
             if (left := purge.job(job)) is None:
                 # A turn that a chat model is reading just now goes too.
-                queue.storage.drop(row.id, running=isinstance(job, jobs.Distill))
+                queue.drop(row.id, running=isinstance(job, jobs.Distill))
             elif left != job:
-                queue.storage.rewrite(row.id, queue.encode(left, job_id))
+                queue.rewrite(row, left)
 
 
 @dataclass

@@ -9,49 +9,22 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, NamedTuple
 
 from huey.storage import SqliteStorage
 
+from pipeline.queue.contract import THROUGHPUT_SECONDS, JobState, first_batch
+from pipeline.queue.contract import Row as Row
+
 MAX_ATTEMPTS = 6
-FIRST_RETRY_SECONDS = 0.25
-THROUGHPUT_SECONDS = 60
 SPARE_PAGES = 256
 """How much empty room the file and its write-ahead log may each keep."""
 UNIX_TIME = "(julianday('now') - 2440587.5) * 86400"
-
-JobState = Literal["pending", "running", "failed"]
-
-
-class Row(NamedTuple):
-    id: int
-    queue: str
-    data: bytes
-    state: JobState
-    attempts: int
-    enqueued_at: float
-    error: str | None
-
-
 COLUMNS = ", ".join(Row._fields)
 _TAKE = "update task set state = 'running', attempts = attempts + 1 where id = ?"
 
 
-def first_batch(due: Iterable[tuple[Row, float]], most_bytes: int) -> list[Row]:
-    """The next jobs of one priority. A job that has failed before runs alone, so that it harms no other."""
-    rows: list[Row] = []
-    level = None
-    for row, priority in due:
-        most_bytes -= len(row.data)
-        if rows and (row.attempts or rows[0].attempts or priority != level or most_bytes < 0):
-            break
-        rows.append(row)
-        level = priority
-    return rows
-
-
 class LeasedStorage(SqliteStorage):  # type: ignore[misc]
-    """A receipt is the job's row id, which is never used twice."""
+    """Implements `Storage`. What Huey calls a receipt is the job's row id."""
 
     ddl = (
         *(statement for statement in SqliteStorage.ddl if "task" not in statement),
@@ -96,6 +69,11 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             self.close()  # One that was opened while the file was read-only stays so.
             raise
 
+    def enqueue_together(self, jobs: Iterable[tuple[str, bytes, int]]) -> None:
+        """Stores jobs, each a queue's name, a message and a priority, with one sync."""
+        with self.db(commit=True) as cursor:
+            cursor.executemany("insert into task (queue, data, priority) values (?, ?, ?)", jobs)
+
     def lease(self, most: int, most_bytes: int) -> list[Row]:
         # A retry never lies further ahead than its back-off, unless the clock has jumped back.
         due = f"""select {COLUMNS}, priority from task where queue = ? and state = 'pending'
@@ -131,7 +109,6 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         return self.sql(query, (self.name, least_priority), results=True)[0][0]  # type: ignore[no-any-return]
 
     def job_ids(self) -> set[str]:
-        """Of the jobs in any state."""
         query = """select json_extract(cast(data as text), '$.value.id') from task
             where queue = ? and json_valid(cast(data as text))"""
         return {job_id for (job_id,) in self.sql(query, (self.name,), results=True)}
@@ -144,10 +121,9 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
                 [(seconds, receipt) for receipt in receipts],
             )
 
-    def drop_older(self, seconds: float) -> None:
-        self.sql(
-            f"delete from task where queue = ? and enqueued_at < {UNIX_TIME} - ?", (self.name, seconds), commit=True
-        )
+    def drop_older(self, seconds: float, queue: str | None = None) -> None:
+        query = f"delete from task where queue = ? and state != 'running' and enqueued_at < {UNIX_TIME} - ?"
+        self.sql(query, (queue or self.name, seconds), commit=True)
 
     def reserve(self) -> tuple[bytes | None, int | None]:
         return next(((row.data, row.id) for row in self.lease(1, 0)), (None, None))
@@ -162,30 +138,27 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
                 (second, len(receipts)),
             )
 
-    def fail(self, error: str, receipt: int | None = None) -> None:
-        """Retry a running job later, or make it a dead letter.
-
-        Without a receipt: all that a dead worker left. Those are due at once, so that no later job overtakes them.
-        """
+    def fail(self, row: int, error: str, retry_in: float | None) -> None:
         self.sql(
-            f"""update task set error = ?, state = iif(attempts >= {MAX_ATTEMPTS}, 'failed', 'pending'),
-                retry_at = iif(?, {UNIX_TIME} + {FIRST_RETRY_SECONDS} * (1 << (attempts - 1)), 0)
-                where queue = ? and state = 'running' and id = coalesce(?, id)""",
-            (error, receipt, self.name, receipt),
+            f"""update task set error = ?, state = ?, retry_at = iif(?, {UNIX_TIME} + ?, 0)
+                where id = ? and state = 'running'""",
+            (error, "failed" if retry_in is None else "pending", bool(retry_in), retry_in, row),
             commit=True,
         )
 
     def release(self, *receipts: int) -> None:
-        """Give jobs back without counting the attempt: the fault was not theirs."""
         with self.db(commit=True) as cursor:
             cursor.executemany(
                 "update task set state = 'pending', attempts = attempts - 1 where id = ? and state = 'running'",
                 [(receipt,) for receipt in receipts],
             )
 
+    def running(self) -> list[Row]:
+        query = f"select {COLUMNS} from task where queue = ? and state = 'running'"
+        return [Row(*fields) for fields in self.sql(query, (self.name,), results=True)]
+
     def release_all(self) -> None:
-        query = "select id from task where queue = ? and state = 'running'"
-        self.release(*(receipt for (receipt,) in self.sql(query, (self.name,), results=True)))
+        self.release(*(row.id for row in self.running()))
 
     def dlq_size(self) -> int:
         return self.counts().get((self.name, "failed"), 0)
@@ -199,20 +172,18 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             )
             return int(cursor.rowcount)
 
-    def drop(self, receipt: int, *, running: bool = False) -> bool:
-        """Discard a job. One that is running stays, unless `running`."""
+    def drop(self, row: int, *, running: bool = False) -> bool:
         with self.db(commit=True) as cursor:
             query = "delete from task where id = ? and (? or state != 'running')"
-            return bool(cursor.execute(query, (receipt, running)).rowcount)
+            return bool(cursor.execute(query, (row, running)).rowcount)
 
     def has(self, receipt: int) -> bool:
         return bool(self.sql("select 1 from task where id = ?", (receipt,), results=True))
 
-    def rewrite(self, receipt: int, data: bytes) -> None:
-        self.sql("update task set data = ? where id = ?", (data, receipt), commit=True)
+    def rewrite(self, row: int, data: bytes) -> None:
+        self.sql("update task set data = ? where id = ?", (data, row), commit=True)
 
     def rows(self, *, after: int = 0, limit: int = 100, state: JobState | None = None) -> list[Row]:
-        """Jobs of every queue in the file, oldest first."""
         query = f"select {COLUMNS} from task where id > ? and state = coalesce(?, state) order by id limit ?"
         return [Row(*fields) for fields in self.sql(query, (after, state, limit), results=True)]
 
@@ -229,7 +200,6 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         return int(self.sql(query, (time.time() - THROUGHPUT_SECONDS,), results=True)[0][0])
 
     def shrink(self) -> None:
-        """Give back the room that a backlog took."""
         free, pages = (self.sql(f"pragma {count}", results=True)[0][0] for count in ("freelist_count", "page_count"))
         if free > max(SPARE_PAGES, pages * 0.9):
             self.sql("vacuum")

@@ -13,15 +13,13 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from huey import Huey
-from huey.serializer import JSONSerializer
 from huey.storage import PriorityRedisStorage
 
 from pipeline.domain.records import new_id
 from pipeline.errors import Unavailable
-from pipeline.queue import storage as local
-from pipeline.queue.broker import MAIN, Queue
-from pipeline.queue.storage import JobState, Row, first_batch
+from pipeline.queue.broker import BaseQueue
+from pipeline.queue.contract import THROUGHPUT_SECONDS, JobState, Row, first_batch
+from pipeline.queue.registry import MAIN, JobHuey
 from pipeline.team.backends import Backends, Redis
 from pipeline.team.lease import Command, Lease
 
@@ -67,14 +65,18 @@ class Held(msgspec.Struct, frozen=True):
     id: str
 
 
-class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
-    """It has the methods of `LeasedStorage` that the writer uses, and each of its changes needs the lease."""
+class _RowNumbers(PriorityRedisStorage):  # type: ignore[misc]
+    """Huey's queue of the jobs that are still to be embedded."""
 
     redis_client = Redis
 
+
+class TeamStorage:
+    """Implements `Storage`. Anyone may add a job or retry a dead letter; every other change needs the lease."""
+
     def __init__(self, name: str, backends: Backends, lease: Lease | None) -> None:
-        super().__init__(f"{name}_{backends.name}", connection_pool=backends.redis.connection_pool)
-        self.name, self._key, self._writer = name, backends.key, lease
+        self._to_prepare = _RowNumbers(f"{name}_{backends.name}", connection_pool=backends.redis.connection_pool)
+        self.name, self.conn, self._key, self._writer = name, backends.redis, backends.key, lease
         self._enqueue, self._read, self._prepared, self._at_once = map(
             self.conn.register_script, (_ENQUEUE, _READ, _PREPARED, _AT_ONCE)
         )
@@ -88,7 +90,7 @@ class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
             job_id = new_id()
         row = self._enqueue([self._key("")], [job_id, data, priority or 0, _LEVEL])
         if row and self._has_workers():
-            super().enqueue(str(row).encode(), priority)
+            self._to_prepare.enqueue(str(row).encode(), priority)
 
     def queue_size(self) -> int:
         return int(self.conn.zcard(self._key("order")))
@@ -96,7 +98,7 @@ class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
     def next_to_prepare(self) -> Row | None:
         """Waits for a moment if there is none."""
         self.conn.set(self._key("workers"), 1, ex=PREPARE_SECONDS)
-        held = self._get(int(number)) if (number := self.dequeue()) else None
+        held = self._get(int(number)) if (number := self._to_prepare.dequeue()) else None
         return held.row if held and held.row.state == "pending" else None
 
     def put_vectors(self, row: Row, embedder: str, vectors: Vectors) -> None:
@@ -141,27 +143,21 @@ class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
         self._change(
             *(command for receipt in receipts for command in self._removal(self._leased[receipt])),
             ("incrby", done, len(receipts)),
-            ("expire", done, local.THROUGHPUT_SECONDS),
+            ("expire", done, THROUGHPUT_SECONDS),
         )
 
-    def fail(self, error: str, receipt: int | None = None) -> None:
-        commands = []
-        for row in (held.row for held in self._running(*([receipt] if receipt else []))):
-            retry_at = time.time() + local.FIRST_RETRY_SECONDS * 2 ** (row.attempts - 1) if receipt else 0
-            is_dead = row.attempts >= local.MAX_ATTEMPTS
-            commands.append(self._set(row.id, error=error, state="failed" if is_dead else "pending", retry_at=retry_at))
-            commands += [("zrem", self._key("order"), row.id)] * is_dead
-        self._change(*commands)
+    def fail(self, row: int, error: str, retry_in: float | None) -> None:
+        if retry_in is None:
+            self._change(self._set(row, error=error, state="failed"), ("zrem", self._key("order"), row))
+        else:
+            self._change(self._set(row, error=error, state="pending", retry_at=retry_in and time.time() + retry_in))
 
-    def release(self, *receipts: int) -> None:
-        if receipts:
-            self._give_back(self._running(*receipts))
+    def running(self) -> list[Row]:
+        return [held.row for held in self._all() if held.row.state == "running"]
 
-    def release_all(self) -> None:
-        self._give_back(self._running())
-
-    def _give_back(self, running: list[Held]) -> None:
-        self._change(*(self._set(held.row.id, state="pending", attempts=held.row.attempts - 1) for held in running))
+    def release(self, *ids: int) -> None:
+        rows = (held.row for held in map(self._get, ids) if held and held.row.state == "running")
+        self._change(*(self._set(row.id, state="pending", attempts=row.attempts - 1) for row in rows))
 
     def dlq_requeue(self, count: int | None = None, receipt: int | None = None) -> int:
         dead = [held for held in self._all() if held.row.state == "failed" and receipt in (None, held.row.id)][:count]
@@ -171,17 +167,19 @@ class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
             self._at_once([], [msgspec.json.encode([list(map(str, command)) for command in commands])])
         return len(dead)
 
-    def drop(self, receipt: int) -> bool:
-        if not (held := self._get(receipt)) or held.row.state == "running":
+    def drop(self, row: int, *, running: bool = False) -> bool:
+        if not (held := self._get(row)) or (held.row.state == "running" and not running):
             return False
         self._change(*self._removal(held))
         return True
 
-    def rewrite(self, receipt: int, data: bytes) -> None:
-        self._change(self._set(receipt, data=data), ("hdel", self._key("job", receipt), "vectors", "prepared"))
+    def rewrite(self, row: int, data: bytes) -> None:
+        self._change(self._set(row, data=data), ("hdel", self._key("job", row), "vectors", "prepared"))
 
-    def rows(self, *, after: int = 0, limit: int = 100) -> list[Row]:
-        return [held.row for held in self._held("rows", f"({after}", limit)]
+    def rows(self, *, after: int = 0, limit: int = 100, state: JobState | None = None) -> list[Row]:
+        if state is None:
+            return [held.row for held in self._held("rows", f"({after}", limit)]
+        return [held.row for held in self._all() if held.row.id > after and held.row.state == state][:limit]
 
     def job_ids(self) -> set[str]:
         return {job_id.decode() for job_id in self.conn.hkeys(self._key("ids"))}
@@ -194,7 +192,7 @@ class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
         return next((max(0.0, time.time() - row.enqueued_at) for row in unfinished), None)
 
     def done_lately(self) -> int:
-        seconds = (int(time.time()) - ago for ago in range(local.THROUGHPUT_SECONDS))
+        seconds = (int(time.time()) - ago for ago in range(THROUGHPUT_SECONDS))
         return sum(int(jobs or 0) for jobs in self.conn.mget([self._key("done", second) for second in seconds]))
 
     def shrink(self) -> None:
@@ -224,10 +222,6 @@ class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
         sets: list[Command] = [("zrem", self._key(name), number) for name in ("order", "rows")]
         return [*sets, ("del", self._key("job", number)), ("hdel", self._key("ids"), held.id)]
 
-    def _running(self, *receipts: int) -> list[Held]:
-        found = map(self._get, receipts) if receipts else self._all()
-        return [held for held in found if held and held.row.state == "running"]
-
     def _get(self, receipt: int) -> Held | None:
         return next((held for held in self._held("rows", str(receipt), 1) if held.row.id == receipt), None)
 
@@ -247,10 +241,9 @@ class TeamStorage(PriorityRedisStorage):  # type: ignore[misc]
         return Held(row, int(priority), float(retry_at), bool(prepared), job_id)
 
 
-class TeamQueue(Queue):
-    def __init__(self, backends: Backends, lease: Lease | None = None) -> None:
-        self._huey = Huey(
-            MAIN, storage_class=TeamStorage, results=False, serializer=JSONSerializer(), backends=backends, lease=lease
-        )
-        self.storage = self._huey.storage
-        self.redis: TeamStorage = self._huey.storage
+class TeamQueue(BaseQueue):
+    """A team's queue. It also carries vectors from the workers to the writer, and answers back to the API servers."""
+
+    def __init__(self, huey: JobHuey, backends: Backends, lease: Lease | None = None) -> None:
+        self.redis = TeamStorage(MAIN, backends, lease)
+        super().__init__(huey, self.redis)

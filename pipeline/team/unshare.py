@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from pipeline.domain.jobs import Share, Unshare
 from pipeline.domain.records import Conflict, Entry, Memory, Tombstone, new_id, now, version_id
-from pipeline.errors import Fault, Refused
-from pipeline.queue.broker import Queue
+from pipeline.errors import Refused
+from pipeline.queue.broker import BaseQueue
 from pipeline.store.draft import Draft
 
 
-def unshare(draft: Draft, queue: Queue, job: Unshare) -> None:
+def unshare(draft: Draft, queue: BaseQueue, job: Unshare) -> None:
     """If a teammate has reworded the memory, their wording stays, without the versions before it."""
     _drop_queued(queue, job.id)
     memory, table = draft.need(Memory, job.id), draft.store.table
@@ -31,12 +31,8 @@ def unshare(draft: Draft, queue: Queue, job: Unshare) -> None:
     draft.append(replace(deed, project=memory.project))
 
 
-def _drop_queued(queue: Queue, memory_id: str) -> None:
+def _drop_queued(queue: BaseQueue, memory_id: str) -> None:
     """A job that failed still holds the text, and would bring it back if it were tried again."""
-    for row in queue.all_rows():
-        try:
-            job = queue.decode(row)[1]
-        except Fault:
-            continue
+    for row, job in queue.jobs():
         if isinstance(job, Share) and job.memory.id == memory_id:
-            queue.storage.drop(row.id)
+            queue.drop(row.id)

@@ -19,6 +19,7 @@ from pipeline.domain.records import new_id
 from pipeline.errors import Unavailable
 from pipeline.home import Home
 from pipeline.settings import load_settings
+from pipeline.tasks import huey
 from pipeline.team.backends import open_backends
 from pipeline.team.queue import TeamQueue
 from pipeline.team.tokens import Tokens
@@ -158,7 +159,7 @@ class Team:
         self.home = Home(self.machine.home)
         self.machine.env |= servers.secrets
         self.backends = open_backends(load_settings(self.home), servers.secrets)
-        self.queue, self.tokens = TeamQueue(self.backends), Tokens(self.backends)
+        self.queue, self.tokens = TeamQueue(huey, self.backends), Tokens(self.backends)
         self._processes = []
 
     def launch(self, *arguments):

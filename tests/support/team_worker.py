@@ -1,6 +1,7 @@
 """The worker on a team's back ends: jobs go through Redis, and reads follow the table in S3."""
 
 from pipeline.domain.records import now
+from pipeline.tasks import huey
 from pipeline.team.lease import Lease
 from pipeline.team.queue import TeamQueue
 from tests.support.worker import InProcessWorker
@@ -16,7 +17,9 @@ def new_writer(team, models, backends=None):
     backends = backends or team.backends
     lease = Lease(backends, 600)
     assert lease.take()
-    writer = TeamWriter(team.home, open_table(team.home, backends, models, lease), models, TeamQueue(backends, lease))
+    writer = TeamWriter(
+        team.home, open_table(team.home, backends, models, lease), models, TeamQueue(huey, backends, lease)
+    )
     writer.lease = lease
     return writer
 
@@ -34,7 +37,7 @@ class InProcessTeamWorker(InProcessWorker):
         expire_lease(self.team)
         self.committer = new_writer(self.team, self.models)
         self.queue, self.table = self.committer.queue, self.committer._table
-        self.queue.storage.fail("restarted")
+        self.queue.fail_running("restarted")
         self.service = following_service(self.home, self.team.backends, self.models)
         self.store, self.writer = self.service.store, self.service.writer
         self.writer.step = self.committer.step

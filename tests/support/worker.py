@@ -45,7 +45,7 @@ class InProcessWorker:
         self.store, foreground = Store(self.table), Foreground()
         self.writer = PromptWriter(self.home, self.store, self.models, foreground)
         self.queue = self.writer.queue
-        self.queue.storage.fail("restarted")
+        self.queue.fail_running("restarted")
         self.service = Service(self.home, self.store, self.models, self.writer, Activity(self.home), foreground)
 
     def call(self, name, caller=USER, **arguments):

@@ -67,11 +67,11 @@ class Run:
                 self._unanswered.append(new_id())
                 queue.enqueue(job, self._unanswered[-1])
                 # Reading only a little ahead of the worker keeps the queue's file small and the progress bar true.
-                wait_until(lambda: queue.storage.count_unfinished(BULK) < JOBS_AHEAD)
+                wait_until(lambda: queue.count_unfinished(BULK) < JOBS_AHEAD)
                 if len(self._unanswered) >= RECEIPTS_AT_ONCE:
                     self._collect(client)
             # Governance, which has a lower priority, may go on afterwards.
-            wait_until(lambda: not queue.storage.count_unfinished(BULK))
+            wait_until(lambda: not queue.count_unfinished(BULK))
         except KeyboardInterrupt:
             raise Fault(f"Interrupted. Run the command again to go on; nothing is doubled. {self.undo_hint}") from None
         if self._unanswered:

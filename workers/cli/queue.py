@@ -13,7 +13,7 @@ from workers.client import Client, Json
 
 if TYPE_CHECKING:
     from pipeline.queue.broker import Queue
-    from pipeline.queue.storage import JobState
+    from pipeline.queue.contract import JobState
 
 POLL_SECONDS = 0.03
 CHECK_SECONDS = 1
@@ -21,9 +21,9 @@ STUCK_CHECKS = 5
 
 
 def open_queue(home: Home) -> "Queue":
-    from pipeline.queue.broker import Queue
+    from pipeline import tasks  # Most commands need no queue, and start sooner without Huey.
 
-    return Queue(home)
+    return tasks.open_queue(home)
 
 
 @click.group()
@@ -67,7 +67,7 @@ def list_jobs(state: "JobState | None", limit: int, as_json: bool) -> None:
         )
         return table(("ID", "JOB", "STATE", "ATTEMPTS", "QUEUED", "ERROR"), rows, "The queue is empty.")
 
-    described = map(jobs.describe, jobs.storage.rows(limit=limit, state=state))
+    described = map(jobs.describe, jobs.rows(limit, state))
     report({"jobs": [{column: job[column] for column in columns} for job in described]}, as_json, show)
 
 
@@ -77,9 +77,9 @@ def list_jobs(state: "JobState | None", limit: int, as_json: bool) -> None:
 def show(id: int, as_json: bool) -> None:
     """Show one job, with its payload."""
     jobs = open_queue(open_home())
-    if not (rows := [row for row in jobs.storage.rows(after=id - 1, limit=1) if row.id == id]):
+    if not (row := jobs.get(id)):
         raise Fault(f"There is no job {id}. It may have finished.")
-    report(jobs.describe(rows[0]), True, str)
+    report(jobs.describe(row), True, str)
 
 
 @queue.command()
@@ -100,7 +100,7 @@ def retry(id: int | None, every: bool, as_json: bool) -> None:
 @json_option
 def drop(id: int, as_json: bool) -> None:
     """Discard a job, and what it would have remembered."""
-    if not open_queue(open_home()).storage.drop(id):
+    if not open_queue(open_home()).drop(id):
         raise Fault(f"There is no job {id}, or it is running.")
     report({"dropped": id}, as_json, lambda _: f"Dropped job {id}.")
 

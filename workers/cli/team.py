@@ -15,7 +15,7 @@ from pipeline.project import normalise_origin
 from pipeline.settings import load_settings
 from workers import launch
 from workers.cli.common import NOWHERE, ask, json_option, project_option, report, say, table, yes_option
-from workers.cli.queue import show_status
+from workers.cli.queue import open_queue, show_status
 from workers.client import Client, Json
 from workers.user import locate
 
@@ -65,10 +65,9 @@ def connect(
 
 def _queue_erasures(home: Home, project: str, link: "Link") -> int:
     from pipeline.domain.jobs import Send
-    from pipeline.queue.broker import OUTBOX, Queue
     from workers.team.copies import ERASED, Copies, Place
 
-    copies, outbox = Copies(home), Queue(home, OUTBOX)
+    copies, outbox = Copies(home), open_queue(home)
     copies.add([])  # Without the file, the worker would take this for a link that release 0.1.0 made.
     ids = copies.owed().get(Place.of(link), [])
     for memory_id in ids:
@@ -93,11 +92,10 @@ def _left_on_servers(home: Home) -> list[str]:
 def _queue_existing(home: Home, project: str, turns: bool) -> int:
     from pipeline.domain.jobs import Send
     from pipeline.domain.records import Memory
-    from pipeline.queue.broker import OUTBOX, Queue
     from pipeline.store.table import Table
     from pipeline.team.shared import copy_of
 
-    outbox = Queue(home, OUTBOX)
+    outbox = open_queue(home)
     memories = sorted(Table(home.table, "").records(Memory, project=project), key=Memory.last_said)
     ids = [memory.id for memory in memories if (copy := copy_of(memory, turns=turns)) and copy.holds]
     for memory_id in ids:
@@ -112,7 +110,7 @@ def disconnect(project: str | None) -> None:
 
     Deletes are the exception: they reach the server if you connect again.
     """
-    from pipeline.queue.broker import OUTBOX, Queue
+    from pipeline.queue.broker import OUTBOX
     from workers.team.copies import Copies
     from workers.team.link import read_links, write_links
 
@@ -128,12 +126,12 @@ def disconnect(project: str | None) -> None:
     with launch.kept_away(home):
         # A repository that gained an origin is linked under its former id too.
         names = {name for name, link in links.items() if link == links[here] and name in (here, locate(project).former)}
-        outbox = Queue(home, OUTBOX)
-        outbox.storage.release_all()
+        outbox = open_queue(home).named(OUTBOX)
+        outbox.release_all()
         rows = (row for row in outbox.all_rows() if row.queue == OUTBOX)
         unsent = [row for row in rows if outbox.describe(row)["payload"].get("project") in names]
         for row in unsent:
-            outbox.storage.drop(row.id)
+            outbox.drop(row.id)
         write_links(home, {linked: link for linked, link in links.items() if linked not in names})
     say(f"Unlinked {here}." + (f" Changes not sent: {len(unsent)}." if unsent else ""))
     for sentence in _left_on_servers(home):
@@ -150,11 +148,11 @@ def team() -> None:
 @json_option
 def team_status(wait: float, as_json: bool) -> None:
     """List the linked projects, whether their server answers, and how many changes are still to be sent."""
-    from pipeline.queue.broker import MOST_JOBS, OUTBOX, Queue
+    from pipeline.queue.broker import OUTBOX
     from workers.team.link import Remote, read_links
 
     home = open_home()
-    outbox, give_up = Queue(home, OUTBOX).storage, time.monotonic() + wait
+    outbox, give_up = open_queue(home).named(OUTBOX), time.monotonic() + wait
     while outbox.count_unfinished(0) and time.monotonic() < give_up:
         Client(home).call("warm", {}, NOWHERE)
         time.sleep(POLL_SECONDS)
@@ -164,7 +162,7 @@ def team_status(wait: float, as_json: bool) -> None:
             state = "writes" if Remote(link).call("access", {})["writes"] and link.writes else "reads"
         except Fault as error:
             state = str(error)
-        unsent = len(outbox.matching({"project": project}, MOST_JOBS))
+        unsent = len(outbox.matching({"project": project}))
         links.append({"project": project, "url": link.url, "unsent": unsent, "state": state})
     headings = ("PROJECT", "SERVER", "UNSENT", "STATE")
     notes = _left_on_servers(home)
@@ -245,9 +243,10 @@ def _tokens() -> "Tokens":
 @json_option
 def team_queue(retry: bool, as_json: bool) -> None:
     """Count the jobs on a team's server."""
+    from pipeline.tasks import huey
     from pipeline.team.queue import TeamQueue
 
-    jobs = TeamQueue(_backends())
+    jobs = TeamQueue(huey, _backends())
     if retry:
         jobs.retry(None)
     report(jobs.status(), as_json, show_status)

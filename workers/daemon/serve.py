@@ -6,6 +6,9 @@ import signal
 import socket
 import threading
 import time
+from collections.abc import Iterable
+from contextlib import closing
+from datetime import datetime
 from typing import Any
 
 import anyio
@@ -14,7 +17,9 @@ import uvicorn
 
 from pipeline.errors import Fault
 from pipeline.home import Home, write_private
+from pipeline.log import describe, log
 from pipeline.settings import start_settings
+from pipeline.tasks import huey, open_queue
 from workers.address import VERSION, Address, read_address
 from workers.daemon.allocator import release_unused
 from workers.daemon.api import Api
@@ -29,7 +34,8 @@ GOODBYE_SECONDS = 2
 
 
 def serve(service: Service, idle_seconds: float) -> None:
-    service.activity.prune()
+    # Huey skips a run that no worker was alive for, and most workers live only minutes.
+    _run_periodic(service, huey.periodic)
     refresh_plugin()
     # A daemon, so that a slow model never keeps the worker from going. The next worker takes its jobs back.
     threading.Thread(target=serve_from_endpoint, args=(service, service.lending), daemon=True).start()
@@ -38,6 +44,21 @@ def serve(service: Service, idle_seconds: float) -> None:
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, lambda *_: None)
     anyio.run(_serve, service, idle_seconds)
+
+
+def _run_periodic(service: Service, tasks: Iterable[Any]) -> None:
+    for task in tasks:
+        try:
+            with closing(open_queue(service.home)) as queue:
+                task.call_local(queue, service.activity)
+        except Exception as error:  # Housekeeping is no reason for the worker to stop.
+            log("periodic task failed", task=task.func.__name__, cause=describe(error))
+
+
+async def _keep_schedule(service: Service) -> None:
+    while True:
+        await anyio.sleep(61 - datetime.now().second)
+        await anyio.to_thread.run_sync(_run_periodic, service, huey.due(datetime.now()))
 
 
 def http_server(api: Api, **options: Any) -> uvicorn.Server:
@@ -71,6 +92,7 @@ async def _serve(service: Service, idle_seconds: float) -> None:
     server = http_server(api, timeout_keep_alive=3600)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(anyio.to_thread.run_sync, service.writer.run)
+        tasks.start_soon(_keep_schedule, service)
         tasks.start_soon(_watch, service, api, server, address, idle_seconds)
         try:
             await server.serve([listener])

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from pipeline import tasks
 from pipeline.consolidate import filing
 from pipeline.consolidate.governance import NOTICED_AT_ONCE
 from pipeline.domain.jobs import Erase, Govern, Job
@@ -18,14 +17,15 @@ from pipeline.domain.records import Memory, Receipt
 from pipeline.errors import Fault, Refused, Unavailable
 from pipeline.evolve.notice import examinations
 from pipeline.home import Home, check_writable
+from pipeline.index.chunking import chunk_texts
 from pipeline.log import describe, log
 from pipeline.models.serve import CORES, Models, Vector
-from pipeline.queue.broker import Queue
-from pipeline.queue.storage import Row
+from pipeline.queue.broker import BaseQueue, Row
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
 from pipeline.store.proposing import MOST_OPEN
 from pipeline.store.store import Store
+from pipeline.tasks import huey, open_queue
 from workers.foreground import Foreground, lower_thread_priority
 
 BATCH_JOBS, BATCH_BYTES = 32, 128 * 1024
@@ -43,11 +43,17 @@ class Leased(NamedTuple):
     job: Job
 
 
+def texts_to_embed(job: Job) -> list[str]:
+    """The texts that the job is going to need vectors for. It reads no store, so it may run on any machine."""
+    embeds = huey.task_for(job).embeds
+    return [text for memory in embeds(job) for text in chunk_texts(memory)] if embeds else []
+
+
 class Writer:
     def __init__(
-        self, home: Home, store: Store, models: Models, foreground: Foreground, queue: Queue | None = None
+        self, home: Home, store: Store, models: Models, foreground: Foreground, queue: BaseQueue | None = None
     ) -> None:
-        self.queue = queue or Queue(home)
+        self.queue = queue or open_queue(home)
         self.fault: str | None = None
         """Why nothing can be committed just now."""
         self.last_busy = time.monotonic()
@@ -93,7 +99,7 @@ class Writer:
             self._wake.clear()
             try:
                 if is_new:
-                    self.queue.storage.fail("the worker ended in mid-job")
+                    self.queue.fail_running("the worker ended in mid-job")
                     is_new = False
                 if self.fault:
                     self._recover()
@@ -120,7 +126,7 @@ class Writer:
     def _recover(self) -> None:
         check_writable(self._home)
         # The fault may have kept jobs from being given back, or have followed a commit that landed.
-        self.queue.storage.release_all()
+        self.queue.release_all()
         self._receipts = self._stored_receipts()
         self.fault = None
 
@@ -129,7 +135,7 @@ class Writer:
 
     def step(self) -> bool:
         """Do one piece of work, if there is any."""
-        rows = self.queue.storage.lease(BATCH_JOBS, BATCH_BYTES)
+        rows = self.queue.lease(BATCH_JOBS, BATCH_BYTES)
         batch: list[Leased] = []
         try:
             for batch in self._batches(rows):
@@ -141,7 +147,7 @@ class Writer:
             if isinstance(error, Exception) and not isinstance(error, STORE_ERRORS):
                 for leased in batch:
                     self._fail(leased, error)
-            self.queue.storage.release(*(row.id for row in rows))
+            self.queue.release(*(row.id for row in rows))
             raise
         worked = bool(rows) or self._reindex()
         if worked and upkeep.is_due(self._store.table):
@@ -154,9 +160,9 @@ class Writer:
             try:
                 leased = Leased(row.id, *self.queue.decode(row))
             except Fault as error:
-                self.queue.storage.fail(str(error), row.id)
+                self.queue.fail(row.id, str(error))
                 continue
-            if batch and (leased.job.alone or batch[-1].job.alone):
+            if batch and (huey.task_for(leased.job).alone or huey.task_for(batch[-1].job).alone):
                 yield batch
                 batch = []
             batch.append(leased)
@@ -166,7 +172,7 @@ class Writer:
     def _run(self, batch: list[Leased]) -> None:
         vectors: dict[str, Vector] = {}
         with suppress(Exception):  # The job at fault meets the same error in `apply`, where it is told apart.
-            self._embed([text for leased in batch for text in tasks.prepare(leased.job)], vectors)
+            self._embed([text for leased in batch for text in texts_to_embed(leased.job)], vectors)
         refused: dict[str, Refused] = {}
         while (decided := self._decide([leased for leased in batch if leased.id not in refused], vectors))[2]:
             culprit, error = decided[2]
@@ -181,10 +187,10 @@ class Writer:
             self._commit(draft)
             self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
         for leased in batch:
-            if leased.id not in refused:
-                tasks.finish(self._home, self._store.table, self.queue, leased.job)
+            if leased.id not in refused and (finish := huey.task_for(leased.job).after_commit):
+                finish(self._home, self._store.table, self.queue, leased.job)
         self._queue_filing(draft, [leased.job for leased in batch])
-        self.queue.storage.ack(*(leased.row for leased in batch))
+        self.queue.ack(*(leased.row for leased in batch))
         for leased in batch:
             log(
                 "job",
@@ -224,16 +230,20 @@ class Writer:
         for leased in batch:
             if leased.id not in self._receipts and leased.id not in results:
                 try:
-                    results[leased.id] = msgspec.Raw(msgspec.json.encode(tasks.apply(draft, self.queue, leased.job)))
+                    results[leased.id] = msgspec.Raw(msgspec.json.encode(self._apply(draft, leased.job)))
                 except Exception as error:
                     return draft, results, (leased, error)
                 draft.append(Receipt(id=leased.id, result=results[leased.id]))
         return draft, results, None
 
+    def _apply(self, draft: Draft, job: Job) -> object:
+        draft.by = job.by
+        return huey.task_for(job).task.call_local(draft, self.queue, job)
+
     def _fail(self, leased: Leased, error: Exception) -> None:
         cause = describe(error)
         log("job", job=type(leased.job).__name__, row=leased.row, outcome="failed", cause=cause)
-        self.queue.storage.fail(cause, leased.row)
+        self.queue.fail(leased.row, cause)
         self._tell([leased.id], Fault(f"Job {leased.row} failed, and will be tried again: {cause}"))
 
     def _tell(self, job_ids: list[str], error: Fault | None) -> None:
@@ -271,9 +281,9 @@ class Writer:
 
     def _tidy(self) -> None:
         old = {job_id for job_id, (at, _) in self._receipts.items() if time.monotonic() - at > RECEIPT_SECONDS}
-        if old := old and old - self.queue.storage.job_ids():
+        if old := old and old - self.queue.job_ids():
             self._store.commit([], {}, deleted=old)
             self._receipts = {job_id: self._receipts[job_id] for job_id in self._receipts.keys() - old}
         upkeep.tidy(self._store.table)
-        self.queue.storage.shrink()
+        self.queue.shrink()
         log("upkeep")

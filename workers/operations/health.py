@@ -30,7 +30,7 @@ class Jobs(Result, frozen=True):
 def read_queue(call: Call, arguments: Shown) -> Jobs:
     writer = call.service.writer
     queue, limit = writer.queue, arguments.limit
-    rows = {row.id: row for row in (*queue.storage.rows(limit=limit, state="failed"), *queue.storage.rows(limit=limit))}
+    rows = {row.id: row for row in (*queue.rows(limit, "failed"), *queue.rows(limit))}
     jobs = [queue.describe(row) | {"payload": None} for row in list(rows.values())[:limit]]
     return Jobs(counts=queue.status(), jobs=jobs, fault=writer.fault)
 

@@ -12,12 +12,12 @@ from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import describe, log
 from pipeline.models.serve import Models
-from pipeline.queue.broker import MOST_JOBS, OUTBOX, Queue
-from pipeline.queue.storage import Row
+from pipeline.queue.broker import OUTBOX, Row
 from pipeline.settings import load_settings
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
 from pipeline.store.store import Store
+from pipeline.tasks import open_queue
 from pipeline.team.shared import TEXTS, Copy, copy_of
 from workers.daemon.writer import Leased, Writer
 from workers.foreground import Foreground
@@ -35,7 +35,7 @@ class SharingWriter(Writer):
         self, home: Home, store: Store, models: Models, foreground: Foreground, remotes: dict[str, Remote]
     ) -> None:
         super().__init__(home, store, models, foreground)
-        self.outbox = Queue(home, OUTBOX)
+        self.outbox = open_queue(home, OUTBOX)
         self._remotes, self._copies = remotes, Copies(home)
         self._is_erasing = False
         # Held from noting a change to its commit, so that the memory is never read and sent in between.
@@ -43,7 +43,7 @@ class SharingWriter(Writer):
         self._noted: dict[str, threading.Event] = {}
 
     def start_sending(self) -> None:
-        self.outbox.storage.release_all()
+        self.outbox.release_all()
         if not self._copies.exists():
             # Release 0.1.0 kept no record of what it sent, so whatever it could have sent counts.
             self._copies.add(
@@ -58,9 +58,7 @@ class SharingWriter(Writer):
     def copies_of(self, ids: Collection[str]) -> dict[Place, list[str]]:
         """Where these memories have copies, those that are on their way included."""
         waiting = {
-            project: [
-                self.outbox.decode(row)[1] for row, _ in self.outbox.storage.matching({"project": project}, MOST_JOBS)
-            ]
+            project: [self.outbox.decode(row)[1] for row, _ in self.outbox.matching({"project": project})]
             for project in list(self._noted)
         }
         found, wanted = self._copies.places(ids), set(ids)
@@ -141,7 +139,7 @@ class SharingWriter(Writer):
         while not self._stopping:
             try:
                 self._noted[project].clear()
-                match self.outbox.storage.matching({"project": project}, 1):
+                match self.outbox.matching({"project": project}, 1):
                     case [(row, 0)]:
                         self._deliver(row, project)
                     case _:
@@ -184,8 +182,8 @@ class SharingWriter(Writer):
         except (Unavailable, Denied):
             raise
         except Fault as error:
-            self.outbox.storage.take(row.id)
-            self.outbox.storage.fail(describe(error), row.id)
+            self.outbox.take(row.id)
+            self.outbox.fail(row.id, describe(error))
         else:
-            self.outbox.storage.ack(row.id)
+            self.outbox.ack(row.id)
             self.last_busy = time.monotonic()

@@ -26,6 +26,7 @@ from pipeline.log import start_log
 from pipeline.models.serve import Models
 from pipeline.recall.query import understand
 from pipeline.settings import load_settings
+from pipeline.tasks import huey
 from pipeline.team.backends import Backends, open_backends
 from pipeline.team.follower import Follower
 from pipeline.team.lease import Lease
@@ -73,7 +74,7 @@ def open_table(home: Home, backends: Backends, models: Models, lease: Lease | No
 
 def following_service(home: Home, backends: Backends, models: Models) -> Service:
     store = Follower(open_table(home, backends, models))
-    writer = cast(Writer, RemoteWriter(TeamQueue(backends), store))
+    writer = cast(Writer, RemoteWriter(TeamQueue(huey, backends), store))
     return Service(home, store, models, writer, Activity(home), Foreground())
 
 
@@ -89,7 +90,7 @@ def run_writer(home: Home, tell: Tell, *, standby: bool) -> None:
         threading.Thread(target=lease.keep, daemon=True).start()
         start_log(home)
         models.embed_document("warm")
-        writer = TeamWriter(home, open_table(home, backends, models, lease), models, TeamQueue(backends, lease))
+        writer = TeamWriter(home, open_table(home, backends, models, lease), models, TeamQueue(huey, backends, lease))
         _on_stop(writer.stop)
         threading.Thread(target=_stop_with, args=(lease, writer), daemon=True).start()
         tell("Writing.")
@@ -108,7 +109,7 @@ def _stop_with(lease: Lease, writer: Writer) -> None:
 
 def run_preparer(home: Home, tell: Tell) -> None:
     settings = load_settings(home)
-    queue, models, stopping = TeamQueue(open_backends(settings)), Models(settings), threading.Event()
+    queue, models, stopping = TeamQueue(huey, open_backends(settings)), Models(settings), threading.Event()
     models.embed_document("warm")
     _on_stop(stopping.set)
     tell("Preparing jobs.")

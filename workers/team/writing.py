@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from pipeline import tasks
 from pipeline.domain.jobs import Job
 from pipeline.domain.records import Receipt
 from pipeline.errors import Fault, Refused, Unavailable
@@ -19,7 +18,7 @@ from pipeline.store.store import Store
 from pipeline.team.follower import Follower
 from pipeline.team.queue import TeamQueue
 from pipeline.team.table import TeamTable
-from workers.daemon.writer import Writer
+from workers.daemon.writer import Writer, texts_to_embed
 from workers.foreground import Foreground
 
 ANSWER_SECONDS, POLL_SECONDS, RETRY_SECONDS = 8, 0.02, 1
@@ -72,7 +71,7 @@ def prepare_next(queue: TeamQueue, models: Models) -> None:
     if row := queue.redis.next_to_prepare():
         vectors = {}
         with suppress(Exception):  # The writer meets the same error, and counts it against the job.
-            vectors = {text: models.embed_document(text) for text in tasks.prepare(queue.decode(row)[1])}
+            vectors = {text: models.embed_document(text) for text in texts_to_embed(queue.decode(row)[1])}
         queue.redis.put_vectors(row, models.embedder_id, vectors)
 
 

@@ -8,42 +8,42 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from pipeline import tasks
 from pipeline.domain.jobs import Probe, Undo
 from pipeline.domain.records import Receipt
 from pipeline.errors import Fault
 from pipeline.home import Home
-from pipeline.queue import storage
-from pipeline.queue.broker import Queue
+from pipeline.reconcile import admit, turns
 from pipeline.store import upkeep
+from pipeline.tasks import open_queue
+from tests.support.queues import MAX_ATTEMPTS, retry_at_once
 from workers.daemon import writer
 
 
 @pytest.fixture(autouse=True)
 def no_back_off(monkeypatch):
-    monkeypatch.setattr(storage, "FIRST_RETRY_SECONDS", 0)
+    retry_at_once(monkeypatch)
 
 
 def test_a_job_that_is_waited_for_goes_first(tmp_path):
-    queue = Queue(Home(tmp_path))
+    queue = open_queue(Home(tmp_path))
     queue.enqueue(Probe())
     queue.enqueue(Undo(id="x"))
     assert [type(queue.decode(row)[1]) for _ in range(2) for row in queue.storage.lease(9, 9999)] == [Undo, Probe]
 
 
-def test_case_1_a_job_that_kills_the_worker_ends_as_a_dead_letter(tmp_path):
-    Queue(Home(tmp_path)).enqueue(Probe())
-    for _ in range(storage.MAX_ATTEMPTS):
-        queue = Queue(Home(tmp_path))
+def test_a_job_that_kills_the_worker_ends_as_a_dead_letter(tmp_path):
+    open_queue(Home(tmp_path)).enqueue(Probe())
+    for _ in range(MAX_ATTEMPTS):
+        queue = open_queue(Home(tmp_path))
         assert queue.storage.reserve()[1] == 1
-        Queue(Home(tmp_path)).storage.fail("the worker ended in mid-job")
+        open_queue(Home(tmp_path)).fail_running("the worker ended in mid-job")
         time.sleep(0.002)
     assert queue.storage.reserve() == (None, None)
     assert (queue.status().failed, queue.status().backlog) == (1, 0)
 
 
-def test_case_1_a_failing_job_is_retried_then_set_aside_and_harms_no_other(worker, monkeypatch):
-    tried, take_turn = [], tasks.turns.take_turn
+def test_a_failing_job_is_retried_then_set_aside_and_harms_no_other(worker, monkeypatch):
+    tried, take_turn = [], turns.take_turn
 
     def fail_half_way(draft, job):
         take_turn(draft, job)
@@ -53,13 +53,13 @@ def test_case_1_a_failing_job_is_retried_then_set_aside_and_harms_no_other(worke
 
     for request in ("Before the bad one", "This is poison", "After the bad one"):
         worker.queue.enqueue(worker.turn(request))
-    worker.queue.storage.enqueue(b"not a job")
+    worker.queue.storage.enqueue(b"not a job", 0)
     with monkeypatch.context() as patch:
-        patch.setattr(tasks.turns, "take_turn", fail_half_way)
+        patch.setattr(turns, "take_turn", fail_half_way)
         worker.drain()
-    assert (len(tried), len(worker.memories()), worker.queue.status().failed) == (storage.MAX_ATTEMPTS, 2, 2)
+    assert (len(tried), len(worker.memories()), worker.queue.status().failed) == (MAX_ATTEMPTS, 2, 2)
     assert not any("poison" in row.error for row in worker.queue.all_rows())
-    worker.queue.storage.dlq_requeue()
+    worker.queue.retry(None)
     worker.drain()
     assert (len(worker.memories()), worker.queue.status().failed) == (3, 1)
 
@@ -81,7 +81,7 @@ def test_a_store_that_cannot_be_written_uses_up_no_attempts(worker, monkeypatch)
     worker.queue.enqueue(worker.turn("Where do the logs go?", "To /var/log/shop."))
     with monkeypatch.context() as patch:
         patch.setattr(worker.table, "commit", full)
-        for _ in range(storage.MAX_ATTEMPTS + 1):
+        for _ in range(MAX_ATTEMPTS + 1):
             with pytest.raises(OSError, match="No space"):
                 worker.writer.step()
     worker.drain()
@@ -99,13 +99,13 @@ def test_upkeep_runs_by_itself(worker, monkeypatch):
 
 
 def test_a_save_that_cannot_be_decided_is_reported_and_kept(worker, monkeypatch):
-    monkeypatch.setattr(tasks, "admit", lambda *_: 1 / 0)
+    monkeypatch.setattr(admit, "admit", lambda *_: 1 / 0)
     with pytest.raises(Fault, match="will be tried again: ZeroDivisionError"):
         worker.save("CI uses Python 3.12")
     assert worker.queue.status().pending == 1
 
 
-def test_case_4_many_writers_and_a_repeated_delivery_make_one_memory_each(product):
+def test_many_writers_and_a_repeated_delivery_make_one_memory_each(product):
     with ThreadPoolExecutor(8) as pool:
         saved = list(pool.map(lambda _: product.json("save", "CI uses Python 3.12"), range(8)))
     assert sorted(save["outcome"] for save in saved) == ["created", *["duplicate"] * 7]
@@ -131,7 +131,7 @@ def test_no_acknowledged_capture_is_lost_or_doubled_when_the_worker_is_killed(pr
     assert {memory["version"] - memory.get("refiled", 0) for memory in memories} == {1}
 
 
-def test_case_2_doctor_fails_and_gives_the_backlog_when_no_job_completes(product):
+def test_doctor_fails_and_gives_the_backlog_when_no_job_completes(product):
     product.cli("setup")
     product.cli("save", "The marker is zebra-quartz")
     healthy = product.cli("doctor")
@@ -153,9 +153,9 @@ def test_case_2_doctor_fails_and_gives_the_backlog_when_no_job_completes(product
 
 def test_the_queue_commands_work_while_the_worker_is_down(product):
     product.home.mkdir()
-    queue = Queue(Home(product.home))
+    queue = open_queue(Home(product.home))
     queue.enqueue(Undo(id="nothing"))
-    queue.storage.enqueue(b"not a job")
+    queue.storage.enqueue(b"not a job", 0)
     queue.storage.sql("update task set state = 'failed' where id = 1", commit=True)
     status = product.json("queue", "status")
     assert [status[count] for count in ("pending", "running", "waiting", "failed")] == [1, 0, 0, 1]

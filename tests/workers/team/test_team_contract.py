@@ -15,7 +15,7 @@ pytestmark = pytest.mark.team
 # The other tests of those two files look into SQLite or the local table. `test_team_store.py` has their counterparts.
 CONTRACT = [
     *(test for name, test in inspect.getmembers(test_rules, inspect.isfunction) if name.startswith("test_")),
-    test_queue.test_case_1_a_failing_job_is_retried_then_set_aside_and_harms_no_other,
+    test_queue.test_a_failing_job_is_retried_then_set_aside_and_harms_no_other,
     test_queue.test_a_job_committed_but_not_acknowledged_takes_effect_once,
     test_queue.test_a_store_that_cannot_be_written_uses_up_no_attempts,
     test_queue.test_a_save_that_cannot_be_decided_is_reported_and_kept,
