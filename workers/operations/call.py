@@ -26,6 +26,7 @@ from workers.web_auth import WebAuth
 if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must not wait for LanceDB to load.
     from pipeline.consolidate.distiller import Distiller
     from pipeline.models.serve import Models
+    from pipeline.queue.broker import Queue
     from pipeline.reconcile.backing import Backing
     from pipeline.store.cache import ProjectCache
     from pipeline.store.store import Store
@@ -59,6 +60,13 @@ class Service:
     @cached_property
     def trends(self) -> Trends:
         return Trends(self.home)
+
+    @cached_property
+    def queue(self) -> Queue:
+        """The data folder's queue, on a connection that the writer does not hold up."""
+        from pipeline.tasks import open_queue
+
+        return open_queue(self.home)
 
     @cached_property
     def usage(self) -> Usage:
