@@ -4,25 +4,14 @@ import re
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 
-from pipeline.language.statements import own_sentences
-from pipeline.language.wording import INLINE, OPENER, PASSING, QUESTION, any_of, core_of
+from pipeline.language.wording import INLINE, PASSING, QUESTION, any_of, asks_to_keep, core_of, statement_of
 from pipeline.text import negations, sentences, text_length, word_list
 
 MAX_CLAUSES = 32
 MAX_SENTENCE_LENGTH = 1000
 _MAX_PARTS = 12
+_EDGE = 3000
 _LEAST_QUOTED = 0.75
-
-KEEP_REQUEST = any_of(
-    r"^(?:(?:can|could|will) you |i want you to )?(?:please )?(?:remember|memori[sz]e|keep in mind|bear in mind"
-    r"|don't forget(?= that|:)|(?:make a )?note|(?:save|store|record|write)(?= (?:this|that|it)\b[\w ]{0,40}:"
-    r"| (?:to|in) memory| that\b)|for future reference"
-    r"|(?:(?:here's|here is|save|add) )?(?:an? |my )?(?:new )?(?:rule|decision|convention|policy)(?: for you)?(?=:))\b"
-    r"(?: (?:to|in) memory)?(?:[\w ,]{0,40}:(?!\S)| that\b| to\b)?[\s,]*",
-    r"^(?:请|帮我|你要|你得|要|全局)*(?:记住|牢记|记一下|记下来?|记录一下|记得|(?:保存|规则|约定|规范|决定)(?=[^，,]{0,6}[:：]))"
-    r"(?:[^，,。:：]{0,10}[:：])?[\s，,]*",
-)
-"""The words that ask for what follows them to be kept."""
 
 _FENCED = re.compile(r"(?:[:：]\s*)?^[ \t]*(```|~~~).*?(?:^[ \t]*\1[^\n]*|\Z)", re.M | re.S)
 _REPORTING = (
@@ -100,16 +89,6 @@ def own_clauses(said: str) -> list[str]:
     return [clause for clause in dict.fromkeys(found) if word_list(clause)]
 
 
-def asks_to_keep(text: str) -> bool:
-    return bool(KEEP_REQUEST.search(text) or KEEP_REQUEST.search(OPENER.sub("", text)))
-
-
-def statement_of(text: str) -> str:
-    """Less its opening words, and any request to keep it."""
-    bare = KEEP_REQUEST.sub("", text.replace("’", "'").strip())
-    return OPENER.sub("", KEEP_REQUEST.sub("", OPENER.sub("", bare))).strip()
-
-
 def _spaced(text: str) -> str:
     return f" {' '.join(word_list(text))} "
 
@@ -184,3 +163,40 @@ def _governs(part: str, mark: str, later: str) -> bool:
 def _qualifies(part: str) -> bool:
     bare = statement_of(part)
     return not _WIDENS.search(bare) and bool(_QUALIFIES.search(bare) or PASSING.search(bare))
+
+
+def own_sentences(text: str) -> Iterator[str]:
+    fenced = introduced = False
+    start = 0
+    text = text.rstrip()
+    for line in text.split("\n"):
+        end = start + len(line) + 1
+        # After a long paste people often go on without a blank line.
+        introduced = introduced and not end > len(text) > _EDGE
+        if line.lstrip().startswith(("```", "~~~")):
+            fenced = not fenced if line.count("```") < 2 else fenced
+            introduced = False
+        elif not line.strip():
+            introduced = False
+        elif not (fenced or introduced) and (start < _EDGE or end > len(text) - _EDGE):
+            yield from _line_sentences(line)
+            introduced = bool(_INTRODUCES_PASTE.search(line[-80:]))
+        start = end
+
+
+_INTRODUCES_PASTE = any_of(
+    r"(?:\b(?:says?|said|wrote|logs?|output|error|trace\w*|readme|docs?|message|text|email"
+    r"|translate|summari[sz]e|this)\b"
+    r"|日志|输出|报错|文档|翻译|总结|写着|写道|如下|这段)[^.。]{0,30}[:：]\s*$"
+)
+
+
+def _line_sentences(line: str) -> list[str]:
+    if len(line) > 2 * _EDGE:
+        return sentences(line[:_EDGE])[:-1] + sentences(line[-_EDGE:])[1:]
+    pasted = line.startswith(("    ", "\t")) or line.lstrip().startswith((">", "#", "//", "/*", "$ ", "[", "|", "+"))
+    if pasted:
+        return []
+    # A quotation of several sentences is cut with them, so no one of them shows that it is quoted.
+    masked = INLINE.sub(lambda quoted: "\0" if len(sentences(quoted[0])) > 1 else quoted[0], line)
+    return [sentence for sentence in sentences(masked) if "\0" not in sentence]

@@ -34,17 +34,30 @@ PASSING = any_of(
     "|以后再",
     "(?:这一?个?|本|当前) ?(?:任务|需求|改动|会话|对话|函数|方法|脚本|页面|组件|pr)|就这一?个",
 )
-REMEMBER = any_of(
-    r"^(?:remember|keep in mind|bear in mind|don't forget that|for future reference)\b(?! (?:to"
-    r"|when|how|what|the time)\b)",
-    r"^(?:decision|rule|convention|policy):",
-    "^(?:你要|你得|要)?(?:记住|牢记|记一下|记下)(?!了|密码|我|用户|登录)|^(?:决定|规则|约定|规范)[:：]",
+KEEP_REQUEST = any_of(
+    r"^(?:(?:can|could|will) you |i want you to )?(?:please )?(?:remember|memori[sz]e|keep in mind|bear in mind"
+    r"|don't forget(?= that|:)|(?:make a )?note|(?:save|store|record|write)(?= (?:this|that|it)\b[\w ]{0,40}:"
+    r"| (?:to|in) memory| that\b)|for future reference"
+    r"|(?:(?:here's|here is|save|add) )?(?:an? |my )?(?:new )?(?:rule|decision|convention|policy)(?: for you)?(?=:))\b"
+    r"(?: (?:this|it|down|rule|(?:to|in) memory|for (?:later|me|the future)))*(?::(?!\S)| that\b:?| to\b)?[\s,]*",
+    r"^(?:请|帮我|你要|你得|要|全局)*(?:记住|牢记|记一下|记下来?|记录一下|记得|(?:保存|规则|约定|规范|决定)(?=[^，,]{0,6}[:：]))"
+    r"(?:一下|这?一?[条个点](?:规则)?(?=[:：，,]))?[\s，,:：]*",
 )
+"""The words that ask for what follows them to be kept."""
 # These hold a question word and ask nothing: they say "always".
 _WHATEVER = any_of("(?:无论|不管|不论)[^，,。]{1,12}?[，,]?(?=都|也)|(?:任何|什么)(?:情况|时候)下?[，,]?(?=都|也)")
 
 
+def asks_to_keep(text: str) -> bool:
+    return bool(KEEP_REQUEST.search(text) or KEEP_REQUEST.search(OPENER.sub("", text)))
+
+
+def statement_of(text: str) -> str:
+    """Less its opening words, and any request to keep it."""
+    bare = KEEP_REQUEST.sub("", text.replace("’", "'").strip())
+    return OPENER.sub("", KEEP_REQUEST.sub("", OPENER.sub("", bare))).strip()
+
+
 def core_of(sentence: str) -> str:
     """What the sentence itself says, less its opening words and what it quotes."""
-    unquoted = INLINE.sub("X", sentence.replace("’", "'")).strip("\ufeff *")
-    return OPENER.sub("", _WHATEVER.sub("永远", unquoted))
+    return _WHATEVER.sub("永远", INLINE.sub("X", statement_of(sentence.strip("\ufeff *"))))

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pipeline.domain.records import Memory
-from pipeline.language.clauses import asks_to_keep, own_clauses, quoted_clauses
+from pipeline.language.clauses import own_clauses, quoted_clauses
 from pipeline.language.standing import is_standing, states_rule
 from pipeline.language.terms import gaps, read_terms
-from pipeline.language.wording import any_of, core_of
+from pipeline.language.wording import any_of, asks_to_keep, core_of
 from pipeline.models.serve import Models
 from pipeline.reconcile.compare import compare
 from pipeline.reconcile.restating import cosine, missing, says_the_same, subject_words

@@ -10,7 +10,7 @@ from pipeline.language.corrections import read_change, without_revising
 from pipeline.language.dictionary import senses
 from pipeline.language.roles import CHOOSING, is_content, verb_at
 from pipeline.language.terms import Term, Terms, is_chinese, read_terms, same_thing, spell, word_set
-from pipeline.language.wording import OPENER, PASSING, REMEMBER, any_of
+from pipeline.language.wording import PASSING, any_of, statement_of
 from pipeline.models.serve import Models
 from pipeline.reconcile.compare import compare
 
@@ -100,7 +100,7 @@ def cosine(first: str, second: str, models: Models) -> float:
 
 def _bare(text: str) -> str:
     """Only fixed phrases are taken off, so that no claim can hide among them."""
-    stated = REMEMBER.sub("", OPENER.sub("", text.strip())).removeprefix(" that ").lstrip(" :：,，")
+    stated = statement_of(text)
     return _INSTEAD.sub(", not ", without_revising(_FRAME.sub("", stated))).strip(" ,，")
 
 

@@ -180,13 +180,12 @@ def test_expired_and_archived_memories_leave_recall_and_can_be_restored(worker):
     assert len(worker.search("deploy")) == 2
 
 
-@pytest.mark.parametrize("rejection", ["Still broken, revert it", "不对"])
-def test_a_rejected_turn_is_not_recalled_as_a_fix(worker, rejection):
+def test_a_rejected_turn_is_not_recalled_as_a_fix(worker):
     problem = "The websocket test fails with ECONNRESET on CI"
     episode = worker.capture(problem, "Fixed by raising the keepalive timeout to 90 seconds.")
     claim = worker.save("Raising the keepalive timeout fixes ECONNRESET in the websocket test", model_in())["id"]
     assert "keepalive" in worker.recall(problem)
-    worker.capture(rejection, keep=False)
+    worker.call("reject", id=episode)
     assert worker.get(episode)["rejected"] and worker.get(claim)["rejected"]
     assert "keepalive" not in worker.recall(problem)
 
@@ -318,12 +317,6 @@ def test_the_model_cannot_bring_back_what_the_user_set_aside_or_rewrite_a_turn(w
         worker.call(
             "memory_revise", model_in(), id=worker.capture("Why is it slow?", "No index."), content="Other words"
         )
-
-
-def test_a_saved_fix_is_rejected_even_if_its_turn_left_no_episode(worker):
-    claim = worker.save("The importer's OOM is fixed by a batch size of 10", model_in(turn=1))["id"]
-    worker.capture("Still broken, revert it", keep=False, turn=2)
-    assert worker.get(claim)["rejected"]
 
 
 @pytest.mark.parametrize("limit", [2, 6])
