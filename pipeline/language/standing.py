@@ -4,7 +4,8 @@ from pipeline.language.wording import MAX_SENTENCE_LENGTH, PASSING, QUESTION, an
 from pipeline.text import sentences, text_length
 
 _FOR_GOOD = any_of(
-    r"^(?:(?:in|for) this (?:repo|project),? )?(?:(?:you|we) (?:should |must )?|i (?:want|need) you to |make sure you )?"
+    r"^(?:(?:in|for) this (?:repo|project),? )?"
+    r"(?:(?:you|we) (?:should |must )?|i (?:want|need) you to |make sure you )?"
     r"(?:always|never|do(?:n't| not) ever) "
     # An order has a bare verb: "never heard of it" and "always fails" are reports.
     r"(?!(?:\w+(?<!e)ed|\w+[^su]s|\w{3,}ing|an?|the|on|heard|seen|been|had|got|get|knew|saw|said|thought|forget)\b)\w",

@@ -42,7 +42,8 @@ _FACT = any_of(
     rf"{_WE} (?:us(?:e|ing)(?! the)|deploy|host|store|keep|follow|target|support|release|ship|run|write|pin|require)\b",
     r"^i (?:only |usually )?use\b|^my (?:name|time ?zone|editor|shell|os) is\b|^call me\b",
     rf"{_THING}(?:listens? on|runs? (?:on|every)|uses(?! the| an? )|owns|maintains|lives? (?:in|at|under)"
-    r"|defaults to|deploys to|(?:is|are) (?:now )?(?:written in|hosted|deployed|stored|kept|managed|owned|maintained|pinned|on port))\b",
+    r"|defaults to|deploys to"
+    r"|(?:is|are) (?:now )?(?:written in|hosted|deployed|stored|kept|managed|owned|maintained|pinned|on port))\b",
     # A name or a number is a value; an adjective, as in "the build is slow", is a report.
     r"^(?:our|the) (?:[\w./-]+ ){1,4}is (?:now )?(?:(?-i:[A-Z][a-z])|\d|X\b|\w+[./-]\w)\S*(?: \w+)?\W*$"
     r"|^(?:our|the) default \w+ is \w+\W*$",
