@@ -15,7 +15,7 @@ from pipeline.recall.render import MOST_SUMMARIES
 from pipeline.recall.search import Hit, refreshed, search
 from pipeline.store.catalog import Path, is_within
 from workers.operations.call import Call
-from workers.operations.chat import Repaid
+from workers.operations.chat import NextStep
 from workers.operations.declare import operation
 from workers.operations.projects import new_hints
 
@@ -36,8 +36,8 @@ class Navigate(RecallRequest, frozen=True, kw_only=True):
 
 
 @operation("navigate")
-def navigate(call: Call, arguments: Navigate) -> Repaid:
-    """The first loan, or the result at once if there is nothing to pick from."""
+def navigate(call: Call, arguments: Navigate) -> NextStep:
+    """The first model request, or the result at once if there is nothing to pick from."""
     started, service = time.monotonic(), call.service
     _note_prompt(call, arguments)
 
@@ -58,9 +58,9 @@ def navigate(call: Call, arguments: Navigate) -> Repaid:
         with call.reading() as caches:
             hits, nodes = search(caches, query, limit=MOST_TITLES), top_nodes(caches)
     if not (hits := [hit for hit in hits if is_usable(hit, arguments)]):
-        return Repaid(result=finish(None))
+        return NextStep(result=finish(None))
     navigation = Navigation(arguments.prompt, arguments.previous, started + arguments.seconds, under, finish)
-    return Repaid(loan=service.lending.lend(navigation.ask(hits, nodes)))
+    return NextStep(loan=service.lending.open_request(navigation.ask(hits, nodes)))
 
 
 def _with_hints(call: Call, request: RecallRequest, recalled: Recalled) -> Recalled:
