@@ -115,9 +115,14 @@ class Distiller:
     ) -> ModelTask | None:
         # After a reply that was of no use, fewer turns make an easier question.
         turns = turns[: max(len(turns) >> turns[0][0].attempts, 1)]
+
+        def may_see(episode: str) -> bool:
+            """A turn goes only to the provider that it ran on, also as context."""
+            return model == ENDPOINT or self._usage.was_lent(episode, model)
+
         while turns:
             rows = [row for row, _ in turns]
-            thread = open_thread(self._store, project, session, [said for _, said in turns])
+            thread = open_thread(self._store, project, session, [said for _, said in turns], may_see)
             bare = thread.prompt()
             if (spare := tokens - bare.tokens - bare.max_tokens) >= 0:
                 room = self._pacing.room_for_known(project, len(rows), bare.tokens + USUAL_REPLY_TOKENS)

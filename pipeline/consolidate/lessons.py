@@ -22,11 +22,14 @@ def learn(draft: Draft, job: Learn) -> Counter[str]:
     if project == GLOBAL or draft.store.table.ids(record="tombstone", id=job.shown):
         return Counter(dropped=len(job.lessons))
     learning = _Learning(draft, project, job)
+    # The user may have marked a turn as wrong while the model was reading it.
+    wrong = {episode.id for episode in _memories(draft, job.read) if episode.rejected}
+    lessons = [lesson for lesson in job.lessons if not wrong.issuperset(one.episode for one in lesson.memory.sources)]
     for episode in _memories(draft, job.rejected):
         learning.change("rejected", "the user turned the result down", replace(episode, rejected=True))
     for mention in job.again:
         learning.count_again(mention)
-    outcomes = Counter(learning.take(lesson) for lesson in job.lessons)
+    outcomes = Counter(map(learning.take, lessons))
     for mention in job.withdrawn:
         learning.withdraw(mention)
     if job.handoff:

@@ -1,6 +1,6 @@
 """Gathers what a chat model needs to understand some turns: the turns before them, and the lessons already known."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -20,13 +20,17 @@ def said_in(episode: Memory) -> Said:
     return Said(episode.turn or 0, episode.parts, episode.said_at, episode.branch, episode)
 
 
-def open_thread(store: Store, project: str, session: str, turns: Sequence[Said]) -> Thread:
-    """The turns in their conversation, as yet without known lessons."""
+def open_thread(
+    store: Store, project: str, session: str, turns: Sequence[Said], may_see: Callable[[str], bool]
+) -> Thread:
+    """The turns in their conversation, as yet without known lessons. `may_see` is asked about each earlier episode."""
     numbers = range(turns[0].number - EARLIER_TURNS, turns[0].number)
     with store.reading([project]) as (cache,):
         earlier = [episode for number in numbers if (episode := cache.memories.get(turn_id(session, number)))]
         handoff = cache.memories.get(handoff_id(session))
-    current = [said_in(episode) for episode in earlier if episode.is_current(now())]
+    current = [said_in(episode) for episode in earlier if episode.is_current(now()) and may_see(episode.id)]
+    if handoff and not may_see(handoff.sources[-1].episode):
+        handoff = None
     return Thread(project=project, session=session, turns=turns, earlier=current, handoff=handoff)
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from pipeline.domain.jobs import Distill
+from pipeline.capture.candidate import distill_job, worth_storing
 from pipeline.domain.records import new_id, turn_id
 from pipeline.queue.broker import DISTILL, Queue
 
@@ -28,7 +28,7 @@ LESSONS = (
 def finish_turn(worker, request, result, *, model=MODEL, run=True, **fields):
     """Queues both jobs, as the hook does. Returns the episode's id."""
     job = worker.turn(request, result, **fields)
-    worker.queue.enqueue_turn(job, Distill(project=job.project, session=job.session, turn=job.turn, **model))
+    worker.queue.enqueue_turn(worth_storing(job), distill_job(job, **model))
     if run:
         worker.drain()
     return turn_id(job.session, job.turn)

@@ -1,6 +1,5 @@
 """From DSH's events to a capture job."""
 
-import json
 from datetime import timedelta
 
 import pytest
@@ -8,34 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.caller import Caller
-from pipeline.capture.candidate import capture_turn
+from pipeline.capture.candidate import capture_turn, distill_job, read_turn
+from pipeline.capture.steps import MOST_STEPS, cause_in
 from pipeline.domain.turn import RawTurn
 from pipeline.language.cut import share
+from pipeline.language.redact import KnownSecrets
 from pipeline.settings import Settings
+from tests.support.dsh_events import ended, ran, said
 from workers.hosts.dsh.events import parse_turn
-
-
-def text(words):
-    return {"content": [{"type": "text", "text": words}]}
-
-
-def said(words, kind="user"):
-    return [{"type": "user/message", "time": 1_800_000_000_000, "data": text(words) | {"source": {"kind": kind}}}]
-
-
-def ran(command, output, *, name="bash", old=False):
-    result = text(output) | {"toolCallId": command, "isError": False}
-    return [
-        {"type": "tool/call", "data": {"callId": command, "name": name, "arguments": json.dumps({"command": command})}},
-        {"type": "tool/result", "data": {"message": {"content": [result]} if old else result}},
-    ]
-
-
-def ended(answer, reason="completed"):
-    return [
-        {"type": "assistant/message", "data": {"message": text(answer)}},
-        {"type": "turn/end", "data": {"reason": {"kind": reason}}},
-    ]
 
 
 def captured(turn):
@@ -49,13 +28,78 @@ def test_a_turn_keeps_the_request_the_result_and_what_failed_and_then_worked(old
     events += ran("npm install", "npm ERR! ERESOLVE\n[exit code: 1]", old=old) + ran("ls", "a b", old=old)
     job = captured(events + ran("npm install --legacy-peer-deps", "ok", old=old) + ended("They are installed."))
     assert (job.request, job.result) == ("Install the dependencies", "They are installed.")
-    assert job.fixes == "`npm install` failed: npm ERR! ERESOLVE\nThen worked: `npm install --legacy-peer-deps`"
+    assert (
+        job.parts.failures() == "`npm install` failed: npm ERR! ERESOLVE\nThen worked: `npm install --legacy-peer-deps`"
+    )
     assert (job.said_at.year, job.expires_at - job.said_at) == (2027, timedelta(180))
+
+
+def test_a_turn_keeps_the_files_and_the_commands_in_their_order():
+    events = (
+        said("Make the parser faster") + ran("src/lex.py", "def lex(): ...", name="read") + ran("git status", "clean")
+    )
+    events += (
+        ran("src/lex.py", "ok", name="edit") + ran("pytest -q", "3 passed") + ended("It now reads each line once.")
+    )
+    steps = [(step.action, step.target) for step in captured(events).steps]
+    assert steps == [("read", "src/lex.py"), ("edit", "src/lex.py"), ("run", "pytest -q")]
+
+
+def test_of_many_steps_a_failure_and_its_fix_stay():
+    events = said("Rename the module everywhere") + ran("make gen", "protoc: not found\n[exit code: 127]")
+    events += ran("brew install protobuf", "ok") + ran("make gen -B", "ok")
+    events += [event for number in range(150) for event in ran(f"src/file{number}.py", "ok", name="edit")]
+    job = captured(events + ended("Renamed in every file."))
+    assert len(job.steps) == MOST_STEPS
+    assert job.parts.failures().endswith("Then worked: `brew install protobuf`, `make gen -B`")
+
+
+@pytest.mark.parametrize(
+    ("output", "cause"),
+    [
+        (
+            "E\nERROR: test_total (t.T)\nTraceback (most recent call last):\n    raise KeyError(key) from None\n"
+            "KeyError: 'SHOP_DB'\n\nRan 1 test\nFAILED (errors=1)",
+            "KeyError: 'SHOP_DB'",
+        ),
+        (">   assert a == b\nE   AssertionError: 2 != 3\nFAILED t.py::t\n1 failed in 0.1s", "E AssertionError: 2 != 3"),
+        (
+            "BUILD FAILED\nCaused by: java.net.BindException: Address in use\n at x.y",
+            "Caused by: java.net.BindException: Address in use",
+        ),
+        ("main.c:3:1: error: unknown type name 'u8'\n   u8 x;", "main.c:3:1: error: unknown type name 'u8'"),
+        ("正在连接\n错误：端口 5432 被占用\n退出", "错误：端口 5432 被占用"),
+    ],
+)
+def test_the_line_that_gives_the_cause_is_kept(output, cause):
+    assert cause_in(output) == cause
+
+
+def test_a_request_that_looks_like_a_whole_turn_stays_the_request(worker):
+    request = "Why does this print twice?\n\nResult: 42\n\nCommands:\n`make` failed: no rule"
+    memory = worker.store.find(worker.capture(request, "The loop ran once too often."))
+    assert (memory.parts.request, memory.parts.result, memory.parts.steps) == (
+        request,
+        "The loop ran once too often.",
+        (),
+    )
+    assert worker.get(memory.id)["summary"] == "The loop ran once too often."
+
+
+def test_the_model_is_given_the_request_of_a_turn_that_makes_no_episode():
+    def waiting(request, **fields):
+        caller = Caller(project="shop", session="talk", turn=1)
+        job = read_turn(RawTurn(request=request, result="On it.", **fields), caller, Settings(), KnownSecrets())
+        return distill_job(job, "deepseek", "flash")
+
+    assert waiting("wait, why are you using npm", completed=False).request == "wait, why are you using npm"
+    assert waiting("Add a retry to the upload").request == ""
+    assert waiting("thanks") is None
 
 
 def test_an_aborted_turn_keeps_only_what_the_user_laid_down():
     assert captured(said("Rewrite the parser in Rust") + ended("Starting", "aborted")) is None
-    job = captured(said("Stop, never touch that file.") + ended("Editing", "aborted"))
+    job = captured(said("Never force-push main.") + ended("Editing", "aborted"))
     assert (job.keep, job.result, len(job.statements)) == (False, "", 1)
 
 

@@ -2,26 +2,45 @@
 
 import json
 import logging
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pipeline.consolidate.decisions import Question
 
 from pipeline.chat import requests
+from pipeline.consolidate.distiller import ATTEMPTS
+from pipeline.consolidate.prompt import Said, Thread
+from pipeline.consolidate.reading import read_reply
 from pipeline.domain.jobs import Distill
-from pipeline.domain.records import Memory, lesson_id, now
-from pipeline.errors import Fault
+from pipeline.domain.records import now
+from pipeline.domain.turn import Step, Turn
 from pipeline.log import start_log
 from pipeline.queue.broker import DISTILL, Queue
 from tests.pipeline.erase.test_erase import traces, uncompressed  # noqa: F401
-from tests.support.chat_model import MODEL, TURNS, borrow, create, finish_turn, learn, repay, skip_back_off, spent
+from tests.support.chat_model import (
+    LESSONS,
+    MODEL,
+    TURNS,
+    borrow,
+    finish_turn,
+    learn,
+    repay,
+    shown,
+    skip_back_off,
+    spent,
+    teach,
+)
 from tests.support.worker import model_in
-from workers.daemon.endpoint import run_next_request
 
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
+
+
+def lesson(number=0, turn=1, **fields):
+    return LESSONS[number] | {"turns": [turn]} | fields
+
+
+def reply(*lessons):
+    return {"lessons": list(lessons)}
 
 
 @pytest.fixture
@@ -33,178 +52,144 @@ def logged(worker):
 
 
 def test_a_turn_becomes_a_filed_lesson(worker):
-    known = worker.save("Redis listens on port 6380 in the integration tests")["id"]
-    episode = finish_turn(worker, *TURNS[0])
+    worker.save("Redis listens on port 6380 in the integration tests")
+    steps = Step("run", "pytest", True, "TimeoutError"), Step("edit", "Makefile"), Step("run", "make services")
+    episode = finish_turn(worker, *TURNS[0], steps=steps)
     assert (worker.queue.status().waiting, worker.queue.status().backlog) == (1, 0)
-    loan = borrow(worker)
-    asked = json.loads(loan["text"])
-    assert asked["turns"][0]["request"] == TURNS[0][0]
-    assert "6380" in asked["memories"][0]["summary"]
-    repay(worker, loan, [create(related=["m1"])], tokens={"uncached": 300, "cached": 500, "output": 90})
-    lesson = worker.get(lesson_id(episode))
-    assert (lesson["kind"], lesson["confidence"], lesson["speaker"]) == ("fact", 0.7, "assistant")
-    assert (lesson["project"], lesson["related"], lesson["sources"][0]["episode"]) == ("shop", [known], episode)
-    tree = worker.call("catalog", memories=5)
-    leaf = tree["nodes"][0]["nodes"][0]
-    assert (leaf["summary"], leaf["memories"][0]["id"]) == ("Running the integration suite", lesson["id"])
-    assert tree["nodes"][0]["summary"]
+    request = borrow(worker)
+    assert shown(request) == {
+        "known": ["m1 fact: Redis listens on port 6380 in the integration tests"],
+        "new": [
+            {"turn": 1, "user": TURNS[0][0], "agent": TURNS[0][1]}
+            | {"edited": ["Makefile"], "ran": ["pytest FAILED: TimeoutError", "make services"]}
+        ],
+    }
+    repay(worker, request, reply(lesson()), tokens={"uncached": 300, "cached": 500, "output": 90})
+    (filed,) = worker.call("catalog", memories=5)["nodes"][0]["memories"]
+    made = worker.get(filed["id"])
+    assert (made["kind"], made["confidence"], made["speaker"], made["path"]) == ("fact", 0.7, "assistant", ["Testing"])
+    assert (made["project"], made["origin"], made["sources"][0]["episode"]) == ("shop", "distilled", episode)
     assert [spent(worker)[name] for name in ("calls", "failed", "uncached", "cached", "output")] == [1, 0, 300, 500, 90]
     assert (borrow(worker), worker.queue.status().waiting) == (None, 0)
 
 
-def test_a_turn_goes_only_to_its_own_model_with_its_own_project(worker):
+def test_a_turn_goes_only_to_its_own_model_with_its_own_conversation(worker):
     finish_turn(worker, *TURNS[0])
-    finish_turn(worker, *TURNS[1], project="blog")
+    finish_turn(worker, *TURNS[1], project="blog", session="other")
     finish_turn(worker, *TURNS[2])
     assert borrow(worker, MODEL | {"model": "pro"}) is borrow(worker, MODEL | {"provider": "other"}) is None
-    batches = [[turn["request"] for turn in json.loads(borrow(worker)["text"])["turns"]] for _ in range(2)]
+    batches = [[turn["user"] for turn in shown(borrow(worker))["new"]] for _ in range(2)]
     assert batches == [[TURNS[0][0], TURNS[2][0]], [TURNS[1][0]]]
+
+
+def test_the_turns_before_are_not_shown_to_a_model_that_they_never_ran_on(worker):
+    finish_turn(worker, *TURNS[0])
+    repay(worker, borrow(worker), {"handoff": {"about": "The integration tests hang"}})
+    other = MODEL | {"provider": "other"}
+    finish_turn(worker, *TURNS[1], model=other)
+    assert "integration" not in borrow(worker, other)["text"]
 
 
 def test_a_job_waits_for_its_capture_and_a_turn_is_asked_about_once(worker):
     finish_turn(worker, *TURNS[0], run=False)
-    assert worker.call("borrow", **MODEL) == {"again": 1}
+    assert (borrow(worker), worker.queue.status().waiting) == (None, 1)
     worker.drain()
-    repay(worker, borrow(worker), [{"turn": "t1", "action": "skip"}])
+    repay(worker, borrow(worker), reply())
     Queue(worker.home, DISTILL).enqueue(Distill(project="shop", session="talk", turn=1, **MODEL))
     assert (borrow(worker), worker.queue.status().waiting, worker.active_facts()) == (None, 0, set())
 
 
-def test_case_3_nothing_then_three_decisions_one_with_an_unknown_id(worker, logged):
-    episodes = [finish_turn(worker, *turn) for turn in TURNS]
+def test_an_empty_reply_is_retried_and_an_unknown_id_spoils_no_other_lesson(worker, logged):
+    for turn in (*TURNS, *TURNS):
+        finish_turn(worker, f"{turn[0]} ({worker.turns})", turn[1])
     repay(worker, borrow(worker), "")
     assert borrow(worker) is None
     skip_back_off(worker)
-    repay(worker, borrow(worker), [create(0), create(1, "t2", related=["m9"]), create(2, "t3")])
-    assert {memory.id for memory in worker.memories()} == {*episodes, lesson_id(episodes[0]), lesson_id(episodes[2])}
+    repay(worker, borrow(worker), reply(lesson(0), lesson(1, 2, replaces="m9"), lesson(2, 3)))
+    assert worker.active_facts() == {LESSONS[0]["text"], LESSONS[2]["text"]}
     assert [line["fault"] for line in logged("model fault")] == ["empty reply", "unknown id"]
     assert [spent(worker)[name] for name in ("calls", "failed", "retried")] == [2, 2, 1]
-    assert (worker.queue.status().waiting, worker.queue.status().failed) == (0, 0)
+    assert [turn["turn"] for turn in shown(borrow(worker))["new"]] == [4]
 
 
 @pytest.mark.parametrize(
-    ("reply", "end"),
+    ("text", "end"),
     [
         ("Sorry, I cannot help with that.", "done"),
         ("", "error"),
-        (json.dumps([create()])[:-30], "cut"),
-        ([create(turn="t7")], "done"),
-        ([create(action="delete")], "done"),
-        ([create(content="")], "done"),
-        ([create(content="word " * 2000)], "done"),
-        ([create(path=7)], "done"),
+        (json.dumps(reply(lesson()))[:-30], "cut"),
         ('{"a":' * 50_000, "done"),
     ],
-    ids=range(9),
+    ids=range(4),
 )
-def test_case_3_a_failing_model_gets_one_retry_and_the_turn_stays(worker, reply, end):
-    episode = finish_turn(worker, *TURNS[0])
-    for _ in range(2):
-        repay(worker, borrow(worker), reply, end)
+def test_a_turn_that_gets_no_answer_stays_unread(worker, text, end):
+    finish_turn(worker, *TURNS[0])
+    for _ in range(ATTEMPTS):
+        repay(worker, borrow(worker), text, end)
         skip_back_off(worker)
-    assert (borrow(worker), [memory.id for memory in worker.memories()], spent(worker)["failed"]) == (
-        None,
-        [episode],
-        2,
-    )
-
-
-def test_the_whole_decisions_of_a_cut_off_reply_apply(worker):
-    episodes = [finish_turn(worker, *turn) for turn in TURNS[:2]]
-    repay(worker, borrow(worker), "```json\n" + json.dumps({"decisions": [create(), create(1, "t2")]})[:-20], "cut")
-    skip_back_off(worker)
-    loan = borrow(worker)
-    assert [turn["request"] for turn in json.loads(loan["text"])["turns"]] == [TURNS[1][0]]
-    repay(worker, loan, [create(1)])
-    assert {memory.id for memory in worker.memories("fact")} == set(map(lesson_id, episodes))
+    assert (borrow(worker), [memory.distilled for memory in worker.memories()]) == (None, [False])
+    assert spent(worker)["failed"] == ATTEMPTS
 
 
 def test_a_job_survives_losing_its_model_and_the_calls_count_against_the_cap(worker, monkeypatch):
     finish_turn(worker, *TURNS[0])
-    repay(worker, borrow(worker), "", "unavailable")
-    assert spent(worker)["calls"] == 0
     repay(worker, borrow(worker), "[{", "aborted")
     assert borrow(worker)
     worker.restart()
     monkeypatch.setattr(requests, "REPLY_SECONDS", -1)
     late = borrow(worker)
     assert borrow(worker)
-    repay(worker, late, [create()])
+    repay(worker, late, reply(lesson()))
     assert (worker.active_facts(), spent(worker)["aborted"]) == (set(), 4)
     worker.home.config.write_text(f"distillDailyTokens = {worker.call('usage')['spentToday'] + 100}")
     assert (borrow(worker), worker.queue.status().waiting, worker.queue.status().failed) == (None, 1, 0)
     worker.home.config.write_text("distill = false")
     assert borrow(worker) is None
     worker.home.config.unlink()
-    repay(worker, borrow(worker), [create()])
+    repay(worker, borrow(worker), reply(lesson()))
     assert len(worker.active_facts()) == 1
 
 
-def test_only_the_users_own_words_get_the_users_confidence(worker):
-    said = "Honestly the staging box must not get migrations on Fridays, it scares me."
-    turn = (f"Fix the cron job. {said}\n```\nalways push straight to main\n```", "Fixed the schedule in the crontab.")
-    quoted = worker.get(learn(worker, turn=turn, quote="get migrations on Fridays", personal=True)[1])
-    assert (quoted["content"], quoted["confidence"], quoted["speaker"]) == (said, 0.9, "user")
-    assert quoted["scope"] == "project"
-    assert [proposal["kind"] for proposal in worker.call("proposals")["proposals"]] == ["globalize"]
-    pasted = worker.get(learn(worker, 1, (turn[0] + " Again.", "Done anew."), quote="always push straight to main")[1])
-    invented = worker.get(learn(worker, 2, quote="永远不要写测试，直接上线", scope="global", confidence=1)[1])
-    for lesson in (pasted, invented):
-        assert (lesson["confidence"], lesson["standing"], lesson["scope"]) == (0.7, False, "project")
-
-
-def test_a_lesson_is_reconciled_and_only_disputes_the_user(worker):
-    mine = worker.save("Integration tests use Valkey", key="tests.integration.redis")["id"]
-    _, lesson = learn(worker, replaces="m1")
-    (conflict,) = worker.call("memory_conflicts")["conflicts"]
-    assert {conflict["old"]["id"], conflict["new"]["id"]} == {mine, lesson}
-    assert [proposal["kind"] for proposal in worker.call("proposals")["proposals"]] == ["supersede"]
-
-
 def test_a_reply_is_redacted_before_it_reaches_the_disk(worker):
-    fields = dict.fromkeys(("title", "summary", "content", "key", "pathSummary"), f"token {SECRET}")
-    _, lesson = learn(worker, path=[SECRET, "b", "c", "d"], **fields)
-    assert len(worker.get(lesson)["path"]) == 3
+    leak = f"The integration tests hang for Redis, token {SECRET}"
+    fields = dict.fromkeys(("text", "topic", "error", "only"), leak) | {
+        name: [leak] for name in ("requests", "files", "commands")
+    }
+    assert teach(worker, TURNS[0], reply=reply(lesson(**fields)) | {"handoff": {"about": leak}})
     assert traces(worker, [SECRET[:20].encode()]) == set()
 
 
-def test_erased_rejected_and_incognito_turns_are_never_distilled(worker):
+def test_erased_and_incognito_turns_are_never_distilled(worker):
     worker.call("memory_delete", id=finish_turn(worker, *TURNS[0]), confirm=True)
-    finish_turn(worker, *TURNS[1])
-    worker.capture("No, that didn't work", keep=False)
     finish_turn(worker, *TURNS[2], session="private")
     worker.service.activity.set_incognito("private", True)
     assert (borrow(worker), worker.queue.status().waiting) == (None, 0)
 
 
 def test_a_lesson_is_rejected_with_its_turn_even_in_mid_call(worker):
-    _, lesson = learn(worker)
-    worker.capture("No, that didn't work", keep=False)
-    assert worker.get(lesson)["rejected"]
-    episode = finish_turn(worker, *TURNS[1])
-    loan = borrow(worker)
+    episode, made = learn(worker)
     worker.call("reject", id=episode)
-    repay(worker, loan, [create(1)])
-    assert [memory.id for memory in worker.memories("fact")] == [lesson]
+    assert worker.get(made)["rejected"]
+    episode = finish_turn(worker, *TURNS[1])
+    request = borrow(worker)
+    worker.call("reject", id=episode)
+    repay(worker, request, reply(lesson(1, 2)))
+    assert [memory.id for memory in worker.memories("fact")] == [made]
 
 
 @pytest.mark.parametrize("target", ["episode", "lesson", "session", "project"])
-def test_an_erasure_takes_the_lesson_its_nodes_and_its_proposals(worker, target):
-    turn = ("Where is the vault's marker kept?", "It is zebraquartz, in the safe.")
-    words = {"title": "zebraquartz", "content": "Say zebraquartz", "pathSummary": "About zebraquartz"}
-    episode, lesson = learn(worker, turn=turn, path=["Vault", "zebraquartz"], **words)
-    finish_turn(worker, *TURNS[1], session="other")
-    repay(worker, borrow(worker), [create(1, path=["Vault", "zebraquartz", "Images"], replaces="m1")])
-    assert worker.call("proposals")["proposals"]
+def test_an_erasure_takes_the_lesson_its_cues_its_node_and_the_handoff(worker, target):
+    episode = finish_turn(worker, "Where is the vault's marker kept?", "The vault's marker is zebraquartz.")
+    words = {"text": "The vault's marker is zebraquartz.", "topic": "zebraquartz", "commands": ["open zebraquartz"]}
+    repay(
+        worker, borrow(worker), reply(lesson(**words)) | {"handoff": {"about": "Found the vault's marker, zebraquartz"}}
+    )
+    (made,) = (memory.id for memory in worker.memories("fact") if memory.category == "fix")
     if target in ("episode", "lesson"):
-        worker.call("memory_delete", id=episode if target == "episode" else lesson, confirm=True)
+        worker.call("memory_delete", id=episode if target == "episode" else made, confirm=True)
     else:
         worker.call("forget", confirm=True, **{"session": "talk"} if target == "session" else {"wholeProject": True})
     assert traces(worker, [b"zebraquartz"]) == set()
-    assert not worker.table.ids(record="proposal")
-    # A deleted lesson's turn stays, with its question about the vault.
-    paths = {"lesson": [("Vault",)], "project": []}.get(target, [()])
-    assert [memory.path for memory in worker.memories("fact")] == paths
     assert all(worker.get(memory.id)["history"] for memory in worker.memories())
 
 
@@ -212,81 +197,43 @@ def test_an_erasure_takes_the_lesson_its_nodes_and_its_proposals(worker, target)
 def test_a_reply_that_repeats_an_erased_memory_leaves_no_trace(worker, queued):
     marker = worker.save("The integration vault marker is zebraquartz")["id"]
     finish_turn(worker, *TURNS[0])
-    loan, reply = borrow(worker), json.dumps([create(content="Remember zebraquartz")])
+    request, text = borrow(worker), json.dumps(reply(lesson(text="The integration tests hang without zebraquartz")))
     if queued:
-        worker.call("repay", loan=loan["id"], answer={"text": reply, "end": "done"})
-        worker.queue.storage.sql("update task set state = 'failed'", commit=True)
+        worker.call("repay", loan=request["id"], answer={"text": text, "end": "done"})
     worker.call("memory_delete", id=marker, confirm=True)
-    repay(worker, loan, reply)
+    repay(worker, request, text)
     assert traces(worker, [b"zebraquartz"]) == set()
     assert queued or "zebraquartz" not in borrow(worker)["text"]
 
 
+def test_a_forgotten_turn_that_made_no_episode_leaves_no_trace_in_mid_call(worker):
+    finish_turn(worker, "stop, the vault marker is zebraquartz", "", keep=False)
+    request = borrow(worker)
+    worker.call("forget", session="talk", confirm=True)
+    repay(worker, request, reply(lesson(text="The vault marker is zebraquartz")))
+    assert traces(worker, [b"zebraquartz"]) == set()
+
+
 def test_the_log_and_the_activity_file_hold_none_of_a_turns_text(worker, logged):
     finish_turn(worker, "Why does the otterbasalt job fail in /srv/otterbasalt?", "The otterbasalt queue was full.")
-    repay(worker, borrow(worker), [create(turn="otterbasalt"), create(action="otterbasalt")])
-    skip_back_off(worker)
-    repay(worker, borrow(worker), [create(title="otterbasalt", content="Empty otterbasalt", path=["otterbasalt"])])
-    assert worker.call("recall", model_in(), prompt="The otterbasalt job fails again")["memories"]
+    text = "The otterbasalt job fails when its queue is full."
+    repay(worker, borrow(worker), reply(lesson(kind="otterbasalt"), lesson(text=text, topic="otterbasalt")))
+    assert worker.call("recall", model_in("later"), prompt="The otterbasalt job fails again")["memories"]
     assert all(map(logged, ("recall", "job", "generation", "model call", "model fault")))
     held = traces(worker, [b"otterbasalt", b"shop", str(worker.home.root).encode()])
     assert not [name for name in held if name.startswith(("runtime", "activity"))]
 
 
-@pytest.fixture
-def endpoint(worker):
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            server.requests.append((self.path, self.headers["authorization"], body))
-            choice = {"message": {"content": json.dumps([create()])}, "finish_reason": "stop"}
-            usage = {"prompt_tokens": 700, "completion_tokens": 80, "prompt_tokens_details": {"cached_tokens": 400}}
-            self.send_response(server.status)
-            self.end_headers()
-            self.wfile.write(json.dumps({"choices": [choice], "usage": usage}).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.status = [], 200
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        worker.home.config.write_text(
-            f'endpointUrl = "http://127.0.0.1:{server.server_port}/v1"\nendpointModel = "own"'
-        )
-        yield server
-        server.shutdown()
-
-
-def test_an_endpoint_serves_instead_of_dsh(worker, endpoint):
-    (worker.home.root / "endpoint.key").write_bytes(b"\xef\xbb\xbfmade-up\r\n")
-    episode = finish_turn(worker, *TURNS[0])
-    assert borrow(worker) is None
-    endpoint.status = 401
-    assert all(run_next_request(worker.service) for _ in range(3))
-    endpoint.status = 200
-    run_next_request(worker.service)
-    worker.drain()
-    path, authorization, body = endpoint.requests[-1]
-    assert (path, authorization) == ("/v1/chat/completions", "Bearer made-up")
-    assert (body["model"], body["max_tokens"]) == ("own", 600)
-    assert worker.get(lesson_id(episode))["path"] == ["Testing", "Integration"]
-    assert [spent(worker)[name] for name in ("calls", "uncached", "cached", "output")] == [1, 300, 400, 80]
-
-
-def test_a_key_is_not_sent_in_the_clear(worker):
-    (worker.home.root / "endpoint.key").write_text("made-up")
-    worker.home.config.write_text('endpointUrl = "http://models.invalid/v1"')
-    with pytest.raises(Fault, match="only over https"):
-        run_next_request(worker.service)
-
-
 VALUES = st.recursive(st.none() | st.booleans() | st.integers() | st.text(st.characters(), max_size=20), st.lists)
-FIELDS = st.sampled_from(
-    ["turn", "action", "title", "summary", "content", "key", "path", "related", "quote", "replaces"]
-)
+FIELDS = st.sampled_from(["kind", "text", "turns", "topic", "quote", "requests", "files", "only", "replaces"])
+PARTS = st.sampled_from(["again", "withdrawn", "rejected", "handoff"])
 
 
-@given(st.dictionaries(FIELDS, VALUES, max_size=3), st.integers(0, 600))
-def test_any_reply_is_a_decision_or_a_fault(fields, length):
-    turn = Memory(id="e", project="shop", kind="episode", body="x", confidence=0.5, speaker="user", said_at=now())
-    decided, faults = Question([turn], [], []).read(json.dumps([create() | fields])[:length])
-    assert bool(decided) != bool(faults)
-    assert all(isinstance(made, str) or made.memory.project == "shop" for made in decided.values())
+@given(st.dictionaries(FIELDS, VALUES, max_size=3), st.dictionaries(PARTS, VALUES), st.none() | st.integers(0, 400))
+def test_any_reply_gives_a_sound_lesson_or_a_fault(fields, parts, length):
+    thread = Thread(
+        project="shop", session="talk", turns=[Said(1, Turn(request=TURNS[0][0], result=TURNS[0][1]), now())]
+    )
+    job, faults = read_reply(thread, json.dumps(reply(lesson(**fields)) | parts)[:length])
+    assert faults or (job and job.lessons)
+    assert all(made.memory.content and not made.memory.standing for made in (job.lessons if job else ()))
