@@ -22,8 +22,7 @@ from pipeline.errors import Fault
 from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import log
-from pipeline.queue.broker import DISTILL, Queue
-from pipeline.queue.storage import Row
+from pipeline.queue.broker import DISTILL, Queue, Row
 from pipeline.settings import load_settings
 from pipeline.text import estimate_tokens
 
@@ -32,11 +31,9 @@ if TYPE_CHECKING:
 
 TURNS_AT_ONCE = 24
 USUAL_REPLY_TOKENS = 250
-ATTEMPTS = 3
 RETRY_SECONDS = {"error": 10.0, "done": 1.0, "cut": 1.0}
 COMMIT_SECONDS, POLL_SECONDS = 0.1, 2.0
 LOOKED_AT = 500
-KEPT_SECONDS = 30 * 86400
 
 
 class _Waiting(NamedTuple):
@@ -48,13 +45,19 @@ class _Waiting(NamedTuple):
 
 class Distiller:
     def __init__(
-        self, home: Home, store: Store, usage: Usage, erasing: threading.Lock, pause: Callable[[], None], pacing: Pacing
+        self,
+        home: Home,
+        queue: Queue,
+        store: Store,
+        usage: Usage,
+        erasing: threading.Lock,
+        pause: Callable[[], None],
+        pacing: Pacing,
     ) -> None:
         self._pacing = pacing
         self._home, self._store, self._usage, self._erasing, self._pause = home, store, usage, erasing, pause
-        self._main, self._queue = Queue(home), Queue(home, DISTILL)
-        self._queue.storage.release_all()
-        self._queue.storage.drop_older(KEPT_SECONDS)
+        self._main, self._queue = queue, queue.named(DISTILL)
+        self._queue.release_all()
         self._asked: set[str] = set()
         """The projects that a model is being asked about. The next question has to know what this one teaches."""
         self._is_capped = False
@@ -62,7 +65,7 @@ class Distiller:
     def offer(self, model: ChatModel, tokens: int) -> ModelTask | float | None:
         """A task within these tokens, or the seconds after which there may be one, or nothing."""
         # Read before the episodes are, so that a capture which ends in between isn't taken for one that made none.
-        unfinished = self._main.storage.first_unfinished(BULK)
+        unfinished = self._main.first_unfinished(BULK)
         waits = []
         for waiting in self._conversations(model):
             self._pause()
@@ -71,7 +74,7 @@ class Distiller:
             is_due = len(waiting) >= TURNS_AT_ONCE or self._pacing.is_due(project, job.session, last.enqueued_at)
             if project in self._asked or not is_due or waiting[0].delay:
                 waits.append(min(waiting[0].delay or POLL_SECONDS, POLL_SECONDS))
-            elif (unfinished or last.id) < last.id or self._main.storage.count_unfinished(SOON):
+            elif (unfinished or last.id) < last.id or self._main.count_unfinished(SOON):
                 waits.append(COMMIT_SECONDS)
             elif turns := self._readable(project, waiting[:TURNS_AT_ONCE]):
                 return self._task(model, project, job.session, turns, tokens)
@@ -82,7 +85,7 @@ class Distiller:
     def _conversations(self, model: ChatModel) -> list[list[_Waiting]]:
         """The jobs that wait for this model, by conversation, oldest first."""
         found: dict[tuple[str, str], list[_Waiting]] = defaultdict(list)
-        for row, delay in self._queue.storage.matching({} if model == ENDPOINT else model._asdict(), LOOKED_AT):
+        for row, delay in self._queue.matching({} if model == ENDPOINT else model._asdict(), LOOKED_AT):
             try:
                 job = self._queue.decode(row)[1]
             except Fault:
@@ -129,7 +132,7 @@ class Distiller:
                 thread = with_known(self._store, thread, min(room, spare // 2))
                 self._is_capped = False
                 self._asked.add(project)
-                self._queue.storage.take(*(row.id for row in rows))
+                self._queue.take(*(row.id for row in rows))
                 self._usage.note_lent([project, *(thread.episode_id(said.number) for said in thread.turns)], model)
                 settle = partial(self._settle, rows, thread)
                 return ModelTask("consolidation", thread.prompt(), settle, retry=bool(rows[0].attempts))
@@ -147,23 +150,23 @@ class Distiller:
 
     def _take_answer(self, rows: list[Row], thread: Thread, answer: Answer) -> bool:
         """Returns whether all of it was sound."""
-        storage, ids = self._queue.storage, [row.id for row in rows]
+        ids = [row.id for row in rows]
         if answer.end in ("aborted", "unavailable"):
-            storage.release(*ids)
+            self._queue.release(*ids)
             return False
         self._pacing.note_call(thread.project, len(rows), thread.prompt().tokens + estimate_tokens(answer.text))
         job, faults = read_reply(thread, answer.text)
         faults = {"cut": ["cut off"], "error": ["model error"]}.get(answer.end, []) + faults
         for fault, count in Counter(faults).items():
             log("model fault", purpose="consolidation", fault=fault, count=count)
-        if job is None and rows[0].attempts + 1 < ATTEMPTS:
-            storage.postpone(RETRY_SECONDS[answer.end], *ids)
+        if job is None and self._queue.has_retries(rows[0]):
+            self._queue.postpone(RETRY_SECONDS[answer.end], *ids)
         elif job is None:
             self._finish(rows, "gave up")  # The turns stay unread, for recall and for `distill`.
         elif self._queue_learning(job, thread, rows):
             self._finish(rows, "read")
         else:
-            storage.release(*ids)
+            self._queue.release(*ids)
             return False
         return not faults
 
@@ -171,7 +174,7 @@ class Distiller:
         """False if something that the model saw has been erased meanwhile: none of its words may reach the disk."""
         with self._erasing:
             is_whole = all(is_intact(memory, self._store.find(memory.id)) for memory in thread.memories())
-            if not (is_whole and all(self._queue.storage.has(row.id) for row in rows)):
+            if not (is_whole and all(self._queue.get(row.id) for row in rows)):
                 return False
             if not self._usage.incognito(thread.session):
                 self._main.enqueue(job)
@@ -179,5 +182,5 @@ class Distiller:
 
     def _finish(self, rows: Sequence[Row], outcome: str) -> None:
         if rows:
-            self._queue.storage.ack(*(row.id for row in rows))
+            self._queue.ack(*(row.id for row in rows))
             log("job", job="Distill", rows=len(rows), outcome=outcome)

@@ -4,7 +4,6 @@ import json
 
 from pipeline.capture.candidate import distill_job, worth_storing
 from pipeline.domain.records import new_id, turn_id
-from pipeline.queue.broker import DISTILL, Queue
 
 MODEL = {"provider": "deepseek", "model": "flash"}
 TURNS = (
@@ -36,7 +35,7 @@ def finish_turn(worker, request, result, *, model=MODEL, run=True, **fields):
 
 def borrow(worker, model=MODEL):
     """As after the end of every conversation that has waiting turns."""
-    for row in Queue(worker.home, DISTILL).all_rows():
+    for row in worker.queue.all_rows():
         if session := getattr(worker.queue.decode(row)[1], "session", None):
             worker.service.pacing.note_end(session)
     return worker.call("borrow", **model).get("loan")
@@ -85,7 +84,7 @@ def learn(worker, number=0, turn=None, **fields):
 
 
 def skip_back_off(worker):
-    Queue(worker.home, DISTILL).storage.sql("update task set retry_at = 0", commit=True)
+    worker.queue.storage.sql("update task set retry_at = 0", commit=True)
 
 
 def spent(worker, purpose="consolidation"):

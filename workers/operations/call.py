@@ -76,7 +76,9 @@ class Service:
     def distiller(self) -> Distiller:
         from pipeline.consolidate.distiller import Distiller
 
-        return Distiller(self.home, self.store, self.usage, self.writer.erasing, self.foreground.pause, self.pacing)
+        return Distiller(
+            self.home, self.queue, self.store, self.usage, self.writer.erasing, self.foreground.pause, self.pacing
+        )
 
     @cached_property
     def lending(self) -> Dispatcher:

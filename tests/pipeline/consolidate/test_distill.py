@@ -8,15 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.chat import requests
-from pipeline.consolidate.distiller import ATTEMPTS
 from pipeline.consolidate.prompt import Said, Thread
 from pipeline.consolidate.reading import read_reply
 from pipeline.domain.jobs import Distill
 from pipeline.domain.records import now
 from pipeline.domain.turn import Step, Turn
 from pipeline.log import start_log
-from pipeline.queue.broker import DISTILL, Queue
-from tests.pipeline.erase.test_erase import traces, uncompressed  # noqa: F401
 from tests.support.chat_model import (
     LESSONS,
     MODEL,
@@ -30,8 +27,10 @@ from tests.support.chat_model import (
     spent,
     teach,
 )
+from tests.support.traces import traces, uncompressed  # noqa: F401
 from tests.support.worker import model_in
 
+ATTEMPTS = 3
 SECRET = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
 
 
@@ -95,7 +94,7 @@ def test_a_job_waits_for_its_capture_and_a_turn_is_asked_about_once(worker):
     assert (borrow(worker), worker.queue.status().waiting) == (None, 1)
     worker.drain()
     repay(worker, borrow(worker), reply())
-    Queue(worker.home, DISTILL).enqueue(Distill(project="shop", session="talk", turn=1, **MODEL))
+    worker.queue.enqueue(Distill(project="shop", session="talk", turn=1, **MODEL))
     assert (borrow(worker), worker.queue.status().waiting, worker.active_facts()) == (None, 0, set())
 
 

@@ -4,32 +4,19 @@ import threading
 from datetime import timedelta
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from pipeline.caller import Caller
-from pipeline.domain import jobs
-from pipeline.domain.records import Memory, Tombstone, new_id, now
+from pipeline.domain.records import Tombstone, new_id, now
 from pipeline.erase import erase_job
 from pipeline.errors import Fault
-from pipeline.queue.storage import MAX_ATTEMPTS, LeasedStorage
-from pipeline.store import table, upkeep
+from pipeline.queue.storage import LeasedStorage
+from pipeline.store import upkeep
+from tests.support.queues import MAX_ATTEMPTS
+from tests.support.traces import imported, traces, uncompressed  # noqa: F401 (a fixture)
 from tests.support.worker import model_in
 
 FIRST, SECOND = "The vault marker is zebra-quartz-4417", "The vault marker is otter-basalt-9082"
-
-
-@pytest.fixture(autouse=True)
-def uncompressed(monkeypatch):
-    plain = {"lance-encoding:compression": "none"}
-    monkeypatch.setattr(table, "SCHEMA", pa.schema([field.with_metadata(plain) for field in table.SCHEMA]))
-    # As in a large store, where ordinary compaction leaves the full fragments alone.
-    monkeypatch.setitem(upkeep.COMPACTION, "target_rows_per_fragment", 400)
-
-
-def imported(*contents):
-    fields = {"project": "shop", "kind": "episode", "confidence": 0.55, "speaker": "import", "said_at": now()}
-    return jobs.Import(run=new_id(), memories=tuple(Memory(id=new_id(), body=text, **fields) for text in contents))
 
 
 def plant(worker):
@@ -51,11 +38,6 @@ def plant(worker):
     return memory, [b"zebra-quartz", b"otter-basalt", np.array(vectors[0].as_py(), np.float32).tobytes()[:64]]
 
 
-def traces(worker, needles):
-    files = (file for file in worker.home.root.rglob("*") if file.is_file() and not file.name.endswith("-shm"))
-    return {file.name for file in files for needle in needles if needle in file.read_bytes()}
-
-
 def test_a_delete_leaves_no_trace(worker):
     memory, needles = plant(worker)
     assert all(traces(worker, [needle]) for needle in needles)
@@ -65,7 +47,7 @@ def test_a_delete_leaves_no_trace(worker):
     assert worker.get(memory)["content"] == SECOND
     assert worker.call("memory_delete", id=memory, confirm=True)["count"] == 2
     assert traces(worker, needles) == set()
-    worker.queue.storage.dlq_requeue()
+    worker.queue.retry(None)
     worker.drain()
     for _ in range(2):
         found = worker.search("vault marker bystander", includeArchived=True, includeExpired=True)

@@ -15,10 +15,10 @@ from pipeline.erase.trimming import is_intact
 from pipeline.errors import Fault
 from pipeline.home import back_up
 from pipeline.language.text_matcher import TextMatcher
-from pipeline.queue.storage import MAX_ATTEMPTS
 from pipeline.reconcile.admit import REPEATS_KEPT
-from tests.pipeline.erase.test_erase import imported, traces, uncompressed  # noqa: F401 (the fixture applies here too)
 from tests.support.exchanging import bring, export
+from tests.support.queues import MAX_ATTEMPTS
+from tests.support.traces import imported, traces, uncompressed  # noqa: F401 (the fixture applies here too)
 from tests.support.worker import USER, model_in
 from workers.hook.command import Conversation, run_command
 from workers.operations import deletes
@@ -191,7 +191,7 @@ def test_a_queued_turn_loses_the_sentence_and_another_projects_is_left(worker):
         worker.queue.enqueue(worker.turn("Why does mail hang?", f"A lock was stale. {FACT}.", project=project))
     worker.queue.storage.sql(f"update task set state = 'failed', attempts = {MAX_ATTEMPTS}", commit=True)
     worker.call("memory_delete", id=target, confirm=True)
-    worker.queue.storage.dlq_requeue()
+    worker.queue.retry(None)
     worker.drain()
     assert {m.project: m.content.partition("Result: ")[2] for m in worker.memories()} == {
         "shop": "A lock was stale.",

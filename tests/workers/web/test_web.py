@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from pipeline.domain import jobs
 from pipeline.domain.records import Memory, new_id, now
 from pipeline.home import Home
-from pipeline.queue.broker import Queue
+from pipeline.tasks import open_queue
 from tests.support.filling import fill
 from tests.support.product import Product
 from tests.support.showcase import bury, chromium, plant, stock
@@ -287,7 +287,7 @@ def test_the_queue_is_live_and_a_dead_letter_can_be_retried(enter, site):
         expect(page.get_by_role("img", name=plot).locator("rect").last).to_be_visible()
     said = {"confidence": 0.9, "speaker": "user", "said_at": now()}
     memory = Memory(id=new_id(), project="retried", kind="fact", body="Saved at last.", **said)
-    bury(Queue(Home(site.home)), jobs.Save(memory=memory))
+    bury(open_queue(Home(site.home)), jobs.Save(memory=memory))
     expect(page.locator(".jobs")).to_contain_text("No space left")
     click(page, "Retry")
     says(page, "Queued again.")
