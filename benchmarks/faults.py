@@ -22,7 +22,7 @@ from pathlib import Path
 
 from pipeline.domain.records import Memory, Version, turn_id
 from pipeline.home import Home
-from pipeline.queue.broker import Queue
+from pipeline.tasks import open_queue
 
 PHASES = ("elsewhere", "commit", "acknowledgement", "upkeep", "erasure")
 AIMS = {"elsewhere": 3, "commit": 4, "acknowledgement": 1, "upkeep": 2, "erasure": 2}
@@ -186,12 +186,12 @@ def kill_at_random(run, users, kills, seed, stop):
 
 def drain(run):
     """Six kills in one job make it a dead letter, by design. It counts as kept if `queue retry` brings it in."""
-    queue = Queue(run.home)
+    queue = open_queue(run.home)
     for _ in range(2):
-        run.outcome.dead_letters += queue.storage.dlq_requeue()
+        run.outcome.dead_letters += queue.retry(None)
         while queue.status().backlog:
             time.sleep(0.05)
-    run.outcome.violations += [f"a job fails: {row.error}" for row in queue.storage.rows(state="failed")]
+    run.outcome.violations += [f"a job fails: {row.error}" for row in queue.rows(100, "failed")]
 
 
 def audit(home, users):

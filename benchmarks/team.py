@@ -22,6 +22,7 @@ from pipeline.domain.records import Memory, new_id
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import upkeep
+from pipeline.store.store import Store
 from tests.support.filling import fill
 from tests.support.product import eventually
 from tests.support.servers import Team, end, insist, running_servers
@@ -75,9 +76,9 @@ def ask_together(remotes, pause):
 
 def serving(team, models, size):
     filler = new_writer(team, models)
-    fill(SimpleNamespace(models=models, store=filler._store), "shop", lessons(size, 0))
-    upkeep.tidy(filler._table)
-    upkeep.drop_old_versions(filler._table)
+    fill(SimpleNamespace(models=models, store=Store(filler.table)), "shop", lessons(size, 0))
+    upkeep.tidy(filler.table)
+    upkeep.drop_old_versions(filler.table)
     filler.lease.give_up()
     stored = sum(map(len, team.servers.objects(team.prefix).values()))
     team.tokens.add("root", ["shop"], [])

@@ -16,7 +16,7 @@ from types import SimpleNamespace
 import pyarrow as pa
 
 import workers.daemon.serve  # noqa: F401 (imported here, no worker has to)
-from pipeline import tasks
+from pipeline.erase import erase_job
 from pipeline.home import open_home
 from pipeline.models import serve
 from pipeline.queue.storage import LeasedStorage
@@ -43,12 +43,12 @@ def worker(folder, aim, seed, phases, phase, lengths):
     table.SCHEMA = pa.schema([field.with_metadata({"lance-encoding:compression": "none"}) for field in table.SCHEMA])
     rng = random.Random(seed)
 
-    def watch(owner, attribute, name, odds, applies=lambda *_: True):
+    def watch(owner, attribute, name, odds):
         step, number = getattr(owner, attribute), phases.index(name)
 
         @wraps(step)
         def watched(*arguments, **named):
-            if phase.value or not applies(*arguments):
+            if phase.value:
                 return step(*arguments, **named)
             phase.value, started = number, time.monotonic()
             if name == aim and rng.random() < odds:
@@ -64,7 +64,7 @@ def worker(folder, aim, seed, phases, phase, lengths):
     watch(table.Table, "commit", "commit", 0.4)
     watch(LeasedStorage, "ack", "acknowledgement", 0.4)
     watch(writer.Writer, "_tidy", "upkeep", 0.8)
-    watch(tasks, "finish", "erasure", 0.6, lambda *arguments: isinstance(arguments[-1], tasks.jobs.Erase))
+    watch(erase_job, "clear_disk", "erasure", 0.6)
     run_worker(open_home())
 
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import get_args
 
@@ -16,22 +16,26 @@ HEADS: tuple[type[Versioned], ...] = get_args(Head)
 
 
 class Store:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, load: Callable[[str], ProjectCache] | None = None) -> None:
+        """`load` makes a project's cache, if that is not simply to be read from the table."""
         self.table = table
+        self.erasing = threading.Lock()
+        """Held during an erasure. Whoever holds it can queue text without an erasure missing it."""
+        self._load = load or (lambda project: again_if_cleaned(lambda: load_cache(table, project)))
         self._caches: dict[str, ProjectCache] = {}
         self._aliases = {alias.id: alias for alias in table.records(Alias)}
         # Held for moments, by readers and while a commit reaches the caches, so nobody sees half of one.
-        self._still = threading.RLock()
-        # Held while a cache loads and during a commit, so that no cache misses one.
-        self._in_step = threading.RLock()
+        self._reading = threading.RLock()
+        self.changing = threading.RLock()
+        """Held while a cache loads and during a commit, so that no cache misses one."""
         self._counted: dict[str, int] | None = None
 
     def count_by_project(self) -> dict[str, int]:
         """A cache knows its own count, so the table is read again only after a commit to a project without one."""
         if (counted := self._counted) is None:
-            with self._in_step:
+            with self.changing:
                 counted = self._counted = self.table.count_by_project()
-        with self._still:
+        with self._reading:
             counts = counted | {project: len(cache.memories) for project, cache in list(self._caches.items())}
         return {project: count for project, count in counts.items() if count and project != PROBE}
 
@@ -68,15 +72,15 @@ class Store:
 
     def cache(self, project: str) -> ProjectCache:
         if project not in self._caches:
-            with self._in_step:
+            with self.changing:
                 if project not in self._caches:
-                    self._caches[project] = again_if_cleaned(lambda: self._load(project))
+                    self._caches[project] = self._load(project)
         return self._caches[project]
 
     @contextmanager
     def reading(self, projects: Iterable[str]) -> Iterator[list[ProjectCache]]:
         caches = [self.cache(project) for project in projects]
-        with self._still:
+        with self._reading:
             yield caches
 
     def find(self, record_id: str) -> Versioned | None:
@@ -98,18 +102,25 @@ class Store:
         deleted: Collection[str] = (),
         all_new: bool = False,
     ) -> None:
-        with self._in_step:
+        with self.changing:
             if not self.is_loaded({record.project for record in records if isinstance(record, Versioned)} - {PROBE}):
                 self._counted = None
             try:
                 columns = self.table.commit(records, chunks, deleted=deleted, all_new=all_new)
                 self._update_caches(records, columns, deleted, all_new)
             except BaseException:
-                self._caches = {}  # The commit may have landed all the same, so only the table knows.
-                self._counted = None
+                self.drop_caches()  # The commit may have landed all the same, so only the table knows.
                 raise
         for generation in (record for record in records if isinstance(record, Generation)):
             log("generation", catalog=generation.id[:8], number=generation.number)
+
+    def drop_caches(self) -> None:
+        self._caches, self._counted = {}, None
+
+    def follow(self, records: Collection[Record], columns: Mapping[str, ChunkColumns]) -> None:
+        """Brings the caches in step with what another process has committed. Hold `changing`."""
+        self._update_caches(records, columns, (), False)
+        self._counted = None
 
     def _update_caches(
         self, records: Collection[Record], columns: Mapping[str, ChunkColumns], deleted: Collection[str], all_new: bool
@@ -119,7 +130,7 @@ class Store:
             if isinstance(record, Versioned):
                 heads[record.project].append(record)
         published = {record.project: record for record in records if isinstance(record, Generation)}
-        with self._still:
+        with self._reading:
             for project, cache in self._caches.items():
                 if not all_new:
                     cache.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
@@ -135,9 +146,6 @@ class Store:
             self._aliases |= {record.id: record for record in records if isinstance(record, Alias)}
             for gone in self._aliases.keys() & deleted:
                 del self._aliases[gone]
-
-    def _load(self, project: str) -> ProjectCache:
-        return load_cache(self.table, project)
 
 
 def load_cache(table: Table, project: str) -> ProjectCache:

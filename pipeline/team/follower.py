@@ -1,4 +1,4 @@
-"""An API server's store. It commits nothing, and keeps its caches in step with the writer's commits."""
+"""Keeps the caches of an API server, which commits nothing, in step with the writer's commits."""
 
 from pipeline.domain.records import Conflict
 from pipeline.errors import Fault, Unavailable
@@ -10,38 +10,33 @@ from pipeline.team.table import RING, TeamTable
 UNREADABLE = "The team's store cannot be read just now."
 
 
-class Follower(Store):
-    table: TeamTable
-
+class Follower:
     def __init__(self, table: TeamTable) -> None:
-        super().__init__(table)
-        self._version, self._number = 0, table.head()
+        self.store = Store(table, self._load)
+        self._table, self._version, self._number = table, 0, table.head()
 
     def catch_up(self) -> None:
-        with self._in_step:
+        with self.store.changing:
             try:
-                if self.table.lance.version != self._version:
-                    again_if_cleaned(lambda: self._follow(self.table.snapshot()))
+                if self._table.lance.version != self._version:
+                    again_if_cleaned(lambda: self._follow(self._table.snapshot()))
             except (Fault, *LANCE_ERRORS) as error:
                 raise Unavailable(UNREADABLE) from error
 
     def _follow(self, table: TeamTable) -> None:
         number = table.head()
-        if not 0 <= number - self._number <= RING:
-            self._caches = {}
-        elif self._caches and number > self._number:
-            self._update_caches(*table.changes(self._number, number), (), False)
-        self._version, self._number, self._counted = table.lance.version, number, None
+        if not (0 <= number - self._number <= RING and self.store.in_use()):
+            self.store.drop_caches()
+        elif number > self._number:
+            self.store.follow(*table.changes(self._number, number))
+        self._version, self._number = table.lance.version, number
 
     def _load(self, project: str) -> ProjectCache:
-        """It may be ahead of the other caches. Following the same commits again does it no harm."""
-        cache = load_cache(self.table.snapshot(), project)
+        """A new cache may be ahead of the others. Following the same commits again does it no harm."""
+        try:
+            cache = again_if_cleaned(lambda: load_cache(self._table.snapshot(), project))
+        except Fault as error:
+            raise Unavailable(UNREADABLE) from error
         # The rest isn't followed, and so would outlast an erasure.
         cache.remove([record.id for record in cache.others.values() if not isinstance(record, Conflict)])
         return cache
-
-    def cache(self, project: str) -> ProjectCache:
-        try:
-            return super().cache(project)
-        except Fault as error:
-            raise Unavailable(UNREADABLE) from error

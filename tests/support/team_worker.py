@@ -2,11 +2,12 @@
 
 from pipeline.domain.records import now
 from pipeline.tasks import huey
+from pipeline.team.follower import Follower
 from pipeline.team.lease import Lease
 from pipeline.team.queue import TeamQueue
 from tests.support.worker import InProcessWorker
-from workers.team.server import following_service, open_table
-from workers.team.writing import TeamWriter
+from workers.team_server.server import following_service, open_table
+from workers.team_server.writing import team_writer
 
 
 def copy(content, **fields):
@@ -17,11 +18,14 @@ def new_writer(team, models, backends=None):
     backends = backends or team.backends
     lease = Lease(backends, 600)
     assert lease.take()
-    writer = TeamWriter(
-        team.home, open_table(team.home, backends, models, lease), models, TeamQueue(huey, backends, lease)
-    )
-    writer.lease = lease
+    table = open_table(team.home, backends, models, lease)
+    writer = team_writer(team.home, table, models, TeamQueue(huey, backends, lease))
+    writer.lease, writer.table = lease, table
     return writer
+
+
+def new_follower(team, models):
+    return Follower(open_table(team.home, team.backends, models))
 
 
 def expire_lease(team):
@@ -36,15 +40,16 @@ class InProcessTeamWorker(InProcessWorker):
     def restart(self):
         expire_lease(self.team)
         self.committer = new_writer(self.team, self.models)
-        self.queue, self.table = self.committer.queue, self.committer._table
+        self.queue, self.table = self.committer.queue, self.committer.table
         self.queue.fail_running("restarted")
-        self.service = following_service(self.home, self.team.backends, self.models)
+        self.follower = new_follower(self.team, self.models)
+        self.service = following_service(self.home, self.team.backends, self.models, self.follower)
         self.store, self.writer = self.service.store, self.service.writer
         self.writer.step = self.committer.step
         wait = self.writer._await
 
         def run_then_wait(job_id):
-            while self.queue.storage.answer(job_id) is None:
+            while self.queue.redis.answer(job_id) is None:
                 self.committer.step()
             return wait(job_id)
 
@@ -52,4 +57,4 @@ class InProcessTeamWorker(InProcessWorker):
 
     def drain(self):
         super().drain()
-        self.store.catch_up()
+        self.follower.catch_up()

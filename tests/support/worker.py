@@ -14,6 +14,8 @@ from pipeline.index.chunking import CHUNKING
 from pipeline.language.statements import lasting_statements
 from pipeline.store.store import Store
 from pipeline.store.table import Table
+from pipeline.tasks import open_queue
+from workers.daemon.follow_ups import FollowUps
 from workers.daemon.writer import Writer
 from workers.foreground import Foreground
 from workers.operations import OPERATIONS
@@ -43,8 +45,8 @@ class InProcessWorker:
     def restart(self):
         self.table = Table(self.home.table, f"{self.models.embedder_id}/{CHUNKING}")
         self.store, foreground = Store(self.table), Foreground()
-        self.writer = PromptWriter(self.home, self.store, self.models, foreground)
-        self.queue = self.writer.queue
+        self.queue = open_queue(self.home)
+        self.writer = PromptWriter(self.home, self.store, self.models, foreground, self.queue, [FollowUps(self.queue)])
         self.queue.fail_running("restarted")
         self.service = Service(self.home, self.store, self.models, self.writer, Activity(self.home), foreground)
 

@@ -194,7 +194,7 @@ def adopt(id: str, project: str | None, yes: bool) -> None:
 def serve(host: str, port: int, certificate: Path | None, key: Path | None, behind_proxy: bool) -> None:
     """Run a team's API server. There may be any number, and each asks for a token on every request."""
     from pipeline.team.network import is_loopback
-    from workers.team.server import run_api
+    from workers.team_server.server import run_api
 
     if not (certificate or behind_proxy or is_loopback(host)):
         raise Fault("Beyond loopback, tokens need TLS. Give --certificate, or --behind-proxy.")
@@ -205,7 +205,7 @@ def serve(host: str, port: int, certificate: Path | None, key: Path | None, behi
 @click.option("--standby", is_flag=True, help="If there is a writer already, wait to take over from it.")
 def writer(standby: bool) -> None:
     """Run a team's one writer, which decides, commits and erases."""
-    from workers.team.server import run_writer
+    from workers.team_server.server import run_writer
 
     run_writer(_server_home(), say, standby=standby)
 
@@ -213,7 +213,7 @@ def writer(standby: bool) -> None:
 @team.command("worker")
 def preparer() -> None:
     """Run a worker that embeds a team's jobs for the writer. There may be any number."""
-    from workers.team.server import run_preparer
+    from workers.team_server.server import run_preparer
 
     run_preparer(_server_home(), say)
 

@@ -36,18 +36,23 @@ class Envelope(msgspec.Struct, frozen=True):
 CallFor = Callable[[Operation, Envelope, Any], Call]
 
 
-class Api:
-    most_bytes = MAX_BODY_BYTES
+SignIn = Callable[[Request], Awaitable[CallFor | Response]]
+"""Checks a request's token. Returns how to make its call, or the reply that ends it."""
 
-    def __init__(self, service: Service, token: str) -> None:
+
+class Api:
+    def __init__(
+        self, service: Service, operations: Mapping[str, Operation], sign_in: SignIn, most_bytes: int = MAX_BODY_BYTES
+    ) -> None:
         self.last_used = time.monotonic()
         self.in_flight = 0
         self.app = Starlette(routes=[Route("/api/{name}", self._serve, methods=["POST"])])
-        self.app.add_route("/web/{door}/{page:path}", self._serve_page, methods=["GET", "POST"])
-        self._service = service
-        self._authorization = f"Bearer {token}".encode()
+        self._service, self._operations, self._sign_in, self._most_bytes = service, operations, sign_in, most_bytes
         # Writers sit in their threads until the commit, and must never use up the ones that recall needs.
         self._threads = {False: anyio.CapacityLimiter(16), True: anyio.CapacityLimiter(64)}
+
+    def add_web_manager(self) -> None:
+        self.app.add_route("/web/{door}/{page:path}", self._serve_page, methods=["GET", "POST"])
 
     @cached_property
     def _pages(self) -> Callable[[Request], Awaitable[Response]]:
@@ -67,21 +72,16 @@ class Api:
         return response
 
     async def _serve(self, request: Request) -> Response:
-        if not hmac.compare_digest(request.headers.get("authorization", "").encode(), self._authorization):
-            return reply({"error": "The token is wrong."}, HTTPStatus.UNAUTHORIZED)
-        if request.path_params["name"] == "ping":
-            return reply({})
-        return await self._answer(request, OPERATIONS, self._call)
-
-    async def _answer(self, request: Request, operations: Mapping[str, Operation], call_for: CallFor) -> Response:
-        if (name := request.path_params["name"]) not in operations:
+        if isinstance(call_for := await self._sign_in(request), Response):
+            return call_for
+        if (name := request.path_params["name"]) not in self._operations:
             return reply({"error": f"There is no operation {name[:64]!r}."}, HTTPStatus.NOT_FOUND)
-        if int(request.headers.get("content-length", self.most_bytes + 1)) > self.most_bytes:
-            error = f"A request needs a length, of at most {self.most_bytes:,} bytes."
+        if int(request.headers.get("content-length", self._most_bytes + 1)) > self._most_bytes:
+            error = f"A request needs a length, of at most {self._most_bytes:,} bytes."
             return reply({"error": error}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
         self.in_flight += 1
         try:
-            return await self._run(operations[name], await request.body(), call_for)
+            return await self._run(self._operations[name], await request.body(), call_for)
         except Question as question:
             return reply({"question": str(question)})
         except Denied as error:
@@ -96,10 +96,6 @@ class Api:
         finally:
             self.in_flight -= 1
             self.last_used = time.monotonic()
-
-    def _call(self, operation: Operation, envelope: Envelope, arguments: Any) -> Call:
-        call, project = Call(self._service, envelope.caller, envelope.id), getattr(arguments, "project", None)
-        return operation.in_project(call, safe_project(project)) if project else call
 
     async def _run(self, operation: Operation, body: bytes, call_for: CallFor) -> Response:
         envelope = msgspec.json.decode(body, type=Envelope)
@@ -123,6 +119,24 @@ class Api:
             with anyio.move_on_after(LOAD_WAIT_SECONDS):
                 await anyio.to_thread.run_sync(lambda: list(map(store.cache, call.scope)), abandon_on_cancel=True)
         return store.is_loaded(call.scope)
+
+
+def local_api(service: Service, token: str) -> Api:
+    """Every operation, and the web manager, for whoever has the worker's token."""
+    authorization = f"Bearer {token}".encode()
+
+    def call_for(operation: Operation, envelope: Envelope, arguments: Any) -> Call:
+        call, project = Call(service, envelope.caller, envelope.id), getattr(arguments, "project", None)
+        return operation.in_project(call, safe_project(project)) if project else call
+
+    async def sign_in(request: Request) -> CallFor | Response:
+        if not hmac.compare_digest(request.headers.get("authorization", "").encode(), authorization):
+            return reply({"error": "The token is wrong."}, HTTPStatus.UNAUTHORIZED)
+        return reply({}) if request.path_params["name"] == "ping" else call_for
+
+    api = Api(service, OPERATIONS, sign_in)
+    api.add_web_manager()
+    return api
 
 
 def reply(body: object, status: int = HTTPStatus.OK, afterwards: BackgroundTask | None = None) -> Response:

@@ -22,10 +22,11 @@ from pipeline.settings import start_settings
 from pipeline.tasks import huey, open_queue
 from workers.address import VERSION, Address, read_address
 from workers.daemon.allocator import release_unused
-from workers.daemon.api import Api
+from workers.daemon.api import Api, local_api
 from workers.daemon.endpoint import serve_from_endpoint
 from workers.daemon.model_updates import watch_model_folders
 from workers.daemon.upgrade import is_superseded, refresh_plugin
+from workers.daemon.writer import Writer
 from workers.operations.call import Service
 from workers.operations.health import sample_backlog
 
@@ -33,7 +34,7 @@ WATCH_SECONDS = 1
 GOODBYE_SECONDS = 2
 
 
-def serve(service: Service, idle_seconds: float) -> None:
+def serve(service: Service, writer: Writer, idle_seconds: float) -> None:
     # Huey skips a run that no worker was alive for, and most workers live only minutes.
     _run_periodic(service, huey.periodic)
     refresh_plugin()
@@ -43,7 +44,7 @@ def serve(service: Service, idle_seconds: float) -> None:
     # Uvicorn stops at these, then raises them again, which must not cut the writer off in mid-commit.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop_signal, lambda *_: None)
-    anyio.run(_serve, service, idle_seconds)
+    anyio.run(_serve, service, writer, idle_seconds)
 
 
 def _run_periodic(service: Service, tasks: Iterable[Any]) -> None:
@@ -85,19 +86,19 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-async def _serve(service: Service, idle_seconds: float) -> None:
+async def _serve(service: Service, writer: Writer, idle_seconds: float) -> None:
     listener = listen("127.0.0.1", 0)
     address = Address(os.getpid(), VERSION, listener.getsockname()[1], secrets.token_urlsafe(32))
-    api = Api(service, address.token)
+    api = local_api(service, address.token)
     server = http_server(api, timeout_keep_alive=3600)
     async with anyio.create_task_group() as tasks:
-        tasks.start_soon(anyio.to_thread.run_sync, service.writer.run)
+        tasks.start_soon(anyio.to_thread.run_sync, writer.run)
         tasks.start_soon(_keep_schedule, service)
-        tasks.start_soon(_watch, service, api, server, address, idle_seconds)
+        tasks.start_soon(_watch, service, writer, api, server, address, idle_seconds)
         try:
             await server.serve([listener])
         finally:
-            service.writer.stop()
+            writer.stop()
             tasks.cancel_scope.cancel()
 
 
@@ -109,7 +110,9 @@ def _start_settings(home: Home, otherwise: object) -> object:
         return otherwise
 
 
-async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Address, idle_seconds: float) -> None:
+async def _watch(
+    service: Service, writer: Writer, api: Api, server: uvicorn.Server, address: Address, idle_seconds: float
+) -> None:
     home = service.home
     started_with = _start_settings(home, None)
     # Without its lock file the data folder has been removed, and a second worker could start.
@@ -118,11 +121,11 @@ async def _watch(service: Service, api: Api, server: uvicorn.Server, address: Ad
             write_private(home.address, msgspec.json.encode(address))
         await anyio.sleep(WATCH_SECONDS)
         await anyio.to_thread.run_sync(sample_backlog, service)
-        idle = time.monotonic() - max(api.last_used, service.writer.last_busy)
+        idle = time.monotonic() - max(api.last_used, writer.last_busy)
         if WATCH_SECONDS / 2 < idle <= 2 * WATCH_SECONDS:
             await anyio.to_thread.run_sync(release_unused)
         should_go = idle > idle_seconds or is_superseded() or service.models.is_outdated()
         should_go = should_go or _start_settings(home, started_with) != started_with
-        if should_go and not (api.in_flight or service.lending.busy or service.writer.queue.status().backlog):
+        if should_go and not (api.in_flight or service.lending.busy or writer.queue.status().backlog):
             break
     server.should_exit = True

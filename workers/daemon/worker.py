@@ -18,6 +18,7 @@ from workers.daemon.allocator import be_frugal
 from workers.launch import note_start, note_start_fault
 
 if TYPE_CHECKING:
+    from workers.daemon.writer import Writer
     from workers.operations.call import Service
 
 # Clients take the lock for an instant, to see whether it is free.
@@ -39,7 +40,7 @@ def run_worker(home: Home) -> bool:
         start_log(home)
         try:
             settings = load_settings(home)
-            service = _load(home, settings)
+            service, writer = _load(home, settings)
         except Exception as error:
             note_start_fault(home, describe(error))
             raise Fault(f"The worker cannot start. {describe(error)}") from error
@@ -48,7 +49,7 @@ def run_worker(home: Home) -> bool:
 
         sys.setswitchinterval(SWITCH_SECONDS)
         log("started", version=VERSION)
-        serve(service, settings.worker_idle_seconds)
+        serve(service, writer, settings.worker_idle_seconds)
         log("stopped")
     finally:
         home.address.unlink(missing_ok=True)
@@ -56,7 +57,7 @@ def run_worker(home: Home) -> bool:
     return True
 
 
-def _load(home: Home, settings: Settings) -> "Service":
+def _load(home: Home, settings: Settings) -> "tuple[Service, Writer]":
     """The imports are here because they take seconds: the lock comes first, and the embedder loads meanwhile."""
     os.environ.setdefault("LANCEDB_LOG", "error")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -72,7 +73,7 @@ def _load(home: Home, settings: Settings) -> "Service":
         from pipeline.index.chunking import CHUNKING
         from pipeline.store.migrate import open_table
         from pipeline.store.store import Store
-        from workers.daemon.writer import Writer
+        from workers.daemon.writer import local_writer
         from workers.foreground import Foreground
         from workers.operations.call import Service
         from workers.team.copies import copies_file
@@ -82,8 +83,13 @@ def _load(home: Home, settings: Settings) -> "Service":
     gc.freeze()
     gc.enable()
     foreground = Foreground()
-    if home.links.exists() or copies_file(home).exists():
-        from workers.team.sharing import linked_service
+    if not (home.links.exists() or copies_file(home).exists()):
+        writer = local_writer(home, store, models, foreground)
+        return Service(home, store, models, writer, Activity(home), foreground), writer
+    from workers.team.outbox import Outbox
+    from workers.team.sharing import Sharing
 
-        return linked_service(home, store, models, foreground)
-    return Service(home, store, models, Writer(home, store, models, foreground), Activity(home), foreground)
+    outbox = Outbox(home, store)
+    writer = local_writer(home, store, models, foreground, outbox)
+    outbox.start_sending(writer)
+    return Service(home, store, models, writer, Activity(home), foreground, team=Sharing(outbox)), writer

@@ -3,19 +3,16 @@
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext, suppress
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
-from pipeline.consolidate import filing
-from pipeline.consolidate.governance import NOTICED_AT_ONCE
-from pipeline.domain.jobs import Erase, Govern, Job
+from pipeline.domain.jobs import Erase, Job
 from pipeline.domain.records import Memory, Receipt
 from pipeline.errors import Fault, Refused, Unavailable
-from pipeline.evolve.notice import examinations
 from pipeline.home import Home, check_writable
 from pipeline.index.chunking import chunk_texts
 from pipeline.log import describe, log
@@ -23,9 +20,9 @@ from pipeline.models.serve import CORES, Models, Vector
 from pipeline.queue.broker import BaseQueue, Row
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
-from pipeline.store.proposing import MOST_OPEN
 from pipeline.store.store import Store
 from pipeline.tasks import huey, open_queue
+from workers.daemon.follow_ups import FollowUps
 from workers.foreground import Foreground, lower_thread_priority
 
 BATCH_JOBS, BATCH_BYTES = 32, 128 * 1024
@@ -49,23 +46,48 @@ def texts_to_embed(job: Job) -> list[str]:
     return [text for memory in embeds(job) for text in chunk_texts(memory)] if embeds else []
 
 
+class CommitObserver(Protocol):
+    def committing(self, draft: Draft, jobs: Sequence[Job]) -> AbstractContextManager[None]:
+        """Is entered before the draft of these jobs is committed, and left afterwards."""
+
+
+class Cluster(Protocol):
+    """The other machines of a team's server, as its writer sees them."""
+
+    def ready_vectors(self) -> dict[str, Vector]:
+        """The vectors that workers have made for the leased jobs, by text."""
+
+    def answer(self, outcomes: Mapping[str, object]) -> None:
+        """Passes on each job's result, or its `Fault`, by job id."""
+
+    def reopen(self) -> Store:
+        """The store as it is once no earlier commit can still land."""
+
+
 class Writer:
+    """Implements `JobWriter`."""
+
     def __init__(
-        self, home: Home, store: Store, models: Models, foreground: Foreground, queue: BaseQueue | None = None
+        self,
+        home: Home,
+        store: Store,
+        models: Models,
+        foreground: Foreground,
+        queue: BaseQueue,
+        observers: Sequence[CommitObserver] = (),
+        cluster: Cluster | None = None,
     ) -> None:
-        self.queue = queue or open_queue(home)
+        self.queue, self._observers, self._cluster = queue, observers, cluster
         self.fault: str | None = None
         """Why nothing can be committed just now."""
         self.last_busy = time.monotonic()
-        self.erasing = threading.Lock()
-        """Held during an erasure. Whoever holds it can queue text without an erasure missing it."""
-        self._filing: set[str] = set()
+        self.erasing = store.erasing
         self._home, self._store, self._models, self._foreground = home, store, models, foreground
         self._embedders = ThreadPoolExecutor(CORES, initializer=lower_thread_priority)
         self._receipts = self._stored_receipts()
         self._waiting: dict[str, Future[Any]] = {}
         self._wake = threading.Event()
-        self._stopping = False
+        self.stopping = False
         self._may_be_outdated = True
 
     def submit(self, job: Job, job_id: str) -> Future[Any]:
@@ -73,7 +95,7 @@ class Writer:
         if self.fault:
             raise Fault(f"Nothing can be written just now: {self.fault}. Run `evolving-memory doctor`.")
         future = self._waiting.setdefault(job_id, Future())
-        if self._stopping:
+        if self.stopping:
             raise Unavailable("The worker is stopping.")
         try:
             self.queue.enqueue(job, job_id)
@@ -89,13 +111,16 @@ class Writer:
     def result(self, job_id: str) -> object:
         return msgspec.json.decode(self._receipts[job_id][1])
 
+    def note_busy(self) -> None:
+        self.last_busy = time.monotonic()
+
     def stop(self) -> None:
-        self._stopping = True
+        self.stopping = True
         self._wake.set()
 
     def run(self) -> None:
         is_new = True
-        while not self._stopping:
+        while not self.stopping:
             self._wake.clear()
             try:
                 if is_new:
@@ -104,7 +129,7 @@ class Writer:
                 if self.fault:
                     self._recover()
                 if self.step():
-                    self.last_busy = time.monotonic()
+                    self.note_busy()
                 else:
                     is_idle = time.monotonic() - self.last_busy > IDLE_AFTER_SECONDS
                     self._wake.wait(IDLE_POLL_SECONDS if is_idle else POLL_SECONDS)
@@ -125,6 +150,8 @@ class Writer:
 
     def _recover(self) -> None:
         check_writable(self._home)
+        if self._cluster:
+            self._store = self._cluster.reopen()
         # The fault may have kept jobs from being given back, or have followed a commit that landed.
         self.queue.release_all()
         self._receipts = self._stored_receipts()
@@ -139,7 +166,7 @@ class Writer:
         batch: list[Leased] = []
         try:
             for batch in self._batches(rows):
-                with self.erasing if isinstance(batch[0].job, Erase) else nullcontext():
+                with self._store.erasing if isinstance(batch[0].job, Erase) else nullcontext():
                     self._run(batch)
         except BaseException as error:
             # A full disk is no job's fault, so it must not use up their attempts. But a job that the table cannot
@@ -170,7 +197,7 @@ class Writer:
             yield batch
 
     def _run(self, batch: list[Leased]) -> None:
-        vectors: dict[str, Vector] = {}
+        vectors = self._cluster.ready_vectors() if self._cluster else {}
         with suppress(Exception):  # The job at fault meets the same error in `apply`, where it is told apart.
             self._embed([text for leased in batch for text in texts_to_embed(leased.job)], vectors)
         refused: dict[str, Refused] = {}
@@ -182,14 +209,11 @@ class Writer:
                 batch = [leased for leased in batch if leased != culprit]
                 self._fail(culprit, error)
         draft, results, _ = decided
-        if results:
-            self._queue_noticed(draft, [leased.job for leased in batch])
-            self._commit(draft)
-            self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
-        for leased in batch:
-            if leased.id not in refused and (finish := huey.task_for(leased.job).after_commit):
-                finish(self._home, self._store.table, self.queue, leased.job)
-        self._queue_filing(draft, [leased.job for leased in batch])
+        done = [leased.job for leased in batch if leased.id not in refused]
+        self._commit(draft, done, results)
+        for job in done:
+            if finish := huey.task_for(job).after_commit:
+                finish(self._home, self._store.table, self.queue, job)
         self.queue.ack(*(leased.row for leased in batch))
         for leased in batch:
             log(
@@ -200,26 +224,13 @@ class Writer:
             )
             self._tell([leased.id], refused.get(leased.id))
 
-    def _commit(self, draft: Draft) -> None:
-        draft.commit()
-
-    def _queue_noticed(self, draft: Draft, done: list[Job]) -> None:
-        """Before the commit, so that a crash loses none."""
-        for project, noticed in draft.noticed.items():
-            if self._store.cache(project).links.count("proposed") >= MOST_OPEN:
-                noticed = [ids for ids in noticed if len(ids) == 1]
-            for start in range(0, len(noticed), NOTICED_AT_ONCE):
-                self.queue.enqueue(Govern(project=project, noticed=tuple(noticed[start : start + NOTICED_AT_ONCE])))
-        for examination in examinations(draft, done):
-            self.queue.enqueue(examination)
-
-    def _queue_filing(self, draft: Draft, done: list[Job]) -> None:
-        """What is unfiled shows in the store itself, so after a crash the next commit asks again."""
-        self._filing -= {job.project for job in done if isinstance(job, Govern) and not job.noticed}
-        for project in draft.projects() - self._filing:
-            if self._store.is_loaded([project]) and filing.is_due(self._store.cache(project)):
-                self._filing.add(project)
-                self.queue.enqueue(Govern(project=project))
+    def _commit(self, draft: Draft, jobs: Sequence[Job], results: dict[str, msgspec.Raw]) -> None:
+        with ExitStack() as observing:
+            for observer in self._observers:
+                observing.enter_context(observer.committing(draft, jobs))
+            if results:
+                draft.commit()
+                self._receipts |= {job_id: (time.monotonic(), result) for job_id, result in results.items()}
 
     def _decide(
         self, batch: list[Leased], vectors: dict[str, Vector]
@@ -247,6 +258,8 @@ class Writer:
         self._tell([leased.id], Fault(f"Job {leased.row} failed, and will be tried again: {cause}"))
 
     def _tell(self, job_ids: list[str], error: Fault | None) -> None:
+        if self._cluster:
+            self._cluster.answer({job_id: error or self.result(job_id) for job_id in job_ids})
         for job_id in job_ids:
             if future := self._waiting.pop(job_id, None):
                 if error:
@@ -262,7 +275,7 @@ class Writer:
             self._foreground.pause()
             vectors[text] = self._models.embed_document(text)
 
-        list(self._embedders.map(embed, dict.fromkeys(texts)))
+        list(self._embedders.map(embed, [text for text in dict.fromkeys(texts) if text not in vectors]))
 
     def _reindex(self) -> bool:
         """After a change of model, make the vectors again, a few at a time. The table itself says what is left."""
@@ -287,3 +300,8 @@ class Writer:
         upkeep.tidy(self._store.table)
         self.queue.shrink()
         log("upkeep")
+
+
+def local_writer(home: Home, store: Store, models: Models, foreground: Foreground, *others: CommitObserver) -> Writer:
+    queue = open_queue(home)
+    return Writer(home, store, models, foreground, queue, [FollowUps(queue), *others])

@@ -30,9 +30,8 @@ if TYPE_CHECKING:  # Set-up and the MCP server read the declarations, and must n
     from pipeline.reconcile.backing import Backing
     from pipeline.store.cache import ProjectCache
     from pipeline.store.store import Store
-    from workers.daemon.writer import Writer
     from workers.foreground import Foreground
-    from workers.team.sharing import Sharing
+    from workers.operations.parts import JobWriter, Team
 
 T = TypeVar("T")
 V = TypeVar("V", bound=Versioned)
@@ -49,12 +48,12 @@ class Service:
     home: Home
     store: Store
     models: Models
-    writer: Writer
+    writer: JobWriter
     activity: Activity
     foreground: Foreground
     door: WebAuth = field(default_factory=WebAuth)
     pacing: Pacing = field(default_factory=Pacing)
-    team: Sharing | None = None
+    team: Team | None = None
     """None unless a project is linked to a team's server."""
 
     @cached_property

@@ -1,1 +1,1 @@
-"""Team mode: the server's programs, and the local worker's link to them."""
+"""This machine's side of a link to a team's server."""

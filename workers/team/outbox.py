@@ -2,16 +2,17 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
+from typing import Protocol
 
-from pipeline.domain.jobs import Erase, Merge, Send
+from pipeline.domain.jobs import Erase, Job, Merge, Send
 from pipeline.domain.records import GLOBAL, Memory, Record, Tombstone, Version
 from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.exclusion import is_excluded
 from pipeline.home import Home
 from pipeline.log import describe, log
-from pipeline.models.serve import Models
 from pipeline.queue.broker import OUTBOX, Row
 from pipeline.settings import load_settings
 from pipeline.store.draft import Draft
@@ -19,8 +20,6 @@ from pipeline.store.history import versions_of
 from pipeline.store.store import Store
 from pipeline.tasks import open_queue
 from pipeline.team.shared import TEXTS, Copy, copy_of
-from workers.daemon.writer import Leased, Writer
-from workers.foreground import Foreground
 from workers.team.copies import ERASED, Copies, Place
 from workers.team.link import Remote, read_links, write_links
 
@@ -28,37 +27,45 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
 POLL_SECONDS = 1
 
 
-class SharingWriter(Writer):
-    """The local writer, which also notes what the server must be told."""
+class Worker(Protocol):
+    """What the outbox needs to know of the worker that it runs in."""
 
-    def __init__(
-        self, home: Home, store: Store, models: Models, foreground: Foreground, remotes: dict[str, Remote]
-    ) -> None:
-        super().__init__(home, store, models, foreground)
-        self.outbox = open_queue(home, OUTBOX)
-        self._remotes, self._copies = remotes, Copies(home)
-        self._is_erasing = False
+    stopping: bool
+
+    def note_busy(self) -> None: ...
+
+
+class Outbox:
+    """Implements `CommitObserver`: it notes what the servers must be told, and then tells them."""
+
+    _worker: Worker
+
+    def __init__(self, home: Home, store: Store) -> None:
+        self.remotes = {project: Remote(link) for project, link in read_links(home).items()}
+        self._home, self._store = home, store
+        self._queue, self._copies = open_queue(home, OUTBOX), Copies(home)
         # Held from noting a change to its commit, so that the memory is never read and sent in between.
         self._committing = threading.Lock()
         self._noted: dict[str, threading.Event] = {}
 
-    def start_sending(self) -> None:
-        self.outbox.release_all()
+    def start_sending(self, worker: Worker) -> None:
+        self._worker = worker
+        self._queue.release_all()
         if not self._copies.exists():
             # Release 0.1.0 kept no record of what it sent, so whatever it could have sent counts.
             self._copies.add(
                 (memory.id, self._place(project))
-                for project, remote in self._remotes.items()
+                for project, remote in self.remotes.items()
                 for memory in self._store.table.records(Memory, project=project)
                 if remote.link.writes and copy_of(memory, turns=remote.link.turns)
             )
-        for project in self._remotes:
+        for project in self.remotes:
             self._start_sending(project)
 
     def copies_of(self, ids: Collection[str]) -> dict[Place, list[str]]:
         """Where these memories have copies, those that are on their way included."""
         waiting = {
-            project: [self.outbox.decode(row)[1] for row, _ in self.outbox.matching({"project": project})]
+            project: [self._queue.decode(row)[1] for row, _ in self._queue.matching({"project": project})]
             for project in list(self._noted)
         }
         found, wanted = self._copies.places(ids), set(ids)
@@ -69,31 +76,29 @@ class SharingWriter(Writer):
         return found
 
     def _place(self, project: str) -> Place:
-        return Place.of(self._remotes[project].link)
+        return Place.of(self.remotes[project].link)
 
     def _start_sending(self, project: str) -> None:
         """A thread for each project, so that one server's outage holds up no other."""
-        if self._remotes[project].link.writes:
+        if self.remotes[project].link.writes:
             self._noted[project] = threading.Event()
             threading.Thread(target=self._keep_sending, args=(project,), daemon=True).start()
 
-    def _run(self, batch: list[Leased]) -> None:
-        job = batch[0].job
-        # A repository that has gained an origin keeps its link under its new id.
-        if isinstance(job, Merge) and job.former in self._remotes and job.project not in self._remotes:
-            write_links(self._home, read_links(self._home) | {job.project: self._remotes[job.former].link})
-            self._remotes[job.project] = self._remotes[job.former]
-            self._start_sending(job.project)
-        self._is_erasing = isinstance(job, Erase)
-        super()._run(batch)
-
-    def _commit(self, draft: Draft) -> None:
+    @contextmanager
+    def committing(self, draft: Draft, jobs: Sequence[Job]) -> Iterator[None]:
+        for job in jobs:
+            # A repository that has gained an origin keeps its link under its new id.
+            if isinstance(job, Merge) and job.former in self.remotes and job.project not in self.remotes:
+                write_links(self._home, read_links(self._home) | {job.project: self.remotes[job.former].link})
+                self.remotes[job.project] = self.remotes[job.former]
+                self._start_sending(job.project)
+        is_erasing = any(isinstance(job, Erase) for job in jobs)
         with self._committing:
             # Before the commit, so that a crash loses none.
-            for send in self._erasures(draft) if self._is_erasing else self._changes(draft):
-                self.outbox.enqueue(send)
+            for send in self._erasures(draft) if is_erasing else self._changes(draft):
+                self._queue.enqueue(send)
                 self._noted[send.project].set()
-            super()._commit(draft)
+            yield
 
     def _changes(self, draft: Draft) -> Iterator[Send]:
         """A move between projects sends nothing: it must neither publish a memory nor take it from the team."""
@@ -132,14 +137,14 @@ class SharingWriter(Writer):
         }
 
     def _copy(self, record: Record | None, project: str) -> Copy | None:
-        return copy_of(record, turns=self._remotes[project].link.turns) if project in self._noted else None
+        return copy_of(record, turns=self.remotes[project].link.turns) if project in self._noted else None
 
     def _keep_sending(self, project: str) -> None:
         pause = FIRST_PAUSE_SECONDS
-        while not self._stopping:
+        while not self._worker.stopping:
             try:
                 self._noted[project].clear()
-                match self.outbox.matching({"project": project}, 1):
+                match self._queue.matching({"project": project}, 1):
                     case [(row, 0)]:
                         self._deliver(row, project)
                     case _:
@@ -152,7 +157,7 @@ class SharingWriter(Writer):
                 pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
 
     def _is_linked_alike(self, one: str, other: str) -> bool:
-        return one in self._remotes and self._remotes[one].link == self._remotes[other].link
+        return one in self.remotes and self.remotes[one].link == self.remotes[other].link
 
     def _may_send(self, record: Record, project: str) -> bool:
         """Not if it has left the project, or the project has been excluded since."""
@@ -160,7 +165,7 @@ class SharingWriter(Writer):
         return self._is_linked_alike(record.project, project) and not is_excluded(excluded, project, record.project)
 
     def _deliver(self, row: Row, project: str) -> None:
-        job_id, job = self.outbox.decode(row)
+        job_id, job = self._queue.decode(row)
         assert isinstance(job, Send)
         place = self._place(project)
         with self._committing:
@@ -169,7 +174,7 @@ class SharingWriter(Writer):
             is_erasure = not record or job.changed == ERASED
             if copy and not is_erasure:
                 self._copies.add([(job.id, place)])  # First, since the server may take it and its reply be lost.
-        call = partial(self._remotes[project].call, call_id=job_id)
+        call = partial(self.remotes[project].call, call_id=job_id)
         try:
             if is_erasure and copy:
                 call("unshare", {"id": job.id, "left": copy})
@@ -182,8 +187,8 @@ class SharingWriter(Writer):
         except (Unavailable, Denied):
             raise
         except Fault as error:
-            self.outbox.take(row.id)
-            self.outbox.fail(row.id, describe(error))
+            self._queue.take(row.id)
+            self._queue.fail(row.id, describe(error))
         else:
-            self.outbox.ack(row.id)
-            self.last_busy = time.monotonic()
+            self._queue.ack(row.id)
+            self._worker.note_busy()

@@ -1,7 +1,7 @@
 """The local worker's side of a link: recall and the tools reach the team's memories as well as this machine's."""
 
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import zip_longest
@@ -9,30 +9,25 @@ from typing import Any
 
 import msgspec
 
-from pipeline.activity.events import Activity
 from pipeline.errors import Denied, Fault, NotFound, Refused
 from pipeline.exclusion import is_excluded
-from pipeline.home import Home
 from pipeline.language.gist import gist
 from pipeline.language.redact import redact
 from pipeline.log import log
-from pipeline.models.serve import Models
 from pipeline.recall.recall import RecallRequest, Shared
 from pipeline.recall.search import Hit
 from pipeline.settings import load_settings
-from pipeline.store.store import Store
 from pipeline.team.merge import TeamHits, merge
 from pipeline.team.shared import shared_id
 from pipeline.text import plain, well_formed
 from workers.client import Json
-from workers.foreground import Foreground
-from workers.operations.call import Call, Service
+from workers.operations.call import Call
 from workers.operations.declare import Operation
 from workers.team.copies import Place
-from workers.team.link import CALL_SECONDS, Remote, read_links
+from workers.team.link import CALL_SECONDS, Remote
 from workers.team.notes import Access, copies_note
 from workers.team.offered import FORWARDED
-from workers.team.outbox import SharingWriter
+from workers.team.outbox import Outbox
 
 RECALL_SECONDS = 0.3
 """Of the half second that the hook gives a recall."""
@@ -41,8 +36,10 @@ _TEXTS = ("query", "content", "title", "summary", "key")
 
 
 class Sharing:
-    def __init__(self, remotes: Mapping[str, Remote], writer: SharingWriter) -> None:
-        self._remotes, self._writer = remotes, writer
+    """Implements `Team`."""
+
+    def __init__(self, outbox: Outbox) -> None:
+        self._remotes, self._outbox = outbox.remotes, outbox
         self._threads = ThreadPoolExecutor(8)
 
     def _remote(self, call: Call) -> Remote | None:
@@ -52,7 +49,7 @@ class Sharing:
 
     def erasure_notes(self, call: Call, ids: Collection[str]) -> tuple[str, ...]:
         """What becomes of the team's copies when these memories are erased or trimmed. Ask before they are."""
-        copies = self._writer.copies_of(ids)
+        copies = self._outbox.copies_of(ids)
         return tuple(copies_note(place, copies[place], self._access(call, place)) for place in copies)
 
     def _access(self, call: Call, place: Place) -> Access:
@@ -166,10 +163,3 @@ def _merged(own: list[Json], shared: list[Json], *, reranked: bool) -> list[Json
     if reranked:  # Those scores are on another scale, so the two lists take turns.
         return [found for pair in zip_longest(own, news) for found in pair if found]
     return sorted(own + news, key=lambda found: -found["score"])
-
-
-def linked_service(home: Home, store: Store, models: Models, foreground: Foreground) -> Service:
-    remotes = {project: Remote(link) for project, link in read_links(home).items()}
-    writer = SharingWriter(home, store, models, foreground, remotes)
-    writer.start_sending()
-    return Service(home, store, models, writer, Activity(home), foreground, team=Sharing(remotes, writer))

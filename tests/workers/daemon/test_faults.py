@@ -14,15 +14,15 @@ from pipeline.domain.jobs import Undo
 from pipeline.errors import Fault, Unavailable
 from pipeline.home import Home
 from pipeline.models.cache import model_folder
-from pipeline.queue import storage
-from pipeline.queue.broker import Queue
 from pipeline.salvage import is_sound, salvage
 from pipeline.settings import Settings
 from pipeline.store import upkeep
 from pipeline.store.repair import is_whole, repair_table
 from pipeline.store.table import lance_folder, manifests, spare_manifest
+from pipeline.tasks import open_queue
 from tests.support import product as driving
 from tests.support.product import Refused
+from tests.support.queues import retry_at_once
 from workers import launch
 from workers.cli import doctor
 from workers.client import Client
@@ -107,7 +107,7 @@ def test_a_damaged_queue_and_table_are_named_and_mended_under_a_running_hook(pro
     while "still starting" in (fault := product.recall(QUESTION)["fault"]):
         pass
     assert fault == "The worker cannot start. The store cannot be read. Run `evolving-memory doctor --fix`."
-    Queue(Home(product.home)).storage.scrub()
+    open_queue(Home(product.home)).scrub()
     subprocess.run([sys.executable, "-c", "open('queue.db', 'r+b').write(b'x' * 200)"], cwd=product.home, check=True)
     mended = product.cli("doctor", "--fix")
     assert "databases mended" in mended and "with every commit" in mended
@@ -128,26 +128,26 @@ def test_a_damaged_queue_and_table_are_named_and_mended_under_a_running_hook(pro
 )
 def test_the_jobs_that_can_still_be_read_are_salvaged(tmp_path, harm, least):
     home = Home(tmp_path)
-    queue = Queue(home)
+    queue = open_queue(home)
     queue.storage.sql("pragma synchronous = off")
     for number in range(300):
         queue.enqueue(Undo(id=f"{number:0200}"))
-    queue.storage.close()
+    queue.close()
     home.queue.write_bytes(damaged := harm(home.queue.read_bytes()))
     assert not is_sound(home.queue)
-    salvage(home, home.queue, lambda elsewhere: Queue(elsewhere).storage.close())
+    salvage(home, home.queue, lambda elsewhere: open_queue(elsewhere).close())
     assert is_sound(home.queue)
     assert len({queue.decode(row)[1].id for row in queue.all_rows()}) >= least
     assert [file.read_bytes() for file in home.backups.glob("*/queue.db")] == [damaged]
 
 
 def test_a_hook_does_not_write_into_a_queue_file_that_was_removed(tmp_path):
-    queue = Queue(Home(tmp_path))
+    queue = open_queue(Home(tmp_path))
     queue.enqueue(Undo(id="before"))
     for file in tmp_path.glob("queue.db*"):
         file.unlink()
     queue.enqueue(Undo(id="after"))
-    assert Queue(Home(tmp_path)).status().pending == 1
+    assert open_queue(Home(tmp_path)).status().pending == 1
 
 
 def test_the_only_version_left_after_upkeep_is_mended(worker):
@@ -286,7 +286,7 @@ def test_a_job_that_the_table_cannot_take_does_not_hold_up_the_queue(worker, mon
             raise ValueError
         return commit(records, *arguments, **named)
 
-    monkeypatch.setattr(storage, "FIRST_RETRY_SECONDS", 0)
+    retry_at_once(monkeypatch)
     monkeypatch.setattr(worker.table, "commit", choosy)
     for request in ("This is poison", "After the bad one"):
         worker.queue.enqueue(worker.turn(request))
@@ -297,9 +297,9 @@ def test_a_job_that_the_table_cannot_take_does_not_hold_up_the_queue(worker, mon
 
 
 def test_no_later_job_overtakes_one_that_a_kill_cut_short(tmp_path):
-    queue = Queue(Home(tmp_path))
+    queue = open_queue(Home(tmp_path))
     queue.enqueue(Undo(id="first"))
     queue.storage.reserve()
     queue.enqueue(Undo(id="second"))
-    queue.storage.fail("the worker ended in mid-job")
+    queue.fail_running("the worker ended in mid-job")
     assert queue.storage.reserve()[1] == 1

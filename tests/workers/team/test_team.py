@@ -24,8 +24,8 @@ from tests.support.team_worker import copy
 from workers.cli import cli
 from workers.operations import OPERATIONS
 from workers.team.link import Link, Remote
-from workers.team.operations import OFFERED
-from workers.team.server import open_table
+from workers.team_server.operations import OFFERED
+from workers.team_server.server import open_table
 
 pytestmark = pytest.mark.team
 

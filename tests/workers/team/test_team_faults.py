@@ -8,7 +8,7 @@ from pipeline.domain.records import Memory
 from tests.support.product import eventually
 from tests.support.servers import end, insist
 from tests.support.team_worker import copy
-from workers.team.server import open_table
+from workers.team_server.server import open_table
 
 pytestmark = pytest.mark.team
 

@@ -12,16 +12,15 @@ import pytest
 from pipeline.domain import jobs
 from pipeline.domain.records import Memory, new_id
 from pipeline.errors import Unavailable
-from pipeline.queue.storage import MAX_ATTEMPTS
 from pipeline.store import table, upkeep
 from pipeline.team import follower
 from pipeline.team import queue as team_queue
 from pipeline.team import table as team_table
 from pipeline.team.lease import Lease
 from tests.support.product import eventually
-from tests.support.team_worker import InProcessTeamWorker, copy, expire_lease, new_writer
-from workers.team.server import following_service
-from workers.team.writing import prepare_next
+from tests.support.queues import MAX_ATTEMPTS
+from tests.support.team_worker import InProcessTeamWorker, copy, expire_lease, new_follower, new_writer
+from workers.team_server.writing import prepare_next
 
 pytestmark = pytest.mark.team
 
@@ -31,7 +30,7 @@ def save(content):
 
 
 def contents(writer):
-    return sorted(memory.content for memory in writer._table.records(Memory))
+    return sorted(memory.content for memory in writer.table.records(Memory))
 
 
 @contextmanager
@@ -77,13 +76,13 @@ def test_a_writer_paused_in_mid_commit_cannot_land_it_after_its_successor(team, 
         while team.queue.status().backlog:
             successor.step()
         if then != "nothing":
-            successor._table._pruned_at = float("-inf")
-            upkeep.drop_old_versions(successor._table, erasing=then == "erasure")
-        before = successor._table.lance.to_arrow().sort_by("id")
+            successor.table._pruned_at = float("-inf")
+            upkeep.drop_old_versions(successor.table, erasing=then == "erasure")
+        before = successor.table.lance.to_arrow().sort_by("id")
         released.set()
         with pytest.raises((Unavailable, RuntimeError)):
             step.result()
-    assert successor._table.snapshot().lance.to_arrow().sort_by("id") == before
+    assert successor.table.snapshot().lance.to_arrow().sort_by("id") == before
     team.queue.enqueue(save("CI uses Python 3.12"))
     successor.step()
     assert contents(successor) == ["CI uses Python 3.12", "Logs go to /var/log/shop", "The port is 8080"]
@@ -101,7 +100,7 @@ def test_a_replaced_writer_changes_neither_the_queue_nor_the_table(team, models,
     # As if it had been paused just after it checked its lease.
     monkeypatch.setattr(old.lease, "renew", lambda: None)
     with pytest.raises(RuntimeError):
-        old._table.commit([save("Stale").memory], {})
+        old.table.commit([save("Stale").memory], {})
     new.step()
     assert contents(new) == ["The port is 8080"]
 
@@ -130,14 +129,14 @@ def test_a_second_server_follows_through_upkeep_and_when_far_behind(team, models
     monkeypatch.setattr(upkeep, "COMMITS_BETWEEN_UPKEEP", 3)
     monkeypatch.setattr(upkeep, "INDEX_FROM_ROWS", 1)
     worker = InProcessTeamWorker(team, models)
-    other = following_service(team.home, team.backends, models).store
+    other = new_follower(team, models)
     for commits in (2, 5):
-        other.cache("shop")
+        other.store.cache("shop")
         for number in range(commits):
             worker.capture(f"Turn {number} of {commits}")
         other.catch_up()
-        assert other.is_loaded(["shop"]) == (commits <= team_table.RING)
-        assert set(other.cache("shop").memories.values()) == set(worker.memories())
+        assert other.store.is_loaded(["shop"]) == (commits <= team_table.RING)
+        assert set(other.store.cache("shop").memories.values()) == set(worker.memories())
     assert worker.table.lance.list_indices() and len(worker.table.lance.list_versions()) < 6
     assert len(worker.search("Turn")) == 7
 
@@ -147,15 +146,15 @@ def test_a_delete_leaves_no_trace_in_the_bucket_in_redis_or_on_another_server(te
     for module in (table, team_table):
         monkeypatch.setattr(module, "SCHEMA", plain)
     worker = InProcessTeamWorker(team, models)
-    other = following_service(team.home, team.backends, models).store
+    other = new_follower(team, models)
     worker.save("The deploy script is tools/ship.sh")
     memory = worker.save("The vault marker is zebra-quartz-4417")["id"]
     worker.call("memory_revise", id=memory, content="The vault marker is otter-basalt-9082")
     worker.queue.enqueue(worker.turn("Read it out again", "The vault marker is zebra-quartz-4417"))
     for _ in range(MAX_ATTEMPTS):
-        assert worker.queue.storage.lease(1, 0)
-        worker.queue.storage.fail("it ended the writer")
-    assert (worker.queue.status().failed, len(other.cache("shop").memories)) == (1, 2)
+        assert worker.queue.lease(1, 0)
+        worker.queue.fail_running("it ended the writer")
+    assert (worker.queue.status().failed, len(other.store.cache("shop").memories)) == (1, 2)
 
     def traces(files):
         return any(needle in data for data in files for needle in (b"zebra-quartz", b"otter-basalt"))
@@ -171,6 +170,6 @@ def test_a_delete_leaves_no_trace_in_the_bucket_in_redis_or_on_another_server(te
     assert [worker.queue.decode(row)[1].result for row in worker.queue.all_rows()] == [""]
     eventually(lambda: not traces(redis_log()))
     other.catch_up()
-    assert [memory.content for memory in other.cache("shop").memories.values()] == [
+    assert [memory.content for memory in other.store.cache("shop").memories.values()] == [
         "The deploy script is tools/ship.sh"
     ]

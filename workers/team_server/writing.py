@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
@@ -13,7 +14,6 @@ from pipeline.domain.records import Receipt
 from pipeline.errors import Fault, Refused, Unavailable
 from pipeline.home import Home
 from pipeline.models.serve import Models, Vector
-from pipeline.store.draft import Draft
 from pipeline.store.store import Store
 from pipeline.team.follower import Follower
 from pipeline.team.queue import TeamQueue
@@ -30,33 +30,34 @@ class Answer(msgspec.Struct, frozen=True):
     refused: bool = False
 
 
-class TeamWriter(Writer):
-    queue: TeamQueue
+class TeamCluster:
+    """Implements `Cluster`."""
 
-    def __init__(self, home: Home, table: TeamTable, models: Models, queue: TeamQueue) -> None:
-        table.claim()
-        self._table = table
-        super().__init__(home, Store(table), models, Foreground(), queue)
+    def __init__(self, table: TeamTable, queue: TeamQueue, embedder: str) -> None:
+        self._table, self._queue, self._embedder = table, queue, embedder
 
-    def _recover(self) -> None:
+    def ready_vectors(self) -> dict[str, Vector]:
+        return self._queue.redis.leased_vectors(self._embedder)
+
+    def answer(self, outcomes: Mapping[str, object]) -> None:
+        self._queue.redis.put_answers({i: msgspec.json.encode(_answer(outcome)) for i, outcome in outcomes.items()})
+
+    def reopen(self) -> Store:
         # A commit that seemed to fail may yet land. Behind the claim it can't, so what is read next is final.
         self._table.claim()
-        self._store = Store(self._table)
-        super()._recover()
+        return Store(self._table)
 
-    def _queue_noticed(self, draft: Draft, done: list[Job]) -> None:
-        """Proposals and patterns wait for one person's approval, so each machine makes its own."""
 
-    def _queue_filing(self, draft: Draft, done: list[Job]) -> None:
-        """Nobody browses the server's catalog."""
+def _answer(outcome: object) -> Answer:
+    if isinstance(outcome, Fault):
+        return Answer(error=str(outcome), refused=isinstance(outcome, Refused))
+    return Answer(outcome)
 
-    def _embed(self, texts: list[str], vectors: dict[str, Vector]) -> None:
-        vectors |= self.queue.redis.leased_vectors(self._models.embedder_id)
-        super()._embed([text for text in texts if text not in vectors], vectors)
 
-    def _tell(self, job_ids: list[str], error: Fault | None) -> None:
-        failed = error and Answer(error=str(error), refused=isinstance(error, Refused))
-        self.queue.redis.put_answers({i: msgspec.json.encode(failed or Answer(self.result(i))) for i in job_ids})
+def team_writer(home: Home, table: TeamTable, models: Models, queue: TeamQueue) -> Writer:
+    """It queues no follow-ups: each machine makes its own proposals and patterns, and nobody browses this catalog."""
+    cluster = TeamCluster(table, queue, models.embedder_id)
+    return Writer(home, cluster.reopen(), models, Foreground(), queue, cluster=cluster)
 
 
 def prepare_jobs(queue: TeamQueue, models: Models, stopping: threading.Event) -> None:
@@ -76,12 +77,13 @@ def prepare_next(queue: TeamQueue, models: Models) -> None:
 
 
 class RemoteWriter:
-    """What the operations use of a `Writer`, for one that runs on another machine."""
+    """Implements `JobWriter` for a writer that runs on another machine."""
 
     fault = None
 
-    def __init__(self, queue: TeamQueue, store: Follower) -> None:
-        self.queue, self._store = queue, store
+    def __init__(self, queue: TeamQueue, follower: Follower) -> None:
+        self.queue, self._follower = queue, follower
+        self.erasing = follower.store.erasing
 
     def submit(self, job: Job, job_id: str) -> Future[Any]:
         """Returns once the job is committed and this server's caches show it."""
@@ -89,7 +91,7 @@ class RemoteWriter:
         answer = self._await(job_id)
         if answer.error:
             raise (Refused if answer.refused else Fault)(answer.error)
-        self._store.catch_up()
+        self._follower.catch_up()
         future: Future[Any] = Future()
         future.set_result(answer.result)
         return future
@@ -103,4 +105,8 @@ class RemoteWriter:
         return msgspec.json.decode(answer, type=Answer)
 
     def has_receipt(self, job_id: str) -> bool:
-        return bool(self._store.table.records(Receipt, id=job_id))
+        return bool(self._follower.store.table.records(Receipt, id=job_id))
+
+    def result(self, job_id: str) -> object:
+        [receipt] = self._follower.store.table.records(Receipt, id=job_id)
+        return msgspec.json.decode(receipt.result)

@@ -10,13 +10,10 @@ from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
-from typing import cast
 
 import anyio
-from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
 
 from pipeline.activity.events import Activity
 from pipeline.errors import Fault, Unavailable
@@ -34,37 +31,33 @@ from pipeline.team.queue import TeamQueue
 from pipeline.team.table import TeamTable
 from pipeline.team.tokens import Tokens
 from workers.daemon.allocator import release_unused
-from workers.daemon.api import Api, reply
+from workers.daemon.api import Api, CallFor, reply
 from workers.daemon.serve import http_server, listen
 from workers.daemon.worker import SWITCH_SECONDS
 from workers.daemon.writer import Writer
 from workers.foreground import Foreground
 from workers.operations.call import Service
-from workers.team.operations import OFFERED, authorize
-from workers.team.writing import RemoteWriter, TeamWriter, prepare_jobs
+from workers.team_server.operations import OFFERED, authorize
+from workers.team_server.writing import RemoteWriter, prepare_jobs, team_writer
 
 FOLLOW_SECONDS = 0.5
 MOST_CONNECTIONS = 4000
+MOST_BODY_BYTES = 512 << 10
 Tell = Callable[[str], None]
 
 
-class TeamApi(Api):
-    most_bytes = 512 << 10
-
-    def __init__(self, service: Service, tokens: Tokens) -> None:
-        super().__init__(service, "")
-        self.app = Starlette(routes=[Route("/api/{name}", self._serve, methods=["POST"])])
-        self._tokens = tokens
-
-    async def _serve(self, request: Request) -> Response:
+def team_api(service: Service, tokens: Tokens) -> Api:
+    async def sign_in(request: Request) -> CallFor | Response:
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
         try:
-            grant = await anyio.to_thread.run_sync(self._tokens.check, token)
+            grant = await anyio.to_thread.run_sync(tokens.check, token)
         except Unavailable:
             return reply({"error": "Tokens cannot be checked just now."}, HTTPStatus.SERVICE_UNAVAILABLE)
         if not grant:
             return reply({"error": "The token is wrong, or has been revoked."}, HTTPStatus.UNAUTHORIZED)
-        return await self._answer(request, OFFERED, partial(authorize, self._service, grant))
+        return partial(authorize, service, grant)
+
+    return Api(service, OFFERED, sign_in, MOST_BODY_BYTES)
 
 
 def open_table(home: Home, backends: Backends, models: Models, lease: Lease | None = None) -> TeamTable:
@@ -72,10 +65,9 @@ def open_table(home: Home, backends: Backends, models: Models, lease: Lease | No
     return TeamTable(backends, home.root / "no-local-store", f"{models.embedder_id}/{CHUNKING}", lease)
 
 
-def following_service(home: Home, backends: Backends, models: Models) -> Service:
-    store = Follower(open_table(home, backends, models))
-    writer = cast(Writer, RemoteWriter(TeamQueue(huey, backends), store))
-    return Service(home, store, models, writer, Activity(home), Foreground())
+def following_service(home: Home, backends: Backends, models: Models, follower: Follower) -> Service:
+    writer = RemoteWriter(TeamQueue(huey, backends), follower)
+    return Service(home, follower.store, models, writer, Activity(home), Foreground())
 
 
 def run_writer(home: Home, tell: Tell, *, standby: bool) -> None:
@@ -90,7 +82,7 @@ def run_writer(home: Home, tell: Tell, *, standby: bool) -> None:
         threading.Thread(target=lease.keep, daemon=True).start()
         start_log(home)
         models.embed_document("warm")
-        writer = TeamWriter(home, open_table(home, backends, models, lease), models, TeamQueue(huey, backends, lease))
+        writer = team_writer(home, open_table(home, backends, models, lease), models, TeamQueue(huey, backends, lease))
         _on_stop(writer.stop)
         threading.Thread(target=_stop_with, args=(lease, writer), daemon=True).start()
         tell("Writing.")
@@ -123,10 +115,11 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
     if not tokens.grants():
         raise Fault("Nobody could sign in. Make a token first, with `evolving-memory team token add`.")
     start_log(home)
-    service = following_service(home, backends, models)
+    follower = Follower(open_table(home, backends, models))
+    service = following_service(home, backends, models, follower)
     understand("warm", models)
     server = http_server(
-        TeamApi(service, tokens),
+        team_api(service, tokens),
         ssl_certfile=certificate,
         ssl_keyfile=key,
         timeout_keep_alive=300,
@@ -137,21 +130,21 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
     except ssl.SSLError as error:
         raise Fault("--certificate and --key must be a certificate chain and its private key, as PEM.") from error
     listener = listen(host, port)
-    threading.Thread(target=_follow, args=(service.store,), daemon=True).start()
+    threading.Thread(target=_follow, args=(follower,), daemon=True).start()
     sys.setswitchinterval(SWITCH_SECONDS)
     _on_stop(lambda: setattr(server, "should_exit", True))
     tell(f"Serving on {'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}")
     server.run([listener])
 
 
-def _follow(store: Follower) -> None:
+def _follow(follower: Follower) -> None:
     loaded = 0
     while True:
         time.sleep(FOLLOW_SECONDS)
-        if loaded != (loaded := len(store.in_use())):
+        if loaded != (loaded := len(follower.store.in_use())):
             release_unused()
         with suppress(Unavailable):  # Recall goes on with what the caches hold.
-            store.catch_up()
+            follower.catch_up()
 
 
 def _on_stop(stop: Callable[[], object]) -> None:
