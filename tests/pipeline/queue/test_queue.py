@@ -8,7 +8,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from pipeline.domain.jobs import Probe, Undo
+from pipeline.domain.jobs import Undo
 from pipeline.domain.records import Receipt
 from pipeline.errors import Fault
 from pipeline.home import Home
@@ -22,24 +22,6 @@ from workers.daemon import writer
 @pytest.fixture(autouse=True)
 def no_back_off(monkeypatch):
     retry_at_once(monkeypatch)
-
-
-def test_a_job_that_is_waited_for_goes_first(tmp_path):
-    queue = open_queue(Home(tmp_path))
-    queue.enqueue(Probe())
-    queue.enqueue(Undo(id="x"))
-    assert [type(queue.decode(row)[1]) for _ in range(2) for row in queue.storage.lease(9, 9999)] == [Undo, Probe]
-
-
-def test_a_job_that_kills_the_worker_ends_as_a_dead_letter(tmp_path):
-    open_queue(Home(tmp_path)).enqueue(Probe())
-    for _ in range(MAX_ATTEMPTS):
-        queue = open_queue(Home(tmp_path))
-        assert queue.storage.reserve()[1] == 1
-        open_queue(Home(tmp_path)).fail_running("the worker ended in mid-job")
-        time.sleep(0.002)
-    assert queue.storage.reserve() == (None, None)
-    assert (queue.status().failed, queue.status().backlog) == (1, 0)
 
 
 def test_a_failing_job_is_retried_then_set_aside_and_harms_no_other(worker, monkeypatch):

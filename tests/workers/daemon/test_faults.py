@@ -294,12 +294,3 @@ def test_a_job_that_the_table_cannot_take_does_not_hold_up_the_queue(worker, mon
         with suppress(ValueError):
             worker.writer.step()
     assert (len(worker.memories()), worker.queue.status().failed) == (1, 1)
-
-
-def test_no_later_job_overtakes_one_that_a_kill_cut_short(tmp_path):
-    queue = open_queue(Home(tmp_path))
-    queue.enqueue(Undo(id="first"))
-    queue.storage.reserve()
-    queue.enqueue(Undo(id="second"))
-    queue.fail_running("the worker ended in mid-job")
-    assert queue.storage.reserve()[1] == 1

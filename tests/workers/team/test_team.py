@@ -4,7 +4,6 @@ import json
 import shlex
 import subprocess
 import tomllib
-from contextlib import ExitStack, closing
 
 import click
 import msgspec
@@ -16,20 +15,19 @@ from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.home import Home
 from pipeline.settings import load_settings
 from pipeline.team.backends import open_backends
-from tests.support.chat_model import TURNS, create
+from tests.support.chat_model import LESSONS, TURNS
 from tests.support.dsh import frames, installed_dsh
-from tests.support.product import Product, Refused, eventually
+from tests.support.linked import DEPLOY, recalled, send, shared
+from tests.support.product import Refused, eventually
 from tests.support.servers import EXAMPLE, Team, end, post
 from tests.support.team_worker import copy
 from workers.cli import cli
 from workers.operations import OPERATIONS
 from workers.team.link import Link, Remote
 from workers.team_server.operations import OFFERED
-from workers.team_server.server import open_table
 
 pytestmark = pytest.mark.team
 
-DEPLOY = "The deploy script is tools/ship.sh"
 ARGUMENTS = {
     "memory_search": {"query": "deploy"},
     "memory_conflicts": {},
@@ -47,48 +45,9 @@ ARGUMENTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def team(servers, models, tmp_path_factory):
-    with closing(Team(tmp_path_factory.mktemp("server"), servers, lease_seconds=60)) as team:
-        team.start("team", "writer")
-        team.tokens.add("root", ["nothing"], [])
-        team.url = team.serve().url
-        team.table = open_table(team.home, team.backends, models)
-        yield team
-
-
 @pytest.fixture
-def project():
-    return new_id()
-
-
-@pytest.fixture
-def machine(team, project, tmp_path):
-    def linked(person, *options, url=team.url, connect=True):
-        product = stack.enter_context(closing(Product(tmp_path / person)))
-        product.token = team.tokens.add(person, [], [project])[0]
-        if connect:
-            product.cli("connect", url, "--as", project, *options, input=product.token)
-        return product
-
-    with ExitStack() as stack:
-        yield linked
-
-
-def shared(team, project):
-    return {memory.content: memory for memory in team.table.records(Memory, project=project)}
-
-
-def send(product):
-    product.cli("queue", "wait")
-    product.cli("team", "status", "--wait", 60)
-
-
-def recalled(product, prompt, text, **fields):
-    """A busy machine may miss the deadline for shared memories."""
-    found = []
-    eventually(lambda: found.append(product.recall(prompt, **fields)) or text in found[-1]["text"])
-    return found[-1]
+def team(running_team):
+    return running_team
 
 
 def aimed_at(memory, name):
@@ -271,16 +230,20 @@ def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machin
 @pytest.mark.dsh
 def test_what_one_user_learns_in_dsh_reaches_the_other(team, project, machine):
     alice, bob = machine("alice"), machine("bob")
+    reply = {"lessons": [LESSONS[0] | {"turns": [1]}], "handoff": "Next, the flaky login test is still to be fixed."}
     with installed_dsh(alice) as dsh, dsh.running() as say:
-        dsh.side_call = lambda request: json.dumps([create()])
-        say(*TURNS[0])
+        dsh.side_call = lambda request: json.dumps(reply)
+        say(*TURNS[0], session="talk")
+        eventually(alice.memories)
+        alice.ask("end", session="talk")
         eventually(lambda: shared(team, project))
-    assert list(shared(team, project)) == [create()["content"]]
+    send(alice)
+    assert list(shared(team, project)) == [LESSONS[0]["text"]]
     with installed_dsh(bob) as dsh, dsh.running() as say:
-        recalled(bob, "The integration tests hang again", "starts Redis")
+        recalled(bob, "The integration tests hang again", "make services")
         eventually(lambda: say("The integration tests hang again", session=new_id()) and frames(dsh.steps[-1]))
         (frame,) = frames(dsh.steps[-1])
-    assert "which starts Redis" in frame and "shared by alice" in frame
+    assert "make services" in frame and "shared by alice" in frame
 
 
 def test_no_secret_travels_in_clear_and_no_server_starts_without_tokens(servers, tmp_path):

@@ -13,15 +13,19 @@ from hypothesis import strategies as st
 from pipeline.domain.records import Memory, Version, new_id
 from pipeline.recall.search import Hit
 from pipeline.team.merge import TeamHits, merge
+from tests.support.linked import DEPLOY, recalled, send, shared
 from tests.support.product import Refused
 from tests.support.servers import end
 from tests.support.team_worker import copy
-from tests.workers.team.test_team import DEPLOY, machine, project, recalled, send, shared, team  # noqa: F401 (fixtures)
 
 pytestmark = pytest.mark.team
-# ruff: noqa: F811
 
 NPM, LOGS, PYTHON = "We use npm", "Logs go to /var/log/shop", "CI uses Python 3.12"
+
+
+@pytest.fixture
+def team(running_team):
+    return running_team
 
 
 def stored(team, project):
