@@ -199,6 +199,7 @@ def test_a_reply_that_repeats_an_erased_memory_leaves_no_trace(worker, queued):
     request, text = borrow(worker), json.dumps(reply(lesson(text="The integration tests hang without zebraquartz")))
     if queued:
         worker.call("repay", loan=request["id"], answer={"text": text, "end": "done"})
+        worker.queue.storage.sql("update task set state = 'failed'", commit=True)
     worker.call("memory_delete", id=marker, confirm=True)
     repay(worker, request, text)
     assert traces(worker, [b"zebraquartz"]) == set()
