@@ -209,9 +209,7 @@ def examine(draft: Draft, queue: BaseQueue, job: jobs.Examine) -> None:
 
 @huey.task(job=jobs.DescribePattern, priority=SOON, **RETRY)
 def describe_pattern(draft: Draft, queue: BaseQueue, job: jobs.DescribePattern) -> None:
-    from pipeline.evolve import patterns
-
-    patterns.word(draft, job)
+    """Does nothing. Only release 0.1.0 queued this job, and the pattern keeps its own wording."""
 
 
 @huey.task(job=jobs.SetAbilityState, priority=AWAITED, **RETRY)

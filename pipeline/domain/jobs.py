@@ -102,7 +102,7 @@ class Learn(Job, frozen=True, kw_only=True):
 
 
 class Govern(Job, frozen=True, kw_only=True):
-    """Looks at these memories and pairs of memories, then files what is unfiled."""
+    """Compares these memories, and pairs of memories, with their neighbours."""
 
     priority: ClassVar[int] = IDLE
     alone: ClassVar[bool] = True
@@ -110,7 +110,7 @@ class Govern(Job, frozen=True, kw_only=True):
     project: str
     noticed: tuple[tuple[str, ...], ...] = ()
     thorough: bool = False
-    """File even a few."""
+    """Retire empty catalog nodes too."""
 
 
 class Flag(Job, frozen=True, kw_only=True):

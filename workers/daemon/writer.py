@@ -81,7 +81,6 @@ class Writer:
         self.fault: str | None = None
         """Why nothing can be committed just now."""
         self.last_busy = time.monotonic()
-        self.erasing = store.erasing
         self._home, self._store, self._models, self._foreground = home, store, models, foreground
         self._embedders = ThreadPoolExecutor(CORES, initializer=lower_thread_priority)
         self._receipts = self._stored_receipts()

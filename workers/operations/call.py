@@ -76,16 +76,13 @@ class Service:
         from pipeline.consolidate.distiller import Distiller
 
         return Distiller(
-            self.home, self.queue, self.store, self.usage, self.writer.erasing, self.foreground.pause, self.pacing
+            self.home, self.queue, self.store, self.usage, self.store.erasing, self.foreground.pause, self.pacing
         )
 
     @cached_property
     def lending(self) -> Dispatcher:
         """Each kind of work that needs a chat model is one of its sources."""
-        from pipeline.evolve.wording import Wording
-
-        wording = Wording(self.home, self.store, self.usage, self.writer.erasing)
-        return Dispatcher(self.usage, [self.distiller.offer, wording.offer])
+        return Dispatcher(self.usage, [self.distiller.offer])
 
 
 @dataclass(frozen=True)

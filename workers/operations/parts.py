@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Collection
 from concurrent.futures import Future
 from typing import TYPE_CHECKING, Any, Protocol
@@ -18,8 +17,6 @@ if TYPE_CHECKING:
 
 class JobWriter(Protocol):
     """The one writer, in this process or on another machine."""
-
-    erasing: threading.Lock
 
     @property
     def queue(self) -> BaseQueue: ...

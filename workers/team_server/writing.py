@@ -83,7 +83,6 @@ class RemoteWriter:
 
     def __init__(self, queue: TeamQueue, follower: Follower) -> None:
         self.queue, self._follower = queue, follower
-        self.erasing = follower.store.erasing
 
     def submit(self, job: Job, job_id: str) -> Future[Any]:
         """Returns once the job is committed and this server's caches show it."""

@@ -230,7 +230,7 @@ def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machin
 @pytest.mark.dsh
 def test_what_one_user_learns_in_dsh_reaches_the_other(team, project, machine):
     alice, bob = machine("alice"), machine("bob")
-    reply = {"lessons": [LESSONS[0] | {"turns": [1]}], "handoff": "Next, the flaky login test is still to be fixed."}
+    reply = {"lessons": [LESSONS[0] | {"turns": [1]}], "handoff": {"about": TURNS[0][0]}}
     with installed_dsh(alice) as dsh, dsh.running() as say:
         dsh.side_call = lambda request: json.dumps(reply)
         say(*TURNS[0], session="talk")
@@ -238,6 +238,7 @@ def test_what_one_user_learns_in_dsh_reaches_the_other(team, project, machine):
         alice.ask("end", session="talk")
         eventually(lambda: shared(team, project))
     send(alice)
+    assert any(TURNS[0][0] in memory["content"] for memory in alice.memories() if memory["kind"] == "fact")
     assert list(shared(team, project)) == [LESSONS[0]["text"]]
     with installed_dsh(bob) as dsh, dsh.running() as say:
         recalled(bob, "The integration tests hang again", "make services")
