@@ -4,10 +4,17 @@ import os
 import ssl
 import time
 from contextlib import suppress
+from typing import NamedTuple
 
 import httpx2
 
 from pipeline.certificates import EXTRA_BUNDLES
+
+
+class Response(NamedTuple):
+    status: int
+    body: bytes
+    headers: httpx2.Headers
 
 
 def trusted_certificates(authority: str | None = None) -> ssl.SSLContext:
@@ -36,7 +43,14 @@ def open_client(url: str, token: str, authority: str | None = None) -> httpx2.Cl
 def post(
     client: httpx2.Client, url: str, body: bytes, *, seconds: float, connect_seconds: float, max_bytes: int
 ) -> tuple[int, bytes]:
-    """Returns the reply's status and body. Raises an `httpx2.HTTPError` if it is too long or too slow."""
+    """As `send`, for a caller that needs only the status and the body."""
+    return send(client, url, body, seconds=seconds, connect_seconds=connect_seconds, max_bytes=max_bytes)[:2]
+
+
+def send(
+    client: httpx2.Client, url: str, body: bytes, *, seconds: float, connect_seconds: float, max_bytes: int
+) -> Response:
+    """Posts the body. Raises an `httpx2.HTTPError` if the reply is too long or too slow."""
     give_up = time.monotonic() + seconds
     reply = bytearray()
     with client.stream("POST", url, content=body, timeout=httpx2.Timeout(seconds, connect=connect_seconds)) as response:
@@ -47,4 +61,4 @@ def post(
             # The client's timeout is for each read, which a reply that trickles never reaches.
             if time.monotonic() > give_up:
                 raise httpx2.ReadTimeout(f"The reply took longer than {seconds:g} s.")
-    return response.status_code, bytes(reply)
+    return Response(response.status_code, bytes(reply), response.headers)

@@ -22,6 +22,7 @@ create table if not exists call (
 create index if not exists call_day on call (day);
 create table if not exists distilled (episode text primary key) without rowid;
 create table if not exists lent (pair text primary key) without rowid;
+create table if not exists stops (id integer primary key check (id = 1), json text not null);
 create table if not exists used (memory text primary key, at real not null) without rowid;
 create table if not exists had_files (memory text primary key) without rowid;
 """
@@ -88,6 +89,13 @@ class Usage(Activity):
 
     def was_lent(self, subject: str, model: tuple[str, str]) -> bool:
         return bool(self._run("select 1 from lent where pair = ?", derived_id(subject, *model)))
+
+    def read_stops(self) -> str:
+        """Why models give no lessons, as a JSON list."""
+        return next((str(text) for (text,) in self._run("select json from stops")), "[]")
+
+    def write_stops(self, stops: str) -> None:
+        self._run("insert or replace into stops values (1, ?)", stops)
 
     def note_used(self, memories: Iterable[str]) -> None:
         self._run("insert or replace into used select value, ? from json_each(?)", now().timestamp(), _json(memories))

@@ -1,13 +1,16 @@
 """Asks an OpenAI-compatible endpoint."""
 
+import re
+import time
+from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from pipeline.activity.usage import Count, Tokens
-from pipeline.chat.requests import CALL_SECONDS, Answer, Prompt
+from pipeline.chat.messages import Answer, Cause, ModelRequest
 from pipeline.errors import Fault
 from pipeline.home import Home
 from pipeline.log import log
@@ -17,8 +20,12 @@ KEY_FILE = "endpoint.key"
 """In the data folder. The worker has no credentials in its environment, and settings get pasted into bug reports."""
 MAX_REPLY_BYTES = 1 << 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-# These say nothing about the turn, and cost nothing, so its job goes on waiting.
-_NOT_SERVED = (401, 402, 403, 404, 429, 502, 503)
+CONNECT_SECONDS = 20
+_OUTAGES: dict[int, Cause] = {401: "key", 402: "balance", 403: "key", 407: "key", 408: "timeout", 429: "rate"}
+_REFUSALS = (400, 413, 422, 451)
+_TOO_LONG = re.compile(rb"context.?(length|size|window)|too long|too many tokens", re.IGNORECASE)
+# OpenRouter and DeepSeek say so with status 200.
+_BROKE_OFF = ("error", "insufficient_system_resource")
 
 
 class _Message(Struct):
@@ -26,7 +33,7 @@ class _Message(Struct):
 
 
 class _Choice(Struct):
-    message: _Message
+    message: _Message = field(default_factory=_Message)
     finish_reason: str | None = None
 
 
@@ -63,42 +70,53 @@ def read_key(home: Home, settings: Settings) -> str:
     return key
 
 
-def ask_endpoint(settings: Settings, key: str, prompt: Prompt) -> Answer:
+def ask_endpoint(settings: Settings, key: str, request: ModelRequest) -> Answer:
     # Most workers have no endpoint, and start sooner without the client.
     import httpx2
 
-    from pipeline.http_client import open_client, post
+    from pipeline.http_client import open_client, send
 
     url = settings.endpoint_url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
-    messages = [{"role": "system", "content": prompt.system}, {"role": "user", "content": prompt.text}]
+    messages = [{"role": "system", "content": request.system}, {"role": "user", "content": request.text}]
     body = settings.endpoint_options | {"model": settings.endpoint_model, "messages": messages, "stream": False}
-    body["max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"] = prompt.max_tokens
+    body["max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"] = request.max_tokens
     try:
         with open_client(url, key) as client:
-            status, answer = post(
+            response = send(
                 client,
                 url,
                 msgspec.json.encode(body),
-                seconds=CALL_SECONDS,
-                connect_seconds=CALL_SECONDS,
+                seconds=request.seconds,
+                connect_seconds=CONNECT_SECONDS,
                 max_bytes=MAX_REPLY_BYTES,
             )
-    except (
-        httpx2.ConnectError,
-        httpx2.ConnectTimeout,
-        httpx2.UnsupportedProtocol,
-        httpx2.InvalidURL,
-        ValueError,
-    ) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         log("endpoint", fault=type(error).__name__)
-        return Answer(end="unavailable")
-    except httpx2.HTTPError as error:
-        log("endpoint", fault=type(error).__name__)
-        return Answer(end="error")
-    if status != HTTPStatus.OK:
-        log("endpoint", status=status)
-        return Answer(end="unavailable" if status in _NOT_SERVED else "error")
-    return _read_completion(answer)
+        if isinstance(error, httpx2.DecodingError):
+            return Answer(end="unavailable", cause="server")
+        return Answer(end="unavailable", cause="timeout" if isinstance(error, httpx2.ReadTimeout) else "connection")
+    if response.status == HTTPStatus.OK:
+        return _read_completion(response.body)
+    log("endpoint", status=response.status)
+    return _read_failure(response.status, response.body, response.headers.get("retry-after", ""))
+
+
+def _read_failure(status: int, body: bytes, retry_after: str) -> Answer:
+    if status in _REFUSALS:
+        is_too_long = status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or _TOO_LONG.search(body)
+        return Answer(end="error", cause="context" if is_too_long else "refused")
+    cause = _OUTAGES.get(status, "server" if status >= HTTPStatus.INTERNAL_SERVER_ERROR else "model")
+    return Answer(end="unavailable", cause=cause, retry_after=seconds_to_wait(retry_after))
+
+
+def seconds_to_wait(retry_after: str) -> float:
+    """Reads a `Retry-After` header, which holds seconds or a date. Anything else is 0."""
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", retry_after):
+        return float(retry_after)
+    try:
+        return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(retry_after)) else 0
+    except (ValueError, OverflowError, IndexError):
+        return 0
 
 
 def _read_completion(answer: bytes) -> Answer:
@@ -107,7 +125,9 @@ def _read_completion(answer: bytes) -> Answer:
         choice = reply.choices[0]
     except (ValueError, IndexError, RecursionError, msgspec.DecodeError) as error:
         log("endpoint", fault=type(error).__name__)
-        return Answer(end="error")
+        return Answer(end="unavailable", cause="server")
+    if choice.finish_reason in _BROKE_OFF:
+        return Answer(end="unavailable", cause="server")
     return Answer(
         text=choice.message.content or "",
         end="cut" if choice.finish_reason == "length" else "done",

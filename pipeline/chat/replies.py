@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any
 
-from pipeline.chat.requests import MAX_ANSWER_CHARS
+from pipeline.chat.messages import MAX_ANSWER_CHARS, without_thought
 
 _OPENING = re.compile(r'\{\s*"')
 _MOST_TRIES = 64
@@ -15,8 +15,7 @@ _decoder = json.JSONDecoder(strict=False)
 
 def objects_with(fields: Collection[str], reply: str) -> Iterator[dict[str, Any]]:
     """Each whole object that has one of these fields."""
-    # Some local models write their reasoning first, whatever they are asked.
-    text, after = reply[:MAX_ANSWER_CHARS].rpartition("</think>")[2], 0
+    text, after = without_thought(reply)[:MAX_ANSWER_CHARS], 0
     for opening in islice((found for found in _OPENING.finditer(text) if found.start() >= after), _MOST_TRIES):
         try:
             value, end = _decoder.raw_decode(text, opening.start())

@@ -14,7 +14,7 @@ import trustme
 
 from pipeline.certificates import EXTRA_BUNDLES
 from pipeline.chat import endpoint
-from pipeline.chat.requests import Prompt
+from pipeline.chat.messages import ModelRequest
 from pipeline.errors import Fault, Unavailable
 from pipeline.settings import Settings
 from tests.support.product import eventually
@@ -64,16 +64,15 @@ def remote(url, authority=None):
     return link.Remote(link.Link(url=url, token="made-up", name="shop", authority=authority))
 
 
-def ask_endpoint(url):
-    prompt = Prompt(system="Be brief.", text="Hi", max_tokens=5)
-    return endpoint.ask_endpoint(Settings(endpoint_url=url), "made-up", prompt)
+def ask_endpoint(url, seconds=30):
+    request = ModelRequest(id="1", system="Be brief.", text="Hi", max_tokens=5, seconds=seconds)
+    return endpoint.ask_endpoint(Settings(endpoint_url=url), "made-up", request)
 
 
 @pytest.fixture(params=["endpoint", "team"])
-def is_answered(request, monkeypatch):
+def is_answered(request):
     def by_endpoint(url, seconds=30):
-        monkeypatch.setattr(endpoint, "CALL_SECONDS", seconds)
-        return ask_endpoint(url).text == "hello"
+        return ask_endpoint(url, seconds).text == "hello"
 
     def by_team(url, seconds=30):
         try:

@@ -5,13 +5,15 @@ import shutil
 import sqlite3
 import stat
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from pipeline.activity.usage import Usage
+from pipeline.chat.endpoint import read_key
+from pipeline.chat.stops import Stops
 from pipeline.errors import Fault
 from pipeline.home import Home, check_writable
 from pipeline.log import describe
@@ -55,6 +57,7 @@ def examine(home: Home, *, fix: bool = False) -> list[Check]:
         Part("worker", _worker),
         Part("probe", _probe),
         Part("queue", _queue, _mend_queue),
+        Part("lessons", _lessons),
         *([Part("team", _team)] if home.links.exists() else []),
     )
     checks: list[Check] = []
@@ -215,6 +218,22 @@ def _queue(home: Home) -> str:
             f"Failed jobs: {status.failed}. `evolving-memory queue list` shows why; `queue retry` or `drop` them."
         )
     return f"backlog: {status.backlog}; no failed jobs"
+
+
+def _lessons(home: Home) -> str:
+    """Fails only if a model has been asked and does not serve. The daily cap is the user's own choice."""
+    settings = load_settings(home)
+    if not (settings.writes and settings.distills):
+        return "distilling is off in the settings"
+    if settings.endpoint_url:
+        read_key(home, settings)
+    with closing(Usage(home)) as usage:
+        stops, spent = Stops(usage).current(settings), usage.tokens_today("consolidation")
+    explained = " ".join(dict.fromkeys(stop.explain(settings) for stop in stops))
+    if any(stop.reason != "cap" for stop in stops):
+        raise Fault(explained)
+    asked = "the endpoint" if settings.endpoint_url else "the agent's own model, while the agent runs"
+    return explained or f"made by {asked}; tokens today: {spent:,} of {settings.distill_daily_tokens:,}"
 
 
 def _team(home: Home) -> str:

@@ -1,26 +1,37 @@
 """Sends the model requests to the user's own endpoint, while one is configured."""
 
-from pipeline.chat.endpoint import ask_endpoint, read_key
+from pipeline.chat.endpoint import KEY_FILE, ask_endpoint, read_key
 from pipeline.chat.requests import ENDPOINT, Dispatcher, ModelRequest
+from pipeline.errors import Fault
 from pipeline.log import describe, log
+from pipeline.project import stamp
 from pipeline.settings import load_settings
 from workers.operations.call import Service
 
 IDLE_SECONDS = 2
 """Hooks write their jobs straight to the queue's file, so an idle loop has to look."""
-UNAVAILABLE_SECONDS = 20
+FAULT_SECONDS = 20
 
 
 def serve_from_endpoint(service: Service, dispatcher: Dispatcher) -> None:
+    configured = _stamps(service)
     while True:
         dispatcher.wake.clear()
         try:
+            if configured != (configured := _stamps(service)):
+                dispatcher.stops.clear(ENDPOINT)  # The user may have mended it, and shouldn't wait out the back-off.
             dispatcher.expire_overdue()
             wait = run_next_request(service)
         except Exception as error:  # The jobs go on waiting, and whatever is wrong may be mended meanwhile.
             log("endpoint", fault=describe(error))
-            wait = UNAVAILABLE_SECONDS
-        dispatcher.wake.wait(IDLE_SECONDS if wait is None else wait)
+            wait = FAULT_SECONDS
+        else:
+            wait = IDLE_SECONDS if wait is None else min(wait, IDLE_SECONDS)
+        dispatcher.wake.wait(wait)
+
+
+def _stamps(service: Service) -> list[object]:
+    return [stamp(str(file)) for file in (service.home.config, service.home.root / KEY_FILE)]
 
 
 def run_next_request(service: Service) -> float | None:
@@ -28,15 +39,18 @@ def run_next_request(service: Service) -> float | None:
     settings = load_settings(service.home)
     if not (settings.writes and settings.distill and settings.endpoint_url):
         return None
-    key = read_key(service.home, settings)
+    try:
+        key = read_key(service.home, settings)
+    except Fault:
+        service.lending.stops.note(ENDPOINT, "key")
+        raise
     offer = service.lending.next_request(ENDPOINT, settings.distill_daily_tokens)
     if not isinstance(offer, ModelRequest):
         return offer
     request: object = offer
     while isinstance(request, ModelRequest):
-        answer = ask_endpoint(settings, key, request)
-        request = service.lending.submit_reply(request.id, answer)
-    return UNAVAILABLE_SECONDS if answer.end == "unavailable" else 0
+        request = service.lending.submit_reply(request.id, ask_endpoint(settings, key, request))
+    return 0
 
 
 run_errand = run_next_request

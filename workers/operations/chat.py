@@ -3,6 +3,7 @@
 The hook passes these on unchanged, so `borrow`, `repay` and `loan` (a model request) are the names of its protocol.
 """
 
+from functools import lru_cache
 from typing import Annotated, get_args
 
 from msgspec import Meta
@@ -65,6 +66,23 @@ def end_conversation(call: Call, arguments: Arguments) -> Result:
         call.service.pacing.note_end(call.caller.session)
         call.service.lending.wake.set()
     return Result()
+
+
+def stop_notices(call: Call) -> list[str]:
+    """Why lessons have stopped, the first time that a conversation asks."""
+    stops = call.service.lending.stops
+    if not (call.caller.session and stops.recent()):
+        return []
+    settings, told = load_settings(call.service.home), _told(call.caller.session)
+    new = [stop for stop in stops.current(settings) if not stop.is_brief and (stop.reason, stop.since) not in told]
+    told.update((stop.reason, stop.since) for stop in new)
+    return list(dict.fromkeys(stop.explain(settings) for stop in new))
+
+
+@lru_cache(maxsize=1024)
+def _told(_session: str) -> set[tuple[str, float]]:
+    """The stops that a conversation has been told of."""
+    return set()
 
 
 class Period(Arguments, frozen=True):

@@ -1,7 +1,12 @@
 import { randomUUID } from 'node:crypto'
 import { KIND, tokensOf } from './messages.mjs'
 
-const CALL_MS = 120_000
+// DSH's failure codes, as the worker's causes. Any other is taken for a fault of the server.
+const CAUSES = {
+  AUTH: 'key', MISSING_CREDENTIAL: 'key', INVALID_CREDENTIAL: 'key', QUOTA: 'balance', RATE_LIMIT: 'rate',
+  TIMEOUT: 'timeout', TRANSPORT: 'connection', UNKNOWN_MODEL: 'model', HTTP_402: 'balance', HTTP_404: 'model',
+  CONTEXT_WINDOW_EXCEEDED: 'context', INVALID_REQUEST: 'refused', HTTP_422: 'refused', HTTP_451: 'refused',
+}
 
 export const pause = (ms) => new Promise((done) => setTimeout(done, ms).unref())
 // Node may collect an `AbortSignal.timeout` that only `AbortSignal.any` refers to, and then it never fires.
@@ -15,69 +20,88 @@ export const expiring = (ms) => {
 export class Lender {
   #ctx
   #exit = new AbortController()
-  #lending = new Map()
+  #serving = new Map()
 
   constructor(ctx) {
     this.#ctx = ctx
   }
 
-  /** An unfinished call would hold DSH open. The hook gives the loan back once its input ends. */
+  /** An unfinished call would hold DSH open. The hook gives the request back once its input ends. */
   close() {
     this.#exit.abort()
   }
 
-  /** Takes loans for this model, one at a time, until none is left. */
+  /** Answers this model's requests, one at a time, until none is left. */
   async lend(model, ask) {
     const route = JSON.stringify(model)
-    const busy = this.#lending.has(route)
-    this.#lending.set(route, busy)
+    const busy = this.#serving.has(route)
+    this.#serving.set(route, busy)
     if (busy) return
     try {
       while (!this.#exit.signal.aborted) {
         const reply = await ask({ op: 'borrow', ...model })
         if (reply.loan) {
-          const { end } = await this.serve(reply, model, ask, () => expiring(CALL_MS))
-          if (end !== 'done' && end !== 'cut' && end !== 'error') return
+          const { answer } = await this.serve(reply, model, ask)
+          // After an outage the worker says how long to wait. Without a cause, DSH itself is not ready.
+          if (!answer || answer.end === 'aborted' || (answer.end === 'unavailable' && !answer.cause)) return
         } else if (reply.again !== undefined) await pause(reply.again * 1000)
         // A turn that ended meanwhile found this loop running.
-        else if (this.#lending.get(route)) this.#lending.set(route, false)
+        else if (this.#serving.get(route)) this.#serving.set(route, false)
         else return
       }
     } finally {
-      this.#lending.delete(route)
+      this.#serving.delete(route)
     }
   }
 
-  /** Answers a loan and those that follow from it. Returns the last reply, and how the last call ended. */
+  /** Answers a request and those that follow from it, within `deadline()` if given. Returns the last reply and answer. */
   async serve(reply, model, ask, deadline) {
     let answer
     while (reply.loan) {
-      answer = await this.#call(reply.loan, model, deadline())
+      answer = await this.#call(reply.loan, model, deadline?.())
       if (this.#exit.signal.aborted) return { reply: { cancelled: true } }
       reply = await ask({ op: 'repay', loan: reply.loan.id, answer })
     }
-    return { reply, end: answer?.end }
+    return { reply, answer }
   }
 
-  async #call({ system, text, maxTokens }, model, deadline) {
-    const signal = AbortSignal.any([deadline, this.#exit.signal])
-    const answer = { text: '', end: 'error' }
+  async #call(request, model, deadline) {
+    const signal = AbortSignal.any([deadline ?? expiring(request.seconds * 1000), this.#exit.signal])
     const llm = this.#ctx.get('llm')
     if (!llm || signal.aborted) return { end: 'unavailable' }
-    const messages = [{ id: randomUUID(), role: 'user', content: [{ type: 'text', text }], source: { kind: KIND } }]
-    let failure
-    try {
-      for await (const chunk of llm.stream({ ...model, system, messages, maxTokens, reasoningEffort: 'off', signal })) {
-        if (chunk.type === 'text-delta') answer.text += chunk.text
-        if (chunk.type === 'usage') answer.tokens = tokensOf(chunk.usage)
-        if (chunk.type !== 'finish') continue
-        answer.end = { stop: 'done', 'max-tokens': 'cut', aborted: 'aborted' }[chunk.reason.kind] ?? 'error'
-        failure = chunk.reason.failure
-      }
-    } catch (error) {
-      failure = error
-    }
-    if (signal.aborted && answer.end === 'error') answer.end = 'aborted'
-    return failure?.code === 'NO_ADAPTER' ? { end: 'unavailable' } : answer
+    let result = await stream(llm, request, { ...model, reasoningEffort: 'off', signal })
+    // DSH sends nothing to a model that declares no such level, and a hand-declared one has none.
+    if (result.failure?.code === 'UNSUPPORTED_REASONING_EFFORT') result = await stream(llm, request, { ...model, signal })
+    const { failure, ...answer } = result
+    if (answer.end === 'done' || answer.end === 'cut') return answer
+    if (signal.aborted) return deadline ? { ...answer, end: 'aborted' } : { end: 'unavailable', cause: 'timeout' }
+    return failed(answer, failure ?? {})
   }
+}
+
+async function stream(llm, { system, text, maxTokens }, options) {
+  const messages = [{ id: randomUUID(), role: 'user', content: [{ type: 'text', text }], source: { kind: KIND } }]
+  const result = { text: '', end: 'error' }
+  try {
+    for await (const chunk of llm.stream({ ...options, system, messages, maxTokens })) {
+      if (chunk.type === 'text-delta') result.text += chunk.text
+      if (chunk.type === 'usage') result.tokens = tokensOf(chunk.usage)
+      if (chunk.type !== 'finish') continue
+      result.end = { stop: 'done', 'tool-calls': 'done', 'max-tokens': 'cut' }[chunk.reason.kind] ?? 'error'
+      result.failure = chunk.reason.failure
+    }
+  } catch (error) {
+    result.failure = error?.failure ?? error
+  }
+  return result
+}
+
+function failed(answer, { code, message, providerRetryAfterMs }) {
+  if (code === 'NO_ADAPTER') return { end: 'unavailable' }
+  if (code === 'ABORTED') return { ...answer, end: 'aborted' }
+  if (code === 'EMPTY_RESPONSE') return { ...answer, end: 'done' }
+  // For a custom provider DSH guesses the code from the message, which starts with the status.
+  const cause = CAUSES[`HTTP_${/^\d{3}\b/.exec(message)}`] ?? CAUSES[code] ?? 'server'
+  if (cause === 'refused' || cause === 'context') return { end: 'error', cause }
+  return { end: 'unavailable', cause, retryAfter: (providerRetryAfterMs ?? 0) / 1000 }
 }
