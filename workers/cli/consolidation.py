@@ -32,7 +32,7 @@ def catalog(context: click.Context, /, path: str, as_json: bool, **options: Any)
 
 def _show_catalog(tree: Json) -> str:
     unfiled = f", {tree['unfiled']:,} unfiled" if tree["unfiled"] else ""
-    lines = list(_lines(tree, "")) or ["No nodes yet. Lessons bring their own; other memories are filed from eight on."]
+    lines = list(_lines(tree, "")) or ["No nodes yet. Each lesson is filed under its topic."]
     return "\n".join([f"{tree['project']} (generation {tree['generation']}{unfiled})", *lines])
 
 
@@ -128,14 +128,14 @@ def _show_proposal(proposal: Json) -> str:
 @project_option
 @json_option
 def govern(runs: bool, as_json: bool, project: str | None) -> None:
-    """File what is unfiled and check for stale facts now. Both also happen by themselves."""
+    """Check for stale facts now, which also happens by itself, and retire empty catalog nodes."""
     if runs:
         report(ask("runs", project=project), as_json, _show_runs)
         return
     # Another project's files are not in the working folder.
     folder = Path(project) if project else Path.cwd()
     done = ask("govern", project=project, folder=str(folder) if folder.is_absolute() else None)
-    report(done, as_json, "Filed: {filed:,}. Flagged as stale: {flagged:,}. To review: {proposals:,}.".format_map)
+    report(done, as_json, "Flagged as stale: {flagged:,}. To review: {proposals:,}.".format_map)
 
 
 def _show_runs(found: Json) -> str:

@@ -20,9 +20,9 @@ from pipeline.log import describe
 from pipeline.models.cache import model_folder
 from pipeline.models.prepare import chosen_models, is_prepared, prepare_models
 from pipeline.models.weights import has_changed
-from pipeline.queue.broker import Queue
 from pipeline.salvage import is_sound, salvage
 from pipeline.settings import load_settings
+from pipeline.tasks import open_queue
 from workers import launch
 from workers.cli.common import NOWHERE, say
 from workers.client import HUNG_SECONDS, Client
@@ -153,7 +153,7 @@ def _mend_plugin(home: Home) -> str:
 
 def _damaged_databases(home: Home) -> dict[Path, Callable[[Home], None]]:
     makers: dict[Path, Callable[[Home], None]] = {
-        home.queue: lambda elsewhere: Queue(elsewhere).storage.close(),
+        home.queue: lambda elsewhere: open_queue(elsewhere).close(),
         home.activity: lambda elsewhere: Usage(elsewhere).close(),
     }
     return {file: create for file, create in makers.items() if not is_sound(file)}
@@ -202,7 +202,7 @@ def _probe(home: Home) -> str:
     try:
         Client(home).call("probe", {}, NOWHERE)
     except Fault as error:
-        status = Queue(home).status()
+        status = open_queue(home).status()
         backlog = f"Backlog: {status.backlog} jobs, the oldest {status.oldest_seconds or 0:.0f} s old."
         advice = (
             "They are safe. Check the disk's space and the folder's permissions, then `evolving-memory worker stop`."
@@ -212,7 +212,7 @@ def _probe(home: Home) -> str:
 
 
 def _queue(home: Home) -> str:
-    status = Queue(home).status()
+    status = open_queue(home).status()
     if status.failed:
         raise Fault(
             f"Failed jobs: {status.failed}. `evolving-memory queue list` shows why; `queue retry` or `drop` them."
@@ -252,7 +252,7 @@ def _team(home: Home) -> str:
 def _mend_queue(home: Home) -> str:
     from workers.cli.queue import wait_until
 
-    queue = Queue(home)
-    count = queue.storage.dlq_requeue()
+    queue = open_queue(home)
+    count = queue.retry(None)
     wait_until(lambda: not queue.status().backlog)
     return f"failed jobs that have now run: {count}"
