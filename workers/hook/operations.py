@@ -25,7 +25,7 @@ from pipeline.salvage import database_fault
 from pipeline.settings import Settings, load_settings, refusal
 from workers.client import Client
 from workers.hook.command import Conversation, recall_notice, run_command
-from workers.hook.model_requests import Loans
+from workers.hook.model_requests import OpenRequests
 from workers.hook.privacy import Privacy
 from workers.hook.protocol import Abilities, Borrow, Capture, Command, End, Json, Recall, Repay, Request, Spent, Tool
 from workers.hook.tools import Tools, read_only_mode, require_on
@@ -72,8 +72,8 @@ class Hook:
         return Tools(self._client)
 
     @cached_property
-    def _loans(self) -> Loans:
-        return Loans(self._client)
+    def _requests(self) -> OpenRequests:
+        return OpenRequests(self._client)
 
     def answer(self, request: Request) -> Json:
         reply = self._answer(request)
@@ -102,11 +102,11 @@ class Hook:
                 return self._client.call("installed", {}, caller, **patience) if settings.reads else {}
             case Borrow():
                 settings, _ = self._place(request)
-                may_lend = settings.writes and settings.distills
-                return self._loans.borrow(request.provider, request.model) if may_lend else {}
+                may_ask = settings.writes and settings.distills
+                return self._requests.next_request(request.provider, request.model) if may_ask else {}
             case Repay():
-                repaid = self._loans.repay(request.loan, request.answer)
-                return _with_notice(repaid["result"], self._place(request)[0]) if "result" in repaid else repaid
+                step = self._requests.submit_reply(request.loan, request.answer)
+                return _with_notice(step["result"], self._place(request)[0]) if "result" in step else step
             case Spent():
                 for call in request.calls if self._place(request)[0].reads else ():
                     self._activity.note_call("main", call.outcome, call.tokens, retry=call.retry)
@@ -122,9 +122,9 @@ class Hook:
         with suppress(Fault, OSError):
             self._client.start()
 
-    def call_in_loans(self) -> None:
-        if "_loans" in vars(self):
-            self._loans.close()
+    def abort_model_requests(self) -> None:
+        if "_requests" in vars(self):
+            self._requests.close()
 
     def leave(self) -> None:
         if "_client" in vars(self):
@@ -186,7 +186,7 @@ class Hook:
         ask = partial(self._client.call, caller=caller, timeout=RECALL_SECONDS, start_timeout=left)
         if settings.recall_mode == "ranked" or is_private or not (request.can_lend and request.prompt):
             return _with_notice(ask("recall", arguments), settings)
-        reply = self._loans.track(ask("navigate", arguments | {"seconds": settings.navigate_seconds}))
+        reply = self._requests.track(ask("navigate", arguments | {"seconds": settings.navigate_seconds}))
         if "loan" in reply:
             return _NOTHING | reply | {"seconds": settings.navigate_seconds}
         return _with_notice(reply["result"], settings)

@@ -56,9 +56,9 @@ class _Server:
 
     def finish(self) -> None:
         self._captures.shutdown()
-        self._hook.call_in_loans()
+        self._hook.abort_model_requests()
         wait(self._open.copy(), LAST_REPLY_SECONDS)
-        self._hook.call_in_loans()
+        self._hook.abort_model_requests()
         self._hook.leave()
 
     def _close(self, work: Future[None]) -> None:
