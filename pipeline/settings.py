@@ -32,6 +32,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     auto_recall: bool = True
     recall_limit: Annotated[int, Meta(ge=1, le=20)] = 6
     recall_tokens: Annotated[int, Meta(ge=200, le=20_000)] = 760
+    brief_tokens: Annotated[int, Meta(ge=200, le=20_000)] = 1500
     recall_notice: bool = True
     recall_mode: Literal["ranked", "navigated"] = "ranked"
     navigate_seconds: Annotated[float, Meta(gt=0, le=60)] = 8

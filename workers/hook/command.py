@@ -13,7 +13,10 @@ from workers.client import Client
 from workers.hook.protocol import Json
 
 SHORT_ID = 8
-USAGE = "/memory, /memory wrong ID, /memory forget ID, /memory forget conversation, /memory off, /memory on"
+USAGE = (
+    "/memory, /memory wrong ID, /memory everywhere ID, /memory forget ID, /memory forget conversation, "
+    "/memory off, /memory on"
+)
 
 
 class Conversation(NamedTuple):
@@ -38,8 +41,9 @@ def run_command(line: str, here: Conversation) -> str:
             here.activity.set_incognito(here.session, False)
             return "Memory is on again for this conversation, from this turn on."
         case ["wrong", memory_id]:
-            memory = here.client.call("reject", {"id": memory_id}, here.user)
-            return f"Marked as wrong, and no longer recalled:\n{_line(memory)}"
+            return _wrong(memory_id, here)
+        case ["everywhere", memory_id]:
+            return _everywhere(memory_id, here)
         case ["forget", target, *words]:
             return _forget(target, words, here)
     raise Fault(f"Usage: {USAGE}")
@@ -73,6 +77,27 @@ def _overview(here: Conversation) -> str:
         USAGE,
     )
     return "\n".join(filter(None, sections))
+
+
+def _wrong(memory_id: str, here: Conversation) -> str:
+    memory = here.client.call("reject", {"id": memory_id}, here.user)
+    sections = (
+        _section("Marked as wrong, and no longer recalled", [memory]),
+        _section("What it had replaced holds again", memory.get("restored", [])),
+    )
+    return "\n".join(filter(None, sections))
+
+
+def _everywhere(memory_id: str, here: Conversation) -> str:
+    memory = here.client.call("memory_get", {"id": memory_id}, here.user)
+    if memory["kind"] == "episode" or memory.get("category") == "handoff":
+        raise Fault("That is the record of a conversation. Only a rule, a lesson or a fact can hold in every project.")
+    if memory["state"] != "active" or memory.get("rejected"):
+        raise Fault("That memory no longer holds. To bring it back first: evolving-memory restore ID")
+    if memory["scope"] != "global":
+        memory = here.client.call("memory_revise", {"id": memory["id"], "scope": "global"}, here.user)
+    disputed = ["It contradicts another global memory. See `evolving-memory conflicts`."] if memory["conflicts"] else []
+    return "\n".join([_section("This holds in every project now", [memory]), *disputed])
 
 
 def _forget(target: str, words: list[str], here: Conversation) -> str:

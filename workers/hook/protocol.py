@@ -13,9 +13,11 @@ from pipeline.text import well_formed
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
+MAX_TARGETS = 256
 
 Json = dict[str, Any]
 Name = Annotated[str, Meta(min_length=1, max_length=1024)]
+FilePath = Annotated[str, Meta(max_length=4096)]
 TurnNumber = Annotated[int, Meta(ge=0, le=2**53)]
 
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -38,14 +40,24 @@ class Recall(Request, frozen=True, kw_only=True):
     prompt: str = ""
     previous: str = ""
     failure: str = ""
+    files: Annotated[list[FilePath], Meta(max_length=MAX_TARGETS)] = []
+    """Being read or edited. A relative path starts at `cwd`."""
+    command: str = ""
+    commands: Annotated[list[str], Meta(max_length=MAX_TARGETS)] = []
     seen: list[Json] = []
     standing: bool = False
+    """Asks for the opening brief."""
+    subagent: bool = False
+    turn: TurnNumber | None = None
     first_turn: int | None = None
     """The earliest turn of this conversation that the model still sees."""
     waited: float = 0
     """The seconds for which this step has already waited for the worker."""
     can_lend: bool = False
-    """Whether the turn's model can answer a loan first, as navigated recall needs."""
+    """Whether the turn's model can answer a model request first, as navigated recall needs."""
+
+    def all_commands(self) -> list[str]:
+        return list(filter(None, [self.command, *self.commands]))
 
 
 class Capture(Request, frozen=True, kw_only=True):

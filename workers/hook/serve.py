@@ -11,7 +11,8 @@ from typing import BinaryIO
 import msgspec
 
 from pipeline.errors import Fault
-from workers.hook.operations import Hook, explain
+from workers.hook.context import explain
+from workers.hook.operations import Hook
 from workers.hook.protocol import MAX_LINE_BYTES, Capture, Json, Recall, Request, Warm, decode_line, to_request
 
 THREADS = 16

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ _TOOLS: dict[str, tuple[Action, str]] = {
     "read": ("read", "file_path"),
     "edit": ("edit", "file_path"),
     "write": ("edit", "file_path"),
+    "str_replace_editor": ("edit", "path"),
 }
 """What each of DSH's tools does, and the argument that names its target."""
 _FAILED = re.compile(r"\[(?:exit code: -?[1-9]\d*|timed out after \d+ms|killed by signal: \w+)\]\s*\Z")
@@ -71,7 +73,7 @@ def _parse(events: Iterable[dict[str, Any]]) -> RawTurn:
                 result = msgspec.convert(event["data"]["message"], _Block).words().strip() or result
             case "tool/call":
                 data = event["data"]
-                calls[data["callId"]] = _unanswered(str(data["name"]), str(data["arguments"]))
+                calls[data["callId"]] = _unanswered(str(data["name"]), str(data["arguments"]), data.get("cwd", ""))
             case "tool/result":
                 message = msgspec.convert(event["data"]["message"], _Block)
                 if not message.tool_call_id and isinstance(message.content, list):
@@ -90,18 +92,25 @@ def _parse(events: Iterable[dict[str, Any]]) -> RawTurn:
     )
 
 
-def _unanswered(tool: str, arguments: str) -> Call:
-    """`arguments` is JSON, as the model wrote it."""
+def _unanswered(tool: str, arguments: str, folder: str) -> Call:
+    """`arguments` is JSON, as the model wrote it. The plugin adds the `folder` if the model has moved to another."""
     if tool not in _TOOLS:
         # Under an MCP client our tools' names have a prefix.
-        is_erasing, is_ours = tool.endswith("memory_delete"), "memory_" in tool
-        return Call("erase" if is_erasing else "memory" if is_ours else "other", failed=True)
+        if tool.endswith("memory_delete"):
+            return Call("erase", tool, failed=True)
+        return Call("memory" if "memory_" in tool else "other", failed=True)
     action, name = _TOOLS[tool]
     try:
-        target = json.loads(arguments)[name]
+        given = json.loads(arguments)
+        target = given[name]
     except (ValueError, LookupError, TypeError, RecursionError):
         target = ""
-    return Call(action, well_formed(target) if isinstance(target, str) else "", failed=True)
+    if not (target and isinstance(target, str)):
+        return Call(action, failed=True)
+    if action != "run":
+        action = "read" if given.get("command") == "view" else action
+        target = str(PurePath(folder, target))
+    return Call(action, well_formed(target), failed=True)
 
 
 def _printed(output: str, failed: bool) -> str:
