@@ -28,7 +28,9 @@ def from_root(file: str, folder: Path) -> str:
 
 def with_paths_from_root(turn: RawTurn, folder: Path) -> RawTurn:
     calls = (
-        replace(call, target=from_root(call.target, folder)) if call.target and call.action in ("read", "edit") else call
+        replace(call, target=from_root(call.target, folder))
+        if call.target and call.action in ("read", "edit")
+        else call
         for call in turn.calls
     )
     return replace(turn, calls=tuple(calls))

@@ -28,12 +28,12 @@ class Captures:
         secrets = context.secrets.of(request.session)
         secrets.learn(turn.request)  # Even from what is not kept, since a later turn may repeat it.
         public = context.privacy.turn(request, with_paths_from_root(turn, folder))
-        if not settings.captures or self._deletes.keeps_out(request):
+        if not settings.captures or self._deletes.were_called_in(request):
+            # Backfill would take it whole.
             kept_out.record_turn(context.activity, request.session, request.turn)
+        public = public and self._deletes.what_stays(request, public, secrets)
+        if public is None or caller.incognito or not settings.captures:
             return False
-        if public is None or caller.incognito:
-            return False
-        public = self._deletes.without_targets(request, public, secrets)
         if not (read := read_turn(public, replace(caller, turn=request.turn), settings, secrets)):
             return False
         job = worth_storing(read)

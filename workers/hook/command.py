@@ -93,7 +93,7 @@ def _everywhere(memory_id: str, here: Conversation) -> str:
     if memory["kind"] == "episode" or memory.get("category") == "handoff":
         raise Fault("That is the record of a conversation. Only a rule, a lesson or a fact can hold in every project.")
     if memory["state"] != "active" or memory.get("rejected"):
-        raise Fault("That memory no longer holds. To bring it back first: evolving-memory restore ID")
+        raise Fault("That memory no longer holds. To bring it back first: evolving-memory archive --restore ID")
     if memory["scope"] != "global":
         memory = here.client.call("memory_revise", {"id": memory["id"], "scope": "global"}, here.user)
     disputed = ["It contradicts another global memory. See `evolving-memory conflicts`."] if memory["conflicts"] else []

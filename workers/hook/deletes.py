@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from pipeline.capture.private import Message, PrivateWords
+from pipeline.capture.private import GAP, Message, PrivateWords
 from pipeline.domain.turn import RawTurn
 from pipeline.language.redact import KnownSecrets
 from workers.hook.protocol import Capture, Tool
@@ -33,20 +33,25 @@ class Deletes:
     def note_erasing(self, request: Tool) -> None:
         self._erasing.add((request.session, request.turn))
 
-    def keeps_out(self, request: Capture) -> bool:
-        turn = request.session, request.turn
-        return turn in self._erasing or (turn in self._targets and not any(self._targets[turn]))
+    def were_called_in(self, request: Capture) -> bool:
+        return (request.session, request.turn) in self._targets
 
-    def without_targets(self, request: Capture, turn: RawTurn, secrets: KnownSecrets) -> RawTurn:
+    def what_stays(self, request: Capture, turn: RawTurn, secrets: KnownSecrets) -> RawTurn | None:
         """A delete that went another way, as through MCP, stays among the calls, and so keeps the turn out."""
-        if not (words := self._targets.get((request.session, request.turn))):
+        if not self.were_called_in(request):
             return turn
         # What names a secret may be dropped here, while a repeat of it stays.
         commands = [call.target for call in turn.calls if call.action == "run"]
         secrets.learn_turn(turn.request, turn.result, commands, [call.output for call in turn.calls])
-        calls = (
+        words = self._targets[request.session, request.turn]
+        if (request.session, request.turn) in self._erasing or not any(words):
+            return None
+        calls = tuple(
             call
             for call in turn.calls
             if (call.target != TOOL if call.action == "erase" else not words.are_in(f"{call.target}\n{call.output}"))
         )
-        return replace(turn, request=words.hide(turn.request), result=words.hide(turn.result), calls=tuple(calls))
+        said = words.hide(turn.request)
+        if not (said.replace(GAP, "").strip() or any(call.action in ("edit", "run") for call in calls)):
+            return None
+        return replace(turn, request=said, result=words.hide(turn.result), calls=calls)

@@ -65,7 +65,7 @@ class Tools:
 
     def _wordings(self, arguments: Json, caller: Caller) -> list[str]:
         """The texts of the memory that a delete names, with its earlier versions and its repeats."""
-        named = {name: arguments[name] for name in ("id", "project") if name in arguments}
+        named: Json = {name: arguments[name] for name in ("id", "project") if name in arguments}
         try:
             memory = self._context.client.call("memory_get", named, replace(caller, role="user", session=None))
         except Fault:

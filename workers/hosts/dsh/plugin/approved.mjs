@@ -1,18 +1,10 @@
 // Keeps each folder's approved skills and guards at hand, so that checking a tool call asks nobody.
 import { Abilities } from './abilities.mjs'
+import { within } from './waiting.mjs'
 
 // A late answer still counts once it comes.
 const FIRST_MS = 5200
 const GRACE_MS = 100
-
-async function within(ms, promise, signal) {
-  let stop, timer
-  const stopped = new Promise((done) => (timer = setTimeout((stop = done), ms)))
-  signal?.addEventListener('abort', stop)
-  await Promise.race([promise, stopped])
-  signal?.removeEventListener('abort', stop)
-  clearTimeout(timer)
-}
 
 export class Approved {
   #byFolder = new Map()

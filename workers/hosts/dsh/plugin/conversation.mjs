@@ -13,25 +13,36 @@ export class Conversation {
   failures = []
   fixesLeft = FIXES_A_TURN
   faulty = false
-  rulesDue = true
-  told = new Set()
-  notices = []
-  showing = null
+  briefDue = true
+  /** Whether lessons of earlier conversations are still being made. */
+  awaiting = false
+  /** Whether a turn has been captured since the last `end`. */
+  hasWaitingTurns = false
+  /** The memories that the model still sees, and the earliest turn that it does. */
+  seen = []
+  firstTurn = null
+  reminders = null
   model = null
   calls = []
   retrying = false
 
-  follow({ type, time, data, surfaceOp }) {
+  constructor(notices) {
+    this.notices = notices
+  }
+
+  /** `cwd` goes with a tool call that was made in another folder than the conversation's. */
+  follow({ type, time, data, surfaceOp }, cwd) {
     if (typeof surfaceOp !== 'object') this.#count(type, data)
     if (type === 'turn/start') {
-      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, faulty: false })
+      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, faulty: false, reminders: null })
+      this.notices.startTurn()
     }
-    if (type === 'compaction/end') this.rulesDue = true
+    if (type === 'compaction/end') Object.assign(this, { briefDue: true, reminders: null })
     if (!TURN_EVENTS.has(type) || typeof surfaceOp === 'object') return
     if (type === 'user/message' && !isUsers(data)) return
     // An assistant's event also holds its reasoning and its stream, which are long and never kept.
     const slim = type === 'assistant/message' ? { message: { content: [{ type: 'text', text: textOf(data.message) }] } } : data
-    this.events.push({ type, time, data: slim })
+    this.events.push({ type, time, data: cwd ? { ...slim, cwd } : slim })
     if (type === 'tool/result') this.#noteFailure(data.message.toolCallId ? data.message : data.message.content[0])
   }
 

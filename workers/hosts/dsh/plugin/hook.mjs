@@ -5,7 +5,7 @@ import { resolve } from 'node:path'
 // The hook keeps recall's own deadlines. These are for a hook that has stopped answering.
 const DEADLINE_MS = {
   recall: 6000, repay: 6000, capture: 60_000, spent: 60_000, warm: 120_000, borrow: 120_000, tool: 300_000, command: 300_000,
-  abilities: 120_000,
+  abilities: 120_000, end: 120_000,
 }
 const EXIT_MS = 3000
 export const MEND = 'Run `evolving-memory setup`, or take the plugin out of cordis.patch.yml.'
@@ -62,7 +62,7 @@ export class Hook {
         this.#retire(child)
       }, deadline - Date.now())
       // Only a request that a turn waits for may keep DSH running.
-      if (!signal && !['recall', 'tool', 'command'].includes(request.op)) timer.unref()
+      if (!signal && !['tool', 'command'].includes(request.op)) timer.unref()
       signal?.addEventListener('abort', cancel)
       child.waiting.set(id, settle)
       const written = new Promise((flushed) => child.stdin.write(line, flushed)).catch(() => {})

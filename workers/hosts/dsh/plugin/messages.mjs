@@ -1,4 +1,6 @@
 // Reading DSH's messages, and marking our own.
+import { randomUUID } from 'node:crypto'
+
 export const NAME = 'evolving-memory'
 // Plain `plugin` fails the turn on DSH 0.2.1.
 export const KIND = `plugin:${NAME}`
@@ -11,3 +13,10 @@ export const tokensOf = (usage) => ({
   cached: usage?.cacheReadTokens ?? 0,
   output: usage?.outputTokens ?? 0,
 })
+
+/** DSH fails the turn on an `undefined` in a message, and cannot resume a conversation that has one with no id. */
+export function memoryMessage({ text, memories: given, standing = false }) {
+  const memories = given.map(({ id, version }) => ({ id, version }))
+  const source = { kind: KIND, form: 'notice', summary: 'Recalled memories', memories, standing }
+  return { id: randomUUID(), role: 'user', content: [{ type: 'text', text }], source }
+}
