@@ -20,6 +20,7 @@ from pipeline.project import identify, stamp
 from pipeline.queue.broker import DISTILL, Queue
 from pipeline.salvage import database_fault
 from pipeline.settings import Settings, load_settings, refusal
+from pipeline.tasks import open_queue
 from workers.client import Client
 from workers.hook.model_requests import OpenRequests
 from workers.hook.privacy import Privacy
@@ -46,11 +47,11 @@ class Context:
 
     @cached_property
     def queue(self) -> Queue:
-        return Queue(self.client.home)
+        return open_queue(self.client.home)
 
     @cached_property
     def distill_queue(self) -> Queue:
-        return Queue(self.client.home, DISTILL)
+        return open_queue(self.client.home, DISTILL)
 
     @cached_property
     def activity(self) -> Usage:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from pipeline.domain.jobs import SOON, Distill
 from pipeline.errors import Fault
+from pipeline.queue.broker import DISTILL
 from workers.hook.context import Context
 
 AWAITED_SECONDS = 600
@@ -26,7 +27,9 @@ class Awaited(NamedTuple):
 
 def awaited_lessons(context: Context, project: str, session: str) -> Awaited:
     queue, last = context.distill_queue, {}
-    for row in queue.storage.rows(limit=JOBS_LOOKED_AT):
+    pending = [row for row, _ in queue.matching({"project": project}, JOBS_LOOKED_AT)]
+    running = [row for row in queue.rows(JOBS_LOOKED_AT, "running") if row.queue == DISTILL]
+    for row in sorted(pending + running, key=lambda row: row.id):
         with suppress(Fault):
             job = queue.decode(row)[1]
             if isinstance(job, Distill) and job.project == project and job.session != session:
@@ -38,9 +41,9 @@ def awaited_lessons(context: Context, project: str, session: str) -> Awaited:
 def arrived(context: Context, awaited: Awaited) -> frozenset[int]:
     """The receipts whose lessons can be recalled now."""
     # In this order, since a reply enters the main queue before its jobs leave the other.
-    read = frozenset(receipt for receipt in awaited.receipts if not context.distill_queue.storage.has(receipt))
+    read = frozenset(receipt for receipt in awaited.receipts if not context.distill_queue.get(receipt))
     return frozenset() if read and _is_committing(context) else read
 
 
 def _is_committing(context: Context) -> bool:
-    return bool(context.queue.storage.count_unfinished(SOON))
+    return bool(context.queue.count_unfinished(SOON))
