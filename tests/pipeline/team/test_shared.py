@@ -1,0 +1,17 @@
+"""Which memories may leave the machine."""
+
+import pytest
+
+from pipeline.team.shared import copy_of
+from tests.support.chat_model import LESSONS, TURNS, teach
+
+
+@pytest.mark.parametrize("turns", [False, True])
+def test_a_lesson_is_shared_and_a_handoff_note_never_is(worker, turns):
+    reply = {"lessons": [LESSONS[0] | {"turns": [1]}], "handoff": {"about": TURNS[0][0]}}
+    [lesson] = teach(worker, TURNS[0], reply=reply)
+    [note] = [memory for memory in worker.memories() if memory.category == "handoff"]
+    assert copy_of(lesson, turns=turns).content == LESSONS[0]["text"]
+    assert copy_of(note, turns=turns) is None
+    worker.call("memory_revise", id=note.id, content="The hanging tests are fixed; the login test is next.")
+    assert copy_of(worker.store.find(note.id), turns=turns) is None
