@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct
 
 from pipeline.domain.jobs import Archive, Revise, Share
-from pipeline.domain.records import Memory, Record, Speaker, derived_id
+from pipeline.domain.records import Memory, Record, Speaker
 from pipeline.errors import Refused
 from pipeline.reconcile import edits
 from pipeline.reconcile.admit import admit, conflict_between
@@ -50,11 +50,6 @@ def copy_of(record: Record | None, *, turns: bool) -> Copy | None:
     is_saved = record.kind == "fact" and any(said.origin in ("saved", "distilled") for said in record.sayings())
     is_told = record.speaker != "import"
     return Copy.of(record) if is_saved or (turns and is_told) else None
-
-
-def shared_id(project: str, person: str, own_id: str) -> str:
-    """The id on the server. Nobody can choose one that is another person's, another project's or another record's."""
-    return derived_id("shared", project, person, own_id)
 
 
 def take_shared(draft: Draft, job: Share) -> None:

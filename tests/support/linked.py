@@ -1,6 +1,12 @@
 """Helpers for tests of machines that are linked to a team's server."""
 
+from contextlib import closing
+
+from pipeline.domain.jobs import IDLE
 from pipeline.domain.records import Memory
+from pipeline.home import Home
+from pipeline.queue.broker import OUTBOX
+from pipeline.tasks import open_queue
 from tests.support.product import eventually
 
 DEPLOY = "The deploy script is tools/ship.sh"
@@ -11,8 +17,9 @@ def shared(team, project):
 
 
 def send(product):
-    product.cli("queue", "wait")
-    product.cli("team", "status", "--wait", 60)
+    """Waits until the running worker has committed and sent everything."""
+    with closing(open_queue(Home(product.home), OUTBOX)) as outbox:
+        eventually(lambda: not (outbox.status().backlog or outbox.count_unfinished(IDLE)))
 
 
 def recalled(product, prompt, text, **fields):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pipeline.team.shared import shared_id
+from pipeline.team.ids import shared_id
 from workers.team.copies import Place
 
 Access = Literal["writes", "unknown", "unreachable", "refused", "unlinked"]

@@ -17,8 +17,8 @@ from pipeline.log import log
 from pipeline.recall.recall import RecallRequest, Shared
 from pipeline.recall.search import Hit
 from pipeline.settings import load_settings
+from pipeline.team.ids import shared_id
 from pipeline.team.merge import TeamHits, merge
-from pipeline.team.shared import shared_id
 from pipeline.text import plain, well_formed
 from workers.client import Json
 from workers.operations.call import Call

@@ -17,8 +17,9 @@ from pipeline.erase.plan import plan_erasure
 from pipeline.errors import Denied, Refused
 from pipeline.recall.query import understand
 from pipeline.recall.recall import RecallRequest, relevant_hits
+from pipeline.team.ids import shared_id
 from pipeline.team.merge import TeamHits, team_hits
-from pipeline.team.shared import TEXTS, Copy, shared_id
+from pipeline.team.shared import TEXTS, Copy
 from pipeline.team.tokens import Grant
 from workers.daemon.api import Envelope
 from workers.operations import OPERATIONS, deletes

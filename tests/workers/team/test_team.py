@@ -222,7 +222,7 @@ def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machin
     assert link["unsent"] >= 4 and "cannot be reached" in link["state"]
     alice.cli("worker", "stop")
     team.serve("--certificate", chain, port=server.url.rpartition(":")[2])
-    send(alice)
+    alice.cli("team", "status", "--wait", 60)
     memories = team.table.records(Memory, project=project)
     assert sorted((m.kind, m.version) for m in memories) == [("episode", 1), ("fact", 1), ("fact", 1)]
 
