@@ -26,7 +26,7 @@ def open_proposals(cache: ProjectCache) -> list[tuple[Proposal, list[Memory]]]:
 
 
 def _applies(proposal: Proposal, memories: list[Memory]) -> bool:
-    """One rests while a memory of it is out of recall, unless that is how the memory waits for the answer."""
+    """Whether it can be decided: not while a memory of it is out of recall, unless the proposal put it there."""
     in_recall = {"erase": [], "reword": memories[:1]}.get(proposal.kind, memories)
     return all(m.project == proposal.project for m in memories) and all(m.is_current(now()) for m in in_recall)
 
@@ -71,6 +71,7 @@ def merged(gone: Memory, kept: Memory) -> list[Head]:
         expires_at=expiry,
         pinned=gone.pinned or kept.pinned,
         standing=gone.standing or kept.standing,
+        cues=kept.cues or gone.cues,
         sources=tuple(dict.fromkeys(kept.sources + gone.sources)),
     )
     return [kept, superseded(gone, kept)]

@@ -25,7 +25,7 @@ class Pruning:
     cut: set[Path]
     """The nodes that go, with all the nodes under them. Their memories move up."""
     blanked: set[Path]
-    """The nodes that lose their summary. Governance makes them another."""
+    """The nodes that lose their summary."""
 
     def shortened(self, path: Path) -> Path:
         return next((path[:depth] for depth in range(len(path)) if path[: depth + 1] in self.cut), path)

@@ -20,7 +20,7 @@ UNDECIDED: tuple[Stage, ...] = ("proposed", "replayed")
 
 
 def holds(pattern: Versioned | None) -> bool:
-    """An ability rests while its pattern is out of recall."""
+    """Whether the pattern is in use. While it is not, its guard or skill is turned off."""
     return isinstance(pattern, Memory) and pattern.is_current(now()) and not pattern.rejected
 
 
@@ -29,7 +29,7 @@ def _of(draft: Draft, pattern: Memory) -> list[Ability]:
 
 
 def propose(draft: Draft, pattern: Memory, ability: Ability | None, run: str) -> None:
-    """A pattern has one at a time, and nobody is asked again about a pattern that they have decided on."""
+    """Proposes it in place of any undecided one. Nobody is asked again about a pattern that they have decided on."""
     earlier = [old for old in _of(draft, pattern) if old.state != "lapsed"]
     if ability and all(old.state in UNDECIDED for old in earlier):
         new = replace(ability, id=new_id(), project=pattern.project, pattern=pattern.id)
@@ -38,12 +38,13 @@ def propose(draft: Draft, pattern: Memory, ability: Ability | None, run: str) ->
 
 
 def without_pattern(draft: Draft, pattern: Memory) -> list[Ability]:
+    """Its guards and skills as they are once it is retired."""
     live = (old for old in _of(draft, pattern) if old.state in (*INSTALLED, *UNDECIDED))
     return [replace(old, state="frozen" if old.state in INSTALLED else "lapsed") for old in live]
 
 
 def advance(draft: Draft, job: SetAbilityState) -> str:
-    """Returns the ledger entry."""
+    """Takes a guard or a skill one step on, and returns the ledger entry."""
     old = draft.need(Ability, job.id)
     match job.step:
         case "replayed":

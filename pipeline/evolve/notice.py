@@ -3,25 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from pipeline.domain.jobs import BULK, Erase, Examine, Job, Restore
+from pipeline.domain.jobs import Erase, Examine, Job, Restore
 from pipeline.domain.records import GLOBAL, PROBE, Conflict, Memory, Tombstone
 from pipeline.evolve.abilities import holds
-from pipeline.evolve.command_fixes import slips_of
-from pipeline.evolve.likeness import ALIKE_COSINE, may_teach
-from pipeline.evolve.patterns import NEIGHBOURS
-from pipeline.evolve.support import is_enough, kin
-from pipeline.index.chunking import chunk_texts
+from pipeline.evolve.command_fixes import fixes_of
+from pipeline.evolve.support import is_repeated_lesson, with_turns
 from pipeline.store.draft import Draft
 
 EXAMINED_AT_ONCE = 32
-_BULK_ROWS = 500
-# The others may be like each other, and only one of them very like the new one.
-_COMPANY_COSINE = ALIKE_COSINE - 0.05
-_WATCHED = ("project", "content", "state", "rejected", "repeats")
+_WATCHED = ("project", "body", "state", "rejected", "repeats", "sources")
 
 
 def examinations(draft: Draft, done: Sequence[Job]) -> Iterator[Examine]:
-    """Most commits ask for none. A backup brings its own patterns."""
+    """The jobs that this commit calls for; most call for none. A backup brings its own patterns."""
     if any(isinstance(job, Restore) for job in done):
         return
     noticed: dict[str, dict[str, None]] = defaultdict(dict)
@@ -35,7 +29,6 @@ def examinations(draft: Draft, done: Sequence[Job]) -> Iterator[Examine]:
 
 def _noticed(draft: Draft, done: Sequence[Job]) -> Iterator[tuple[str, str]]:
     rows = draft.changed()
-    bulk = len(rows) > _BULK_ROWS or any(job.priority <= BULK for job in done)
     deleted = {job.id for job in done if isinstance(job, Erase)}
     erased = {row.id for row in rows if isinstance(row, Tombstone)}
     for row in rows:
@@ -46,23 +39,20 @@ def _noticed(draft: Draft, done: Sequence[Job]) -> Iterator[tuple[str, str]]:
         elif isinstance(row, Tombstone) and isinstance(old, Memory) and holds(old) and old.id not in deleted:
             # It went with some of its evidence, and what is left may be enough for another.
             yield from ((old.project, member) for member in old.members if member not in erased)
+        elif isinstance(row, Memory) and row.category == "handoff":
+            continue
         elif isinstance(row, Memory) and not (old and all(getattr(old, f) == getattr(row, f) for f in _WATCHED)):
             if isinstance(old, Memory) and _is_member(draft, old):
                 yield old.project, old.id
-            # In bulk, the look is left to the job, and only what came from a conversation gets one.
-            is_candidate = row.state == "active" and not row.rejected and (row.session or not bulk) and may_teach(row)
-            if is_candidate and (bulk or _has_company(draft, row)):
+            if row.state == "active" and not row.rejected and (fixes_of(row) or _may_support(draft, row)):
                 yield row.project, row.id
 
 
 def _is_member(draft: Draft, memory: Memory) -> bool:
+    """Whether it, or a turn that it was learned from, supports a pattern."""
     caches = [draft.store.cache(project) for project in (memory.project, GLOBAL)]
-    return any(cache.links.count(("member", told)) for cache in caches for told in kin(memory))
+    return any(cache.links.count(("member", told)) for cache in caches for told in with_turns(memory))
 
 
-def _has_company(draft: Draft, memory: Memory) -> bool:
-    """A quick look, which spares most memories a job and its commit."""
-    if slips_of(memory):
-        return True
-    near = draft.nearest(memory.project, draft.vector(chunk_texts(memory)[0]), ["fact", "episode"], NEIGHBOURS)
-    return is_enough([memory, *(other for other, cosine in near if cosine >= _COMPANY_COSINE)])
+def _may_support(draft: Draft, memory: Memory) -> bool:
+    return is_repeated_lesson(memory) or (memory.is_lesson() and _is_member(draft, memory))

@@ -1,102 +1,196 @@
-"""Finds the memories that teach the same thing, makes a pattern of them, and keeps it true to them."""
+"""Makes a pattern of a lesson or a command fix that three conversations share, and keeps it true to its members."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pipeline.domain.jobs import DescribePattern, Examine
+from pipeline.domain.jobs import Examine
 from pipeline.domain.records import GLOBAL, Memory, derived_id, new_id, now
 from pipeline.domain.trust import LESSON_CONFIDENCE, is_the_users
 from pipeline.evolve import abilities
-from pipeline.evolve.command_fixes import slips_of
-from pipeline.evolve.likeness import ALIKE_COSINE, overlap, says_the_same, shared_slip
-from pipeline.evolve.support import MOST_MEMBERS, is_enough, is_sound, kin
-from pipeline.evolve.templates import plain_ability, plain_wording
-from pipeline.index.chunking import passages
-from pipeline.models.serve import Vector
-from pipeline.store.cache import ProjectCache
+from pipeline.evolve.command_fixes import CommandFix, common_fix, fixes_of, head, is_same_error
+from pipeline.evolve.support import (
+    FEWEST_CONVERSATIONS,
+    MOST_MEMBERS,
+    conversations,
+    is_enough_to_keep,
+    is_repeated_lesson,
+    is_sound,
+    with_turns,
+)
+from pipeline.evolve.templates import Description, describe_fix, describe_lesson
 from pipeline.store.draft import Draft
 from pipeline.store.proposing import propose
 
-NEIGHBOURS = 16
-_CENTRES = 3
-_COMPARED_ELSEWHERE = 8
+
+class _Occasions(NamedTuple):
+    """The turns that share a command fix, oldest first, and the fix as each of them has it."""
+
+    turns: list[Memory]
+    fixes: list[CommandFix]
+
+    def describe(self) -> Description:
+        return describe_fix(self.fixes, self.turns[-1].parts.request)
 
 
 def examine(draft: Draft, job: Examine) -> None:
-    cache, run = draft.store.cache(draft.store.resolve(job.project)), new_id()
-    for memory in filter(None, map(cache.memories.get, job.ids)):
+    """Reviews the patterns that these memories support, then makes or joins those that they belong in."""
+    examiner = _Examiner(draft, draft.store.resolve(job.project))
+    for memory_id in job.ids:
         draft.pause()
-        for pattern in patterns_over(draft, memory):
-            _review(draft, cache, pattern, run)
-        covering = patterns_over(draft, memory)
-        if cache.project != GLOBAL and is_sound(cache, memory) and all(_is_retired(draft, p) for p in covering):
-            _gather(draft, cache, memory, run)
-    # One of its members may have left the project.
-    for pattern in {
-        p.id: p for i in job.ids if i not in cache.memories for p in _over(draft, cache.project, i)
-    }.values():
-        _review(draft, cache, pattern, run)
+        memory = examiner.cache.memories.get(memory_id)
+        for pattern in examiner.patterns_over(with_turns(memory) if memory else [memory_id]):
+            examiner.review(pattern)
+        if memory and memory.project != GLOBAL and is_sound(examiner.cache, memory):
+            for fix in fixes_of(memory):
+                examiner.take_fix(memory, fix)
+            if memory.kind == "fact":
+                examiner.take_lesson(memory)
 
 
-def patterns_over(draft: Draft, memory: Memory) -> list[Memory]:
-    """In any state."""
-    return list({p.id: p for told in kin(memory) for p in _over(draft, memory.project, told)}.values())
+class _Examiner:
+    def __init__(self, draft: Draft, project: str) -> None:
+        self._draft, self._run, self.cache = draft, new_id(), draft.store.cache(project)
+        self._fixed: list[Memory] | None = None
 
+    def patterns_over(self, members: Iterable[str]) -> list[Memory]:
+        """The patterns, in any state, that have one of these members."""
+        labels = [(place, ("member", member)) for member in members for place in (self.cache.project, GLOBAL)]
+        return list({p.id: p for place, label in labels for p in self._draft.linked(Memory, place, label)}.values())
 
-def _over(draft: Draft, project: str, member: str) -> list[Memory]:
-    return [pattern for place in (project, GLOBAL) for pattern in draft.linked(Memory, place, ("member", member))]
+    def take_fix(self, turn: Memory, fix: CommandFix) -> None:
+        if self._fixed is None:
+            self._fixed = [memory for memory in self.cache.memories.values() if fixes_of(memory)]
+        alike = (other for other in self._fixed if any(map(fix.is_like, fixes_of(other))))
+        shared = _occasions(fix, [other for other in alike if is_sound(self.cache, other)])
+        ids, common = [member.id for member in shared.turns], common_fix(shared.fixes)
+        lessons = [m for m in self._lessons_of(ids) if common.is_told_by(m.content)]
+        known = [p for p in self.patterns_over(ids) if _may_be_about(p, fix)]
+        known += self.patterns_over(lesson.id for lesson in lessons)
+        if settled := next((pattern for pattern in known if not self._is_retired(pattern)), None):
+            self._join(settled, turn)
+        elif conversations(shared.turns) >= FEWEST_CONVERSATIONS:
+            self._create([*shared.turns[1 - MOST_MEMBERS :], *lessons[:1]], shared.describe(), known)
 
-
-def _members(draft: Draft, pattern: Memory) -> list[Memory]:
-    return [member for member in map(draft.get, pattern.members) if isinstance(member, Memory)]
-
-
-def _is_retired(draft: Draft, pattern: Memory) -> bool:
-    """For want of evidence, so that it may come back. One that was set aside with enough of it stays away."""
-    return pattern.state == "archived" and not pattern.rejected and not is_enough(_members(draft, pattern))
-
-
-def _gather(draft: Draft, cache: ProjectCache, seed: Memory, run: str) -> None:
-    alike = _alike(draft, cache, seed)
-    for pattern in dict.fromkeys(pattern for other in alike for pattern in patterns_over(draft, other)):
-        if not _is_retired(draft, pattern) and _fits(seed, _members(draft, pattern)):
-            if _is_ours(pattern):
-                joined = replace(pattern, members=(*pattern.members, seed.id)[-MOST_MEMBERS:])
-                draft.change("supported", "it was met again", abilities.EVOLUTION, joined, run=run)
+    def take_lesson(self, lesson: Memory) -> None:
+        """A lesson that tells a command fix joins that fix's pattern, so that one thing makes one proposal."""
+        known = self.patterns_over([lesson.id])
+        if not all(map(self._is_retired, known)):
             return
-    for group in _groups(draft, cache, seed, alike):
-        if is_enough(group):
-            _form(draft, sorted(group, key=lambda member: (member.said_at, member.id)), run)
+        for pattern in self.patterns_over(with_turns(lesson)):
+            members = self._members(pattern)
+            shared = None if self._is_retired(pattern) else _fix_behind(pattern, members)
+            is_of_turns = all(member.kind == "episode" for member in members)
+            if shared and is_of_turns and common_fix(shared.fixes).is_told_by(lesson.content):
+                self._join(pattern, lesson)
+                return
+        if is_repeated_lesson(lesson):
+            self._create([lesson], describe_lesson(lesson), known)
+
+    def review(self, pattern: Memory) -> None:
+        """Drops the members that no longer hold, and retires the pattern if too few are left."""
+        if not pattern.is_current(now()) or pattern.rejected:
             return
+        members = self._members(pattern)
+        kept = [member for member in members if self._supports(member, pattern)]
+        if not _is_ours(pattern):
+            if not is_enough_to_keep(kept):
+                propose(self._draft, "archive", pattern, run=self._run)
+        elif not is_enough_to_keep(kept):
+            retired = replace(pattern, state="archived", members=tuple(member.id for member in kept))
+            self._change("retired", "too little evidence is left", retired)
+        elif kept != members or _is_outdated_copy(pattern, kept):
+            shared = _fix_behind(pattern, kept)
+            description = shared.describe() if shared else describe_lesson(max(kept, key=lambda m: m.kind == "fact"))
+            revised = _described(pattern, kept, description)
+            self._change("revised", "its evidence has changed", revised)
+            if revised.content != pattern.content:
+                abilities.propose(self._draft, revised, description.ability, self._run)
+
+    def _supports(self, member: Memory, pattern: Memory) -> bool:
+        is_here = member.project in (self.cache.project, GLOBAL)
+        return is_here and is_sound(self.cache, member) and not _was_revised_after(member, pattern)
+
+    def _members(self, pattern: Memory) -> list[Memory]:
+        return [member for member in map(self._draft.get, pattern.members) if isinstance(member, Memory)]
+
+    def _lessons_of(self, turns: Iterable[str]) -> list[Memory]:
+        facts = dict.fromkeys(fact for turn in turns for fact in self.cache.derived_from(turn))
+        return [m for m in facts if m.is_lesson() and m.category != "handoff" and is_sound(self.cache, m)]
+
+    def _is_retired(self, pattern: Memory) -> bool:
+        """Whether it was archived for want of evidence, and may come back. One that the user set aside stays away."""
+        return pattern.state == "archived" and not pattern.rejected and not is_enough_to_keep(self._members(pattern))
+
+    def _join(self, pattern: Memory, member: Memory) -> None:
+        if not _is_ours(pattern) or member.id in pattern.members:
+            return
+        members = [*self._members(pattern), member]
+        # The oldest turns make room, and a lesson never does.
+        surplus = [m for m in members if m.kind == "episode"][: max(len(members) - MOST_MEMBERS, 0)]
+        joined = replace(pattern, members=tuple(m.id for m in members if m not in surplus))
+        if not pattern.cues and (shared := _fix_behind(pattern, members)):
+            joined = replace(joined, cues=shared.describe().cues)
+        self._change("supported", "it was met again", joined)
+
+    def _create(self, members: list[Memory], description: Description, retired: Sequence[Memory]) -> None:
+        project = self.cache.project
+        name = derived_id("pattern", sorted(member.id for member in members), description.cues)
+        old = retired[0] if retired else self._draft.get(name)
+        if not isinstance(old, Memory):
+            old = Memory(
+                id=new_id() if self._draft.taken([name]) else name,
+                project=project,
+                kind="pattern",
+                body="",
+                origin="generalized",
+                confidence=LESSON_CONFIDENCE,
+                speaker="assistant",
+                said_at=now(),
+            )
+        elif old.project != project or not self._is_retired(old):
+            return
+        pattern = replace(_described(old, members, description), state="active")
+        self._change("created", "several conversations teach it", pattern)
+        abilities.propose(self._draft, pattern, description.ability, self._run)
+        if description.cues and self._recurs_elsewhere(pattern):
+            propose(self._draft, "globalize", pattern, run=self._run)
+
+    def _recurs_elsewhere(self, pattern: Memory) -> bool:
+        table, at = self._draft.store.table, now()
+        same = (p for p in table.records(Memory, id=table.patterns()) if p.title == pattern.title and p.is_current(at))
+        places = {other.project for other in same} - {pattern.project}
+        return bool(places) and GLOBAL not in places
+
+    def _change(self, action: str, cause: str, pattern: Memory) -> None:
+        stopped = abilities.without_pattern(self._draft, pattern) if pattern.state == "archived" else []
+        self._draft.change(action, cause, abilities.EVOLUTION, pattern, *stopped, run=self._run)
 
 
-def _groups(draft: Draft, cache: ProjectCache, seed: Memory, alike: list[Memory]) -> Iterator[list[Memory]]:
-    """The one that all the others are like may have come before this one."""
-    for centre in (seed, *alike[:_CENTRES]):
-        group = [centre]
-        for other in alike if centre is seed else _alike(draft, cache, centre):
-            if _fits(other, group) and all(_is_retired(draft, pattern) for pattern in patterns_over(draft, other)):
-                group.append(other)
-        yield group
+def _occasions(fix: CommandFix, turns: Iterable[Memory]) -> _Occasions:
+    """Of these turns, the most that met the same failure and share one of this fix's changes."""
+    ordered = sorted(turns, key=lambda turn: (turn.said_at, turn.id))
+    alike = [(turn, other) for turn in ordered for other in fixes_of(turn) if fix.is_like(other)]
+    groups = ({turn: other for turn, other in alike if change in other.changes} for change in fix.changes)
+    most = max(groups, key=conversations)
+    return _Occasions(list(most), list(most.values()))
 
 
-def _alike(draft: Draft, cache: ProjectCache, memory: Memory) -> list[Memory]:
-    def near(vector: Vector) -> Iterator[Memory]:
-        for other, cosine in cache.index.nearest(vector, ["fact", "episode"], NEIGHBOURS):
-            if other != memory.id and cosine >= ALIKE_COSINE and is_sound(cache, cache.memories[other]):
-                yield cache.memories[other]
-
-    found = [other for other in near(cache.index.openings([memory.id])[0]) if says_the_same(memory, other)]
-    if slips_of(memory):
-        # The same slip happens in tasks that have nothing else in common.
-        found += [other for other in near(draft.vector(passages(memory.parts)[-1])) if shared_slip(memory, other)]
-    return list(dict.fromkeys(found))
+def _fix_behind(pattern: Memory, members: Sequence[Memory]) -> _Occasions | None:
+    """The command fix that most of its turns share, if it is the pattern of one."""
+    turns = [member for member in members if member.kind == "episode"]
+    fixes = (fix for turn in turns[-3:] for fix in fixes_of(turn) if _may_be_about(pattern, fix))
+    shared = max((_occasions(fix, turns) for fix in fixes), key=lambda found: len(found.turns), default=None)
+    return shared if shared and 2 * len(shared.turns) > len(turns) else None
 
 
-def _fits(memory: Memory, group: Sequence[Memory]) -> bool:
-    """With two thirds of them, or a chain of look-alikes would become a pattern."""
-    return 3 * sum(says_the_same(memory, other) for other in group) >= 2 * len(group)
+def _may_be_about(pattern: Memory, fix: CommandFix) -> bool:
+    """A turn may have several fixes, and the cues tell their patterns apart."""
+    if not (pattern.cues and pattern.cues.commands):
+        return True
+    command = tuple(pattern.cues.commands[0].split())
+    return head(command) == head(fix.failed) and is_same_error(pattern.cues.error, fix.error)
 
 
 def _is_ours(pattern: Memory) -> bool:
@@ -104,81 +198,26 @@ def _is_ours(pattern: Memory) -> bool:
     return pattern.is_current(now()) and not (pattern.rejected or is_the_users(pattern) or pattern.project == GLOBAL)
 
 
-def _form(draft: Draft, members: list[Memory], run: str) -> None:
-    name = derived_id("pattern", sorted(member.id for member in members))
-    old = next((pattern for member in members for pattern in patterns_over(draft, member)), None) or draft.get(name)
-    if not isinstance(old, Memory):
-        old = Memory(
-            id=new_id() if draft.taken([name]) else name,
-            project=members[0].project,
-            kind="pattern",
-            body="",
-            origin="generalized",
-            confidence=LESSON_CONFIDENCE,
-            speaker="assistant",
-            said_at=now(),
-        )
-    elif old.project != members[0].project or not _is_retired(draft, old):
-        return
-    pattern = replace(_reworded(old, members), state="active")
-    draft.change("created", "several conversations teach it", abilities.EVOLUTION, pattern, run=run)
-    abilities.propose(draft, pattern, plain_ability(pattern, members), run)
-    if _recurs_elsewhere(draft, pattern, members):
-        propose(draft, "globalize", pattern, run=run)
+def _was_revised_after(member: Memory, pattern: Memory) -> bool:
+    """A revision may say anything. A lesson that the model words better, or that is said again, is not one."""
+    is_revised = any(source.outdated for source in member.sources) or (member.version > 1 and not member.sources)
+    return member.kind == "fact" and is_revised and member.said_at > pattern.said_at and not is_repeated_lesson(member)
 
 
-def _reworded(pattern: Memory, members: Sequence[Memory]) -> Memory:
-    """Without a summary, it waits for a model's wording."""
-    title, content = plain_wording(members)
-    ids, said_at = tuple(member.id for member in members), max(member.last_said() for member in members)
-    return replace(pattern, title=title, summary="", body=content, members=ids, said_at=said_at)
+def _is_outdated_copy(pattern: Memory, members: Sequence[Memory]) -> bool:
+    return len(members) == 1 and members[0].kind == "fact" and members[0].content != pattern.content
 
 
-def _review(draft: Draft, cache: ProjectCache, pattern: Memory, run: str) -> None:
-    if not pattern.is_current(now()) or pattern.rejected:
-        return
-    members = _members(draft, pattern)
-    sound = [m for m in members if m.project == cache.project and is_sound(cache, m)]
-    kept = [m for m in sound if len(sound) == 1 or any(says_the_same(m, other) for other in sound if other is not m)]
-    if not _is_ours(pattern):
-        if not is_enough(kept):
-            propose(draft, "archive", pattern, run=run)
-    elif not is_enough(kept):
-        retired = replace(pattern, state="archived", members=tuple(member.id for member in kept))
-        stopped = abilities.without_pattern(draft, pattern)
-        draft.change("retired", "too little evidence is left", abilities.EVOLUTION, retired, *stopped, run=run)
-    elif kept != members or any(
-        member.version > member.refiled + 1 and member.said_at > pattern.said_at for member in kept
-    ):
-        draft.change("revised", "its evidence has changed", abilities.EVOLUTION, _reworded(pattern, kept), run=run)
-
-
-def _recurs_elsewhere(draft: Draft, pattern: Memory, members: Sequence[Memory]) -> bool:
-    table, at = draft.store.table, now()
-    others = [
-        p for p in table.records(Memory, id=table.patterns()) if p.project != pattern.project and p.is_current(at)
-    ]
-    others = sorted(others, key=lambda other: -overlap(other.content, pattern.content))[:_COMPARED_ELSEWHERE]
-    theirs = {m.id: m for m in table.records(Memory, id={i for other in others for i in other.members[-_CENTRES:]})}
-    places = {
-        other.project
-        for other in others
-        if any(says_the_same(theirs[i], member) for i in other.members if i in theirs for member in members[:_CENTRES])
-    }
-    return bool(places) and GLOBAL not in places
-
-
-def word(draft: Draft, job: DescribePattern) -> None:
-    """Takes a model's wording, unless what it saw has changed since."""
-    pattern, run = draft.get(job.shown[0]), new_id()
-    if not (isinstance(pattern, Memory) and _is_ours(pattern)) or pattern.summary:
-        return
-    if pattern.said_at != job.said_at or not set(job.shown[1:]) <= set(pattern.members):
-        return
-    if not job.content:
-        retired, stopped = replace(pattern, state="archived"), abilities.without_pattern(draft, pattern)
-        draft.change("retired", "the model saw no common lesson", abilities.EVOLUTION, retired, *stopped, run=run)
-        return
-    pattern = replace(pattern, title=job.title, summary=job.summary, body=job.content)
-    draft.change("revised", "worded by the model", abilities.EVOLUTION, pattern, run=run)
-    abilities.propose(draft, pattern, job.ability, run)
+def _described(pattern: Memory, members: Sequence[Memory], description: Description) -> Memory:
+    """The pattern of a single lesson holds where and for as long as the lesson does."""
+    if len(members) == 1 and members[0].kind == "fact":
+        pattern = replace(pattern, only=members[0].only, branch=members[0].branch, expires_at=members[0].expires_at)
+    return replace(
+        pattern,
+        title=description.title,
+        summary="",
+        body=description.content,
+        cues=description.cues,
+        members=tuple(member.id for member in members),
+        said_at=max(member.last_said() for member in members),
+    )

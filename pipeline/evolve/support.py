@@ -2,38 +2,61 @@
 
 from collections.abc import Hashable, Iterable
 
+from msgspec.structs import replace
+
 from pipeline.domain.records import Memory, Repeat
-from pipeline.evolve.likeness import may_teach
+from pipeline.evolve.command_fixes import fixes_of
 from pipeline.store.cache import ProjectCache
 
-FEWEST_OCCASIONS, FEWEST_CONVERSATIONS = 3, 2
+FEWEST_CONVERSATIONS = 3
 MOST_MEMBERS = 50
+_KEPT_WITH_OCCASIONS, _KEPT_WITH_CONVERSATIONS = 3, 2
 
 
-def kin(memory: Memory) -> tuple[str, ...]:
-    """A turn and its lesson are one piece of evidence."""
-    return memory.id, *(source.episode for source in memory.sources[:1] if memory.is_lesson())
+def with_turns(memory: Memory) -> tuple[str, ...]:
+    """Its id and, for a lesson, the ids of its turns, whose patterns depend on it too."""
+    return memory.id, *(source.episode for source in memory.sources if memory.is_lesson())
+
+
+def is_repeated_lesson(memory: Memory) -> bool:
+    """Whether a lesson, or a statement of the user's, was said in enough conversations as it now stands."""
+    if memory.kind != "fact" or memory.category == "handoff" or not (memory.is_lesson() or memory.speaker == "user"):
+        return False
+    current = tuple(source for source in memory.sources if not source.outdated)
+    return replace(memory, sources=current).conversations() >= FEWEST_CONVERSATIONS
 
 
 def is_sound(cache: ProjectCache, memory: Memory) -> bool:
-    """Expiry is left out, or a guard that works would lose its evidence by keeping the mistake from recurring."""
-    facts = cache.derived_from(memory.id)
-    return (
-        may_teach(memory)
-        and memory.state == "active"
-        and not (memory.rejected or cache.conflicts(memory.id))
-        # A turn is never superseded or disputed itself.
-        and not any(fact.state == "superseded" or cache.conflicts(fact.id) for fact in facts if fact.is_lesson())
+    """Whether it still counts as evidence.
+
+    Expiry is left out, or a guard that works would lose its evidence by keeping the mistake from recurring.
+    """
+    if memory.state != "active" or memory.rejected or cache.conflicts(memory.id):
+        return False
+    # A turn is never superseded or disputed itself. Its lessons about other things say nothing against its fix.
+    fixes = fixes_of(memory)
+    return not any(
+        fact.is_lesson() and (not fixes or any(fix.is_told_by(fact.content) for fix in fixes))
+        for fact in cache.derived_from(memory.id)
+        if fact.state == "superseded" or cache.conflicts(fact.id)
     )
 
 
-def is_enough(members: Iterable[Memory]) -> bool:
-    """A turn that happened again word for word counts again. A fact that was said again doesn't."""
+def conversations(turns: Iterable[Memory]) -> int:
+    """In how many these turns happened. One that happened again word for word counts again."""
+    return len({_conversation(said) for turn in turns for said in turn.sayings()})
+
+
+def is_enough_to_keep(members: Iterable[Memory]) -> bool:
+    """Whether an existing pattern stays. That takes less than a new one: three occasions in two conversations."""
+    members = list(members)
     told = [said for member in members for said in (member.sayings() if member.kind == "episode" else [member])]
     occasions = {(said.session, said.turn) if said.session and said.turn is not None else said.id for said in told}
-    return len(occasions) >= FEWEST_OCCASIONS and len(set(map(conversation, told))) >= FEWEST_CONVERSATIONS
+    return any(map(is_repeated_lesson, members)) or (
+        len(occasions) >= _KEPT_WITH_OCCASIONS and len(set(map(_conversation, told))) >= _KEPT_WITH_CONVERSATIONS
+    )
 
 
-def conversation(said: Memory | Repeat) -> Hashable:
-    """What is saved from outside a conversation on one day counts as one conversation."""
+def _conversation(said: Memory | Repeat) -> Hashable:
+    """What comes from outside a conversation on one day counts as one conversation."""
     return said.session or said.said_at.date()

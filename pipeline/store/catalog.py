@@ -43,7 +43,7 @@ def missing_nodes(draft: Draft, project: str, path: Path, summary: str = "") -> 
 
 
 def spelled_as_known(draft: Draft, project: str, path: Path) -> Path:
-    """So that "testing" doesn't open a second node beside "Testing"."""
+    """The path as existing nodes spell it, so that "testing" doesn't open a second node beside "Testing"."""
     known: Path = ()
     for title in path:
         siblings = (node.path[-1] for node in draft.linked(Node, project, ("under", known)))
@@ -52,7 +52,7 @@ def spelled_as_known(draft: Draft, project: str, path: Path) -> Path:
 
 
 def refile(draft: Draft, job: Refile) -> str:
-    """Returns the ledger entry."""
+    """Moves a node with all that is under it, and returns the ledger entry."""
     cache = draft.store.cache(job.project)
     nodes = [node for node in cache.nodes() if is_within(node.path, job.former)]
     if not nodes:
@@ -72,6 +72,16 @@ def refile(draft: Draft, job: Refile) -> str:
     return draft.change("refiled", "asked for", "user", *memories, *left, *made.values())
 
 
+def retire_empty_nodes(draft: Draft, project: str, run: str) -> None:
+    for node in sorted(draft.linked(Node, project, "node"), key=lambda node: -len(node.path)):
+        if not _is_in_use(draft, project, node.path):
+            draft.change("refiled", "a node is empty", GOVERNANCE, node.withdrawn(), run=run)
+
+
+def _is_in_use(draft: Draft, project: str, path: Path) -> bool:
+    return bool(draft.linked(Memory, project, ("filed", path)) or draft.linked(Node, project, ("under", path)))
+
+
 def moved_nodes(draft: Draft, nodes: Iterable[Node], project: str) -> list[Node]:
     """A node's id names its project, so in another project it is made afresh."""
     nodes = sorted(nodes, key=lambda node: -len(node.path))
@@ -83,6 +93,5 @@ def mend_catalog(draft: Draft, changed: Iterable[Head], run: str | None) -> None
     """After an undo, every node that something is still filed under stays."""
     places = {(record.project, record.path) for record in changed if isinstance(record, Memory | Node) and record.path}
     for project, path in sorted(places, key=lambda place: -len(place[1])):
-        members, parts = draft.linked(Memory, project, ("filed", path)), draft.linked(Node, project, ("under", path))
-        if (members or parts) and project != GLOBAL and (nodes := missing_nodes(draft, project, path)):
+        if project != GLOBAL and _is_in_use(draft, project, path) and (nodes := missing_nodes(draft, project, path)):
             draft.change("filed", "a node is still in use", GOVERNANCE, *nodes, run=run)

@@ -8,15 +8,19 @@ from msgspec import Meta
 
 from pipeline.domain import jobs
 from pipeline.domain.checks import safe_text
-from pipeline.domain.records import now
+from pipeline.domain.depths import SUMMARY_LENGTH, title_of
+from pipeline.domain.records import Memory, now
 from pipeline.domain.views import Brief, brief
 from pipeline.errors import Fault
 from pipeline.store.catalog import MAX_LEVELS
+from pipeline.text import shorten
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 
 if TYPE_CHECKING:
     from pipeline.store.cache import ProjectCache
+
+TITLES_IN_A_SUMMARY = 3
 
 Path = Annotated[tuple[str, ...], Meta(max_length=MAX_LEVELS)]
 
@@ -43,6 +47,7 @@ class Catalog(Result, frozen=True):
     generation: int
     nodes: list[Branch]
     unfiled: int
+    """The facts that have no path. Turns and patterns are not filed."""
     memories: list[Brief]
     """Those directly under the path; at the top, the unfiled."""
 
@@ -57,7 +62,7 @@ def read_catalog(call: Call, arguments: Browse) -> Catalog:
             project=call.project,
             generation=cache.generation,
             nodes=_branches(cache, path, arguments.depth, arguments.memories),
-            unfiled=cache.links.count("unfiled") + cache.links.count(("filed", ())),
+            unfiled=len(_unfiled(cache)),
             memories=_listed(cache, path, arguments.memories),
         )
 
@@ -66,14 +71,27 @@ def _branches(cache: ProjectCache, path: tuple[str, ...], depth: int, listed: in
     return [
         Branch(
             title=node.path[-1],
-            summary=node.summary,
+            summary=node.summary or _summary(cache, node.path),
             path=node.path,
-            count=_count(cache, node.path),
+            count=count,
             memories=_listed(cache, node.path, listed),
             nodes=_branches(cache, node.path, depth - 1, listed),
         )
         for node in sorted(cache.nodes(path) if depth else [], key=lambda node: node.path[-1].casefold())
+        if (count := _count(cache, node.path))
     ]
+
+
+def _summary(cache: ProjectCache, path: tuple[str, ...]) -> str:
+    """The titles of its parts, or of its latest memories. It is never stored, so it cannot go out of date."""
+    parts = [node.path[-1] for node in cache.nodes(path) if _count(cache, node.path)]
+    return shorten("; ".join(parts or map(title_of, cache.filed(path, TITLES_IN_A_SUMMARY))), SUMMARY_LENGTH)
+
+
+def _unfiled(cache: ProjectCache) -> list[Memory]:
+    """The latest first."""
+    memories = (cache.memories[memory_id] for label in (("filed", ()), "unfiled") for memory_id in cache.links[label])
+    return [memory for memory in memories if memory.kind == "fact"][::-1]
 
 
 def _count(cache: ProjectCache, path: tuple[str, ...]) -> int:
@@ -81,8 +99,8 @@ def _count(cache: ProjectCache, path: tuple[str, ...]) -> int:
 
 
 def _listed(cache: ProjectCache, path: tuple[str, ...], most: int) -> list[Brief]:
-    waiting = [] if path else [cache.memories[memory_id] for memory_id in cache.links.latest("unfiled", most)]
-    return [brief(memory) for memory in [*waiting, *cache.filed(path, most)][:most] if memory.is_current(now())]
+    memories = cache.filed(path, most) if path else _unfiled(cache)[:most]
+    return [brief(memory) for memory in memories if memory.is_current(now())]
 
 
 class Move(Arguments, frozen=True):

@@ -25,7 +25,7 @@ QUESTIONS: dict[Suggestion, str] = {
     "supersede": "The second seems to replace the first. Set the first aside?",
     "dispute": "These seem to contradict each other. Open a conflict?",
     "archive": "This is flagged as stale. Archive it?",
-    "globalize": "This looks like a personal preference. Make it hold in every project?",
+    "globalize": "You said this of all your projects. Make it hold in every project?",
     "erase": "The assistant asks to erase this for good. Erase it?",
     "pin": "The assistant asks to pin this, so that it opens every conversation. Pin it?",
     "unpin": "The assistant asks to unpin this. Unpin it?",
@@ -85,23 +85,18 @@ class InFolder(Arguments, frozen=True):
 
 
 class Governed(Result, frozen=True):
-    filed: int
     flagged: int
     proposals: int
 
 
 @operation("govern", writes=True)
 def govern_now(call: Call, arguments: InFolder) -> Governed:
-    filed = 0
-    while count := call.service.writer.submit(jobs.Govern(project=call.project, thorough=True), new_id()).result()[
-        "filed"
-    ]:
-        filed += count
+    call.service.writer.submit(jobs.Govern(project=call.project, thorough=True), new_id()).result()
     if job := find_stale(call, arguments.folder):
         call.submit(job)
     with call.service.store.reading([call.project]) as (cache,):
         flagged = sum(bool(memory.stale) and memory.state == "active" for memory in cache.memories.values())
-    return Governed(filed=filed, flagged=flagged, proposals=len(list_proposals(call, arguments).proposals))
+    return Governed(flagged=flagged, proposals=len(list_proposals(call, arguments).proposals))
 
 
 def find_stale(call: Call, folder: str | None, most: int | None = None) -> jobs.Flag | None:
