@@ -1,5 +1,6 @@
 """Makes a pattern of a lesson or a command fix that three conversations share, and keeps it true to its members."""
 
+import heapq
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from pipeline.domain.jobs import Examine
 from pipeline.domain.records import GLOBAL, Memory, derived_id, new_id, now
 from pipeline.domain.trust import LESSON_CONFIDENCE, is_the_users
+from pipeline.domain.turn import Turn
 from pipeline.evolve import abilities
 from pipeline.evolve.command_fixes import CommandFix, common_fix, fixes_of, head, is_same_error
 from pipeline.evolve.support import (
@@ -22,6 +24,8 @@ from pipeline.evolve.support import (
 from pipeline.evolve.templates import Description, describe_fix, describe_lesson
 from pipeline.store.draft import Draft
 from pipeline.store.proposing import propose
+
+MOST_COMPARED = 1000
 
 
 class _Occasions(NamedTuple):
@@ -52,7 +56,7 @@ def examine(draft: Draft, job: Examine) -> None:
 class _Examiner:
     def __init__(self, draft: Draft, project: str) -> None:
         self._draft, self._run, self.cache = draft, new_id(), draft.store.cache(project)
-        self._fixed: list[Memory] | None = None
+        self._failures: dict[str, list[Memory]] = {}
 
     def patterns_over(self, members: Iterable[str]) -> list[Memory]:
         """The patterns, in any state, that have one of these members."""
@@ -60,10 +64,8 @@ class _Examiner:
         return list({p.id: p for place, label in labels for p in self._draft.linked(Memory, place, label)}.values())
 
     def take_fix(self, turn: Memory, fix: CommandFix) -> None:
-        if self._fixed is None:
-            self._fixed = [memory for memory in self.cache.memories.values() if fixes_of(memory)]
-        alike = (other for other in self._fixed if any(map(fix.is_like, fixes_of(other))))
-        shared = _occasions(fix, [other for other in alike if is_sound(self.cache, other)])
+        alike = (other for other in self._latest_failures(fix.failed[0]) if any(map(fix.is_like, fixes_of(other))))
+        shared = _occasions(fix, [turn, *(other for other in alike if is_sound(self.cache, other))])
         ids, common = [member.id for member in shared.turns], common_fix(shared.fixes)
         lessons = [m for m in self._lessons_of(ids) if common.is_told_by(m.content)]
         known = [p for p in self.patterns_over(ids) if _may_be_about(p, fix)]
@@ -107,6 +109,15 @@ class _Examiner:
             self._change("revised", "its evidence has changed", revised)
             if revised.content != pattern.content:
                 abilities.propose(self._draft, revised, description.ability, self._run)
+
+    def _latest_failures(self, program: str) -> list[Memory]:
+        """The latest turns in which this program may have failed. Reading their fixes costs far more than this."""
+        if program not in self._failures:
+            turns = (memory for memory in self.cache.memories.values() if isinstance(memory.body, Turn))
+            failed = (t for t in turns if any(step.failed and program in step.target for step in t.parts.steps))
+            self._failures[program] = heapq.nlargest(MOST_COMPARED, failed, key=Memory.last_said)
+            self._draft.pause()
+        return self._failures[program]
 
     def _supports(self, member: Memory, pattern: Memory) -> bool:
         is_here = member.project in (self.cache.project, GLOBAL)

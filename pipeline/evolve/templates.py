@@ -58,7 +58,7 @@ def describe_fix(fixes: Sequence[CommandFix], request: str) -> Description:
     )
     unless = tuple(name for kind, name in fix.changes if kind == "option")
     # A guard sees neither variables nor earlier commands, and must not stop what worked.
-    if any(matches(command, unless, each.worked) for each in fixes) or "first" in typed:
+    if any(matches(command, unless, each.worked) for each in fixes) or typed.keys() & {"first", "variable"}:
         steps = [text for text in typed.get("first", []) if text.strip("`") not in fix.worked] + [f"`{fix.worked}`"]
         numbered = "\n".join(f"{number}. {step}" for number, step in enumerate(steps, 1))
         ability = _skill(slug("before", *command), when, f"{reason}\n\n{numbered}")

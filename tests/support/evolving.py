@@ -1,10 +1,6 @@
 """Conversations that make the same mistake."""
 
-import json
-
-from pipeline.capture.fixes import describe_fixes
-
-from pipeline.domain.turn import Call
+from pipeline.domain.turn import Step
 
 TASKS = (
     ("Add lodash to the project", "I added lodash with pnpm."),
@@ -13,31 +9,24 @@ TASKS = (
     ("Get the storybook running", "Storybook starts on port 6006."),
 )
 NPM_ERROR = 'npm error Unsupported URL Type "workspace:": workspace:*'
-LESSONS = (
-    "Run `make services` before the integration tests, because they need Redis.",
-    "The integration tests hang unless Redis is up; `make services` starts it.",
-    "Integration tests need Redis, so start it first with `make services`.",
-    "Without Redis the integration tests never finish, so run `make services` beforehand.",
-)
 
 
-def fixes(*steps):
-    """A step is a command that worked, a (command, error) that failed, or a `Call`."""
+def steps(*given):
+    """Each is a command that worked, a (command, error) that failed, or a `Step`."""
 
-    def call(step):
-        command, error = (step, "") if isinstance(step, str) else step
-        return Call("bash", json.dumps({"command": command}), error, bool(error))
+    def step(one):
+        return Step("run", one) if isinstance(one, str) else Step("run", one[0], True, one[1])
 
-    return describe_fixes([step if isinstance(step, Call) else call(step) for step in steps])
-
-
-NPM = fixes(("npm install", NPM_ERROR), "pnpm install")
-SERVICES = fixes(("pytest tests/api", "ConnectionError: Redis refused"), "make services", "pytest tests/api")
+    return tuple(one if isinstance(one, Step) else step(one) for one in given)
 
 
-def slip_up(worker, commands=NPM, numbers=range(3), **fields):
-    """Returns the turns' ids."""
-    turns = [worker.capture(*TASKS[n], **{"fixes": commands, "session": f"s{n}"} | fields) for n in numbers]
+NPM = steps(("npm install", NPM_ERROR), "pnpm install")
+SERVICES = steps(("pytest tests/api", "ConnectionError: Redis refused"), "make services", "pytest tests/api")
+
+
+def repeat_fix(worker, commands=NPM, numbers=range(3), **fields):
+    """Captures a turn with these steps in each of several conversations, and returns the turns' ids."""
+    turns = [worker.capture(*TASKS[n], **{"steps": commands, "session": f"s{n}"} | fields) for n in numbers]
     worker.drain()
     return turns
 

@@ -1,16 +1,15 @@
-"""The catalog: filing without a model, rebalancing, moving and generations."""
+"""The catalog: filing by topic, moving and generations."""
 
 import threading
 
 import pytest
 
 from pipeline.caller import Caller
-from pipeline.consolidate import filing
 from pipeline.domain.jobs import Import
 from pipeline.domain.records import Memory, Node, new_id, now
 from pipeline.errors import Fault
 from tests.pipeline.erase.test_erase import traces, uncompressed  # noqa: F401
-from tests.support.chat_model import learn
+from tests.support.chat_model import LESSONS, learn
 
 TOPICS = (
     (
@@ -51,49 +50,29 @@ def assert_whole(worker):
     assert all((m.project, m.path) in nodes for m in worker.memories(state="active") if m.path)
 
 
-def test_without_a_model_memories_are_filed_by_topic(worker):
-    ids = load(worker, [content for topic in TOPICS for content in topic])
-    tree = worker.call("catalog", memories=20)
-    nodes = filed(tree)
-    for word, topic in zip(("postgres", "css", "支付"), TOPICS, strict=True):
-        (path,) = (path for path in nodes if word in path[0].lower())
-        assert len(nodes[path]) >= 3
-        assert nodes[path] <= set(topic)
-    assert (tree["unfiled"], tree["generation"]) == (0, 1)
-    assert all(node["summary"] for node in tree["nodes"])
-    assert {memory.id for memory in worker.memories()} == set(ids)
-    newcomer = worker.save("Postgres indexes are created concurrently")["id"]
-    assert worker.call("govern")["filed"] == 1
-    assert "postgres" in worker.get(newcomer)["path"][0].lower()
-    worker.restart()
-    assert worker.call("catalog")["generation"] == 2
-
-
-def test_a_run_can_be_undone_and_stays_undone(worker):
+def test_lessons_are_filed_by_topic_and_nothing_else_names_a_node(worker):
     load(worker, [content for topic in TOPICS for content in topic])
-    undone = worker.call("undo", id=worker.call("runs")["runs"][0]["id"])
-    worker.drain()
-    assert worker.call("govern")["filed"] == 0
-    tree = worker.call("catalog")
-    assert (tree["nodes"], tree["unfiled"], tree["generation"]) == ([], 12, 2)
-    worker.call("undo", id=undone["entry"])
-    assert worker.call("catalog")["unfiled"] == 0
+    load(worker, [f"Step {number}: the load test reached its target" for number in range(9)], kind="episode")
+    learn(worker, 0)
+    learn(worker, 1, topic="testing")
+    learn(worker, 2)
+    worker.call("govern")
+    tree = worker.call("catalog", memories=20)
+    texts = [lesson["text"] for lesson in LESSONS]
+    assert {node["title"]: node["count"] for node in tree["nodes"]} == {"Testing": 2, "登录": 1}
+    assert (tree["nodes"][1]["summary"], tree["unfiled"], len(tree["memories"])) == (texts[2], 12, 12)
     assert_whole(worker)
 
 
-def test_a_crowded_node_is_split_and_an_empty_one_retired(worker, monkeypatch):
-    monkeypatch.setattr(filing, "CROWDED", 6)
-    ids = load(worker, TOPICS[0] + TOPICS[1], path=("Notes",))
-    _, lesson = learn(worker, path=["notes"])
-    nodes = filed(worker.call("catalog", memories=20))
-    assert len(nodes) == 3
-    assert any(titles == set(TOPICS[1]) for titles in nodes.values())
-    assert {memory.id for memory in worker.memories("fact")} == {*ids, lesson}
-    for memory_id in ids[4:]:
-        worker.call("memory_archive", id=memory_id)
+def test_an_empty_node_is_hidden_then_retired_and_comes_back_with_its_memory(worker):
+    load(worker, TOPICS[0][:1], path=("Data",))
+    (memory,) = load(worker, TOPICS[1][:1], path=("Web", "Styles"))
+    worker.call("memory_archive", id=memory)
+    assert set(filed(worker.call("catalog"))) == {("Data",)}
     worker.call("govern")
-    assert len([path for path in filed(worker.call("catalog")) if path[0] == "Notes"]) == 2
-    worker.call("memory_archive", id=ids[4], restore=True)
+    assert [node.path for node in worker.table.records(Node) if node.active] == [("Data",)]
+    worker.call("memory_archive", id=memory, restore=True)
+    assert len(filed(worker.call("catalog"))) == 3
     assert_whole(worker)
 
 
@@ -140,8 +119,9 @@ def test_a_generation_is_one_small_row_and_never_half_seen(worker):
     assert (worker.call("catalog")["generation"], len(worker.table.ids(record="generation"))) == (7, 1)
 
 
-def test_an_erasure_takes_its_words_out_of_local_titles(worker):
-    ids = load(worker, [f"Zebraquartz: {content}" for content in TOPICS[0][:3]] + list(TOPICS[1] + TOPICS[2]))
+def test_an_erasure_takes_its_words_out_of_the_titles(worker):
+    ids = load(worker, [f"Zebraquartz: {content}" for content in TOPICS[0][:3]], path=("Zebraquartz",))
+    load(worker, TOPICS[1], path=("Zebraquartz",))
     assert "zebraquartz" in str(worker.call("catalog")).lower()
     for memory_id in ids[:3]:
         worker.call("memory_delete", id=memory_id, confirm=True)
@@ -149,18 +129,18 @@ def test_an_erasure_takes_its_words_out_of_local_titles(worker):
     assert_whole(worker)
 
 
-def test_the_commands_print_the_tree_the_proposals_and_the_usage(product):
-    product.load([{"content": content} for topic in TOPICS for content in topic])
-    product.cli("save", "I prefer short answers")
+def test_the_commands_print_the_tree_the_proposals_and_the_usage(worker, product):
+    load(worker, TOPICS[2], path=("支付",))
+    for key, content in enumerate(f"Run the linter before {verb} a pull request" for verb in ("you open", "opening")):
+        worker.save(content, key=f"lint.{key}")
+    product.env["EVOLVING_MEMORY_PROJECT"] = "shop"
     product.cli("queue", "wait")
     assert TOPICS[2][0] in product.cli("catalog", "--memories")
-    title = product.json("catalog")["nodes"][0]["title"]
-    product.cli("catalog", "move", title, "Notes > 旧")
+    product.cli("catalog", "move", "支付", "Notes > 旧")
     assert "\n  旧 (" in product.cli("catalog")
     assert "To review: 1" in product.cli("govern")
-    assert "filed" in product.cli("govern", "--runs")
-    assert "short answers" in product.cli("review")
+    assert "proposed" in product.cli("govern", "--runs")
+    assert "opening a pull request" in product.cli("review")
     product.cli("review", input="y\n")
     assert product.json("review") == {"proposals": []}
-    assert [memory["content"] for memory in product.memories() if not memory["project"]] == ["I prefer short answers"]
     assert "0 of at most 200,000" in product.cli("usage")

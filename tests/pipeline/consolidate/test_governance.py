@@ -8,7 +8,7 @@ from pipeline.caller import Caller
 from pipeline.consolidate import stale
 from pipeline.domain.records import now
 from pipeline.errors import Fault
-from tests.support.chat_model import learn
+from tests.support.chat_model import teach
 from tests.support.worker import model_in
 
 OLD = Caller(project="old")
@@ -65,23 +65,30 @@ def test_after_a_merge_of_projects_only_the_certain_is_done(worker):
     assert (proposals(worker), worker.call("memory_conflicts")["conflicts"]) == ([], [])
 
 
-def test_lessons_that_contradict_under_two_keys_are_put_to_the_user(worker):
-    learn(worker, 0, title="Staging port", summary="", content="Staging listens on 8080", key="staging.port")
-    learn(worker, 1, title="Staging port", content="Staging listens on 9090", key="staging.listen")
-    (proposal,) = proposals(worker)
-    worker.call("proposal_decide", id=proposal["id"], accept=True)
-    assert (proposal["kind"], len(worker.call("memory_conflicts")["conflicts"])) == ("dispute", 1)
+def test_lessons_and_handoff_notes_are_not_judged_by_their_wording(worker):
+    handoff = {"about": "The staging port", "done": "Staging listens on 8080", "left": ""}
+    for number in range(2):
+        lessons = [{"kind": "fact", "text": "Staging listens on 8080", "turns": [1]}][number:]
+        turn = (f"Deploy build {number}", f"Build {number} is on staging, which listens on 8080.")
+        teach(worker, turn, reply={"lessons": lessons, "handoff": handoff})
+    worker.save("Staging listens on 9090")
+    before = {memory.id: memory.state for memory in worker.memories("fact")}
+    conflicts = worker.call("memory_conflicts")["conflicts"]
+    worker.call("merge", OLD, former="shop")
+    worker.drain()
+    assert (len(before), {memory.id: memory.state for memory in worker.memories("fact")}) == (4, before)
+    assert worker.call("proposals", OLD)["proposals"] == []
+    assert len(worker.call("memory_conflicts", OLD)["conflicts"]) == len(conflicts)
 
 
-@pytest.mark.parametrize("said", ["I prefer short commit messages", "以后请用中文回答"])
-def test_a_personal_preference_becomes_global_only_when_accepted(worker, said):
-    worker.save("In this project I prefer tabs")
-    worker.save("I prefer dark themes", model_in())
-    memory = worker.save(said)["id"]
+def test_a_rule_for_all_projects_becomes_global_only_when_accepted(worker):
+    said = "In all my projects, keep commit messages short."
+    text = "Keep commit messages short."
+    (rule,) = teach(worker, (f"Commit this. {said}", "Committed."), kind="rule", text=text, quote=said, everywhere=True)
     (proposal,) = proposals(worker)
     assert (proposal["kind"], worker.search(said, OLD)) == ("globalize", [])
     accepted = worker.call("proposal_decide", id=proposal["id"], accept=True)
-    assert [hit["id"] for hit in worker.search(said, OLD)] == [memory]
+    assert [hit["id"] for hit in worker.search(said, OLD)] == [rule.id]
     worker.call("undo", id=accepted["entry"])
     assert worker.search(said, OLD) == []
 

@@ -8,13 +8,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pipeline.domain.turn import Call, RawTurn
 from pipeline.errors import Fault
 from pipeline.evolve.firings import queue_firings
 from pipeline.language.shell import matches
-from tests.support.evolving import SERVICES, abilities, approve, installed, slip_up
+from tests.support.evolving import SERVICES, abilities, approve, installed, repeat_fix
 from tests.support.paths import ROOT
 from tests.support.worker import model_in
-from workers.hosts.dsh.events import DENIAL, Call, Turn
+from workers.hosts.dsh.events import DENIAL
 
 pytestmark = pytest.mark.evolution
 
@@ -62,16 +63,16 @@ def fire(worker, *turns, skill=None, guard=None):
     """A turn is None if nothing was run after the firing, or else whether the command failed. Returns the state."""
     for failed in turns:
         worker.turns += 1
-        calls = () if failed is None else (Call("bash", '{"command": "npm install"}', "", failed),)
+        calls = () if failed is None else (Call("run", "npm install", "", failed),)
         stopped = {guard: "npm install" if calls else ""} if guard else {}
         for _ in range(2):
-            turn = Turn(request="", result="", calls=calls)
+            turn = RawTurn(request="", result="", calls=calls)
             queue_firings(worker.queue, ("talk", worker.turns), turn, stopped, [skill] if skill else [])
     return abilities(worker)[0]["state"]
 
 
 def test_a_guard_is_promoted_frozen_and_rolled_back_with_each_step_in_the_ledger(worker):
-    slip_up(worker)
+    repeat_fix(worker)
     (proposal,) = abilities(worker)
     with pytest.raises(Fault, match="replayed before"):
         worker.call("ability_decide", id=proposal["id"], step="approved")
@@ -93,14 +94,14 @@ def test_a_guard_is_promoted_frozen_and_rolled_back_with_each_step_in_the_ledger
 
 
 def test_a_skill_after_which_the_work_keeps_failing_freezes(worker):
-    slip_up(worker, SERVICES)
+    repeat_fix(worker, SERVICES)
     skill, _ = approve(worker)
     assert fire(worker, False, None, False, skill=skill) == "promoted"
     assert fire(worker, True, True, True, skill=skill) == "frozen"
 
 
 def test_a_rejected_proposal_is_not_made_again(worker):
-    turns = slip_up(worker)
+    turns = repeat_fix(worker)
     worker.call("ability_decide", id=abilities(worker)[0]["id"], step="rejected")
     for restore in (False, True):
         worker.call("memory_archive", id=turns[0], restore=restore)

@@ -1,178 +1,223 @@
-"""What makes a pattern, how it is worded and recalled, and what ends it."""
+"""What makes a pattern, how it is recalled, and what ends it."""
 
 import json
-from itertools import count
 
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from pipeline.caller import Caller
 from pipeline.domain import jobs
-from pipeline.domain.records import AnyRecord, new_id
-from pipeline.domain.turn import Call
-from tests.support.chat_model import MODEL, borrow, finish_turn, repay
+from pipeline.domain.records import Ability, AnyRecord, Memory, new_id, now
+from pipeline.domain.turn import Step, Turn
+from pipeline.evolve.command_fixes import fixes_of
+from pipeline.evolve.templates import describe_fix
+from pipeline.language.shell import matches
+from pipeline.store.draft import Draft
+from tests.support.chat_model import borrow, label_of, teach
 from tests.support.evolving import (
-    LESSONS,
     NPM,
     NPM_ERROR,
     SERVICES,
     TASKS,
     abilities,
     approve,
-    fixes,
     installed,
     patterns,
-    slip_up,
+    repeat_fix,
+    steps,
 )
 from tests.support.exchanging import bring, export
 from tests.support.worker import InProcessWorker, model_in
 
 pytestmark = pytest.mark.evolution
 
-WORDED = {"same": True, "title": "Use pnpm", "when": "Installing", "do": "Run pnpm install", "why": "It's a workspace"}
-EDIT = Call("edit", '{"file_path": "app.py"}')
-
-
-def teach(worker, texts=LESSONS[:3], sessions="abcd"):
-    keys = (f"k{number}" for number in count(len(worker.memories())))
-    ids = [worker.save(text, model_in(sessions[n], n), key=next(keys))["id"] for n, text in enumerate(texts)]
-    worker.drain()
-    return ids
+EDIT = Step("edit", "app.py")
+MISSING = "KeyError: 'LEDGER_URL'"
+RULE = "Never run `git push --force`; open a pull request."
+SCOLDING = "Why did you git push --force? Open a pull request."
 
 
 def everything(worker):
     return msgspec.json.encode(worker.table.records(*AnyRecord.__args__)).decode()
 
 
-@pytest.mark.parametrize(
-    "texts",
-    [
-        LESSONS[:3],
-        (
-            "修改数据库模型之后要先运行迁移，否则测试会失败。",
-            "测试失败是因为改了数据库模型却没有运行迁移。",
-            "改完数据库模型记得运行迁移，不然测试跑不过。",
-        ),
-        (
-            "**When** integration tests hang\n\n**Do** run `make services`, which starts Redis",
-            "**When** the checkout test times out\n\n**Do** start Redis with `make services`",
-            "**When** running the integration suite\n\n**Do** run `make services` first to start Redis",
-        ),
-    ],
-)
-def test_three_lessons_make_one_pattern_in_the_words_of_one(worker, texts):
-    ids = teach(worker, texts)
-    (pattern,) = patterns(worker)
-    assert (pattern["members"], pattern["scope"], pattern["content"] in texts) == (ids, "project", True)
-    assert abilities(worker) == []
+def given_for(worker, **asked):
+    return [memory["id"] for memory in worker.call("recall", **asked)["memories"]]
 
 
-def test_turns_that_tell_one_fix_make_a_pattern(worker):
-    for part in ("checkout", "cart", "login"):
-        result = f"test_{part}.py hung because Redis was down. I started it with `make services`, and it passes."
-        worker.capture(f"The {part} test hangs", result, session=part)
-    (pattern,) = patterns(worker)
-    assert pattern["content"].endswith("`make services`, and it passes.")
+def say_again(worker, text, *turn, session=None):
+    teach(
+        worker, turn, session=session, reply=lambda request: {"again": [{"id": label_of(request, text), "turns": [1]}]}
+    )
 
 
-def test_unrelated_memories_and_lookalikes_make_no_pattern(worker):
-    for texts in (
-        [
-            f"The {a} service is owned by the {b} team."
-            for a, b in (("billing", "payments"), ("search", "data"), ("mail", "growth"))
-        ],
-        [
-            "Staging listens on port 8080 behind nginx.",
-            "Production listens on port 443 behind nginx.",
-            "Behind nginx, the admin app listens on port 9000.",
-        ],
-        [
-            "Write unit tests with pytest.",
-            "Put unit tests in the tests folder.",
-            "Unit tests must not touch the network.",
-        ],
-        ["前端项目使用 React 开发。", "前端项目的样式用 Tailwind。", "前端项目部署在 Vercel 上。"],
-    ):
-        teach(worker, texts)
-    for session, request in zip(
-        "abc", ("Run the tests", "Please run the test suite", "Run all tests now"), strict=True
-    ):
-        worker.capture(request, f"I ran the test suite ({session}), and all tests pass.", session=session)
-    assert patterns(worker) == []
+def repeated_rule(worker, times=3, **fields):
+    fields = {"kind": "rule", "text": RULE, "quote": SCOLDING, "commands": ["git push --force"]} | fields
+    (lesson,) = teach(worker, (SCOLDING, "I restored the branch."), **fields)
+    for number in range(1, times):
+        say_again(worker, RULE, f"You did a git push --force to branch {number}", f"Pull request {number} is open.")
+    return lesson
 
 
-def test_it_takes_three_occasions_and_two_conversations(worker):
-    teach(worker, sessions="aaa")
-    slip_up(worker, numbers=range(2))
-    assert patterns(worker) == []
-    teach(worker, LESSONS[3:], "b")
-    slip_up(worker, numbers=[0], session="again, word for word")
-    assert sorted(len(pattern["members"]) for pattern in patterns(worker)) == [2, 4]
+def turn_with(commands):
+    body = Turn(request="Go on", steps=commands)
+    return Memory(id="turn", kind="episode", body=body, confidence=0.55, speaker="user", said_at=now())
 
 
 @pytest.mark.parametrize(
-    ("commands", "expected"),
+    ("failed", "then", "title", "proposed"),
     [
-        (NPM, ("guard", ["npm", "install"], [])),
-        (
-            fixes(("cd web && pytest -q 2>&1 | tail", "No module named app"), "uv run pytest -q"),
-            ("guard", ["pytest"], []),
-        ),
-        (
-            fixes(("pip install x", "Permission denied"), "pip install --user x"),
-            ("guard", ["pip", "install"], ["--user"]),
-        ),
-        (SERVICES, ("skill", [], [])),
-        (fixes(("pytest", "1 failed"), EDIT, "pytest"), None),
-        (fixes(("pytest", "1 failed"), "pytest"), None),
-        (fixes(("python mian.py", "No such file"), "python main.py"), None),
+        ("npm install", ["pnpm install"], "Use `pnpm install`, not `npm install`", "guard"),
+        ("npm install zod", ["pnpm add zod"], "Use `pnpm add`, not `npm install`", "guard"),
+        ("cd web && pytest -q 2>&1 | tail", ["uv run pytest -q"], "Use `uv run pytest`, not `pytest`", "guard"),
+        ("pytest", ["python -m pytest"], "Use `python -m pytest`, not `pytest`", "guard"),
+        ("python a.py", ["python3 a.py"], "Use `python3`, not `python`", "guard"),
+        ("pip install x", ["pip install --user x"], "Run `pip install` with `--user`", "guard"),
+        ("vite", [("vite -d", "Busy"), "vite --port 81 > log"], "Run `vite` with `--port 81`", "guard"),
+        ("make all", ["make all CC=clang"], "Run `make all` with `CC=clang`", "guard"),
+        ("tsc --odd", ["tsc"], "Run `tsc` without `--odd`", "skill"),
+        ("python -m unittest", ["A=1 python -m unittest"], "Set `A=1` for `python -m unittest`", "skill"),
+        ("go test", ['export A="b > c" && go test'], 'Set `A="b > c"` for `go test`', "skill"),
+        ("B=2 node a.js", ["env A=1 B=2 node a.js"], "Set `A=1` for `node a.js`", "skill"),
+        ("npm run e2e", ["npm run build", "npm run e2e"], "Run `npm run build` before `npm run e2e`", "skill"),
+        ("pytest", ["pip install pytest", "pytest"], "Run `pip install pytest` before `pytest`", "skill"),
+        ("cargo build", ["cd core && cargo build"], "Run `cd core` before `cargo build`", "skill"),
+        ("pytest", [EDIT, "pytest -v"], None, None),
+        ("pytest", ["pytest"], None, None),
+        ("pytest", ["pytest --version"], None, None),
+        ("pytest", ["pip show pytest"], None, None),
+        ("python mian.py", ["python -u main.py"], None, None),
+        ("mypy src", ["pytest src", EDIT, "mypy src"], None, None),
     ],
 )
-def test_without_a_model_only_what_was_seen_to_work_is_proposed(worker, commands, expected):
-    slip_up(worker, commands)
-    assert [(a["kind"], a["command"], a["unless"]) for a in abilities(worker)] == [expected] * bool(expected)
-    assert (len(patterns(worker)), installed(worker)) == (bool(expected), [])
+def test_a_command_fix_is_what_was_different_when_it_worked(failed, then, title, proposed):
+    fixes = fixes_of(turn_with(steps((failed, "Unknown: --odd"), *then)))
+    described = describe_fix(fixes[:1], "Go on") if fixes else None
+    assert (described and described.title, described and described.ability.kind) == (title, proposed)
 
 
-def test_two_slips_in_the_same_tasks_make_two_patterns(worker):
-    slip_up(worker)
-    slip_up(worker, SERVICES)
+WORDS = ["npm", "pnpm", "install", "run", "-m", "-g", "A=1", "export", "cd", "&&", "|", ">", "'", "{x}", "a.py"]
+LINES = st.lists(st.sampled_from(WORDS), max_size=5).map(" ".join)
+
+
+@given(st.lists(st.builds(Step, st.just("run"), LINES, st.booleans()), max_size=5))
+def test_a_proposed_guard_never_stops_what_worked(commands):
+    for fix in fixes_of(turn_with(tuple(commands))):
+        ability = describe_fix([fix], "").ability
+        assert not matches(ability.command, ability.unless, fix.worked)
+
+
+def test_a_command_that_needs_a_variable_makes_a_pattern_in_the_third_conversation(worker):
+    def run(number, before, after="", error=MISSING, **fields):
+        commands = steps(("python -m unittest", error), f"{before} python -m unittest{after}")
+        return repeat_fix(worker, commands, [number], **fields)
+
+    turns = run(0, "LEDGER_URL=a", " -v") + run(1, "export LEDGER_URL=b;") + run(2, "LEDGER_URL=c", session="s1")
+    run(2, "TZ=UTC", error="AssertionError: 13 != 14", session="another error")
+    assert patterns(worker) == []
+    turns += run(3, "LEDGER_URL=sqlite://", " -b")
+    (pattern,) = worker.memories("pattern")
+    assert (list(pattern.members), pattern.title) == (turns, "Set `LEDGER_URL=sqlite://` for `python -m unittest`")
+    assert (pattern.cues.commands, pattern.cues.error) == (("python -m unittest",), MISSING)
+    assert (MISSING in pattern.content, [ability["kind"] for ability in abilities(worker)]) == (True, ["skill"])
+    assert given_for(worker, failure=MISSING) == [pattern.id]
+
+
+def test_a_turn_that_happens_again_word_for_word_counts_again(worker):
+    for session in "abc":
+        repeat_fix(worker, numbers=[0], session=session)
+    assert [len(pattern["members"]) for pattern in patterns(worker)] == [1]
+
+
+def test_prose_makes_no_pattern(worker):
+    for number, part in enumerate(("checkout", "cart", "login")):
+        result = f"Progress: I fixed the {part} test, which failed because of a timeout. All the tests pass now."
+        worker.capture(f"Carry on with the {part} test", result, session=part)
+        worker.save("The tests pass now, after the timeout was fixed", model_in(part, 9), key=f"status.{number}")
+    assert patterns(worker, all=True) == []
+
+
+def test_two_fixes_in_the_same_turns_make_two_patterns(worker):
+    repeat_fix(worker, (*NPM, EDIT, *SERVICES), range(4))
     assert [ability["name"] for ability in abilities(worker)] == ["stop-npm-install", "before-pytest"]
+    assert ([len(pattern["members"]) for pattern in patterns(worker)], installed(worker)) == ([4, 4], [])
 
 
-def test_recall_gives_the_pattern_in_place_of_its_members(worker):
-    turns = slip_up(worker, numbers=range(4))
+def test_recall_gives_the_pattern_in_place_of_its_turns(worker):
+    turns = repeat_fix(worker, numbers=range(4))
     (pattern,) = patterns(worker)
     assert pattern["members"] == turns
     for asked in ({"prompt": TASKS[0][0]}, {"failure": NPM_ERROR}):
-        assert [given["id"] for given in worker.call("recall", **asked)["memories"]] == [pattern["id"]]
+        assert given_for(worker, **asked) == [pattern["id"]]
     worker.call("memory_archive", id=pattern["id"])
-    assert worker.call("recall", prompt=TASKS[0][0])["memories"][0]["id"] == turns[0]
+    assert given_for(worker, prompt=TASKS[0][0])[0] == turns[0]
 
 
-def test_a_fact_is_recalled_beside_its_pattern_only_for_a_detail_of_its_own(worker):
-    ids = teach(worker)
-    (pattern,) = patterns(worker)
-    for prompt, beside in (("integration tests and Redis", []), ("integration tests hang without Redis", ids[1:2])):
-        assert [given["id"] for given in worker.call("recall", prompt=prompt)["memories"]] == [pattern["id"], *beside]
-
-
-def test_a_pattern_follows_its_evidence(worker):
-    ids = teach(worker, LESSONS)
-    worker.call("memory_revise", id=ids[0], content="The staging database is restored every night.")
-    assert patterns(worker)[0]["members"] == ids[1:]
-    key = worker.get(ids[1])["key"]
-    disputed = worker.save("The integration tests need nothing else.", model_in("e"), key=key)
-    assert (patterns(worker), len(patterns(worker, all=True))) == ([], 1)
-    worker.call("memory_conflict_resolve", conflictId=disputed["conflictId"], keep="old")
-    assert [pattern["members"] for pattern in patterns(worker, all=True)] == [ids[1:]]
-    assert patterns(worker)
-    assert worker.save("The integration tests use an in-memory store.", key=key, confidence=1)["outcome"] == "replaced"
+def test_a_lesson_said_in_three_conversations_proposes_its_guard_without_a_call(worker):
+    lesson = repeated_rule(worker, 2)
     assert patterns(worker) == []
+    say_again(worker, RULE, "Again a git push --force!", "I restored the release branch.")
+    (pattern,), (guard,) = patterns(worker), abilities(worker)
+    assert (pattern["members"], pattern["content"], borrow(worker)) == ([lesson.id], RULE, None)
+    assert (guard["command"], guard["text"], installed(worker)) == (["git", "push", "--force"], RULE, [])
+
+
+def test_recall_gives_a_repeated_lesson_and_not_its_pattern(worker):
+    lesson = repeated_rule(worker)
+    assert patterns(worker)
+    for standing in (True, False):
+        assert given_for(worker, prompt="Can I git push --force or open a pull request?", standing=standing) == [
+            lesson.id
+        ]
+
+
+def test_a_pattern_follows_its_lesson_until_that_is_revised(worker):
+    lesson = repeated_rule(worker)
+    guard, _ = approve(worker)
+    better = "Never run `git push --force` on any branch; open a pull request."
+    teach(worker, (SCOLDING, "It is undone on that branch."), kind="rule", text=better, quote=SCOLDING, refines=RULE)
+    assert ([pattern["content"] for pattern in patterns(worker)], installed(worker)) == ([better], [guard])
+    worker.call("memory_revise", id=lesson.id, content="Force pushes are fine on your own branch.")
+    assert (patterns(worker), [ability["state"] for ability in abilities(worker)]) == ([], ["frozen"])
+    worker.call("memory_delete", id=lesson.id, confirm=True)
+    assert (patterns(worker, all=True), abilities(worker, all=True)) == ([], [])
+
+
+@pytest.mark.parametrize(("fields", "proposed"), [({"kind": "fix"}, ["skill"]), ({"only": "packages/web"}, [])])
+def test_a_fix_proposes_a_skill_and_a_local_lesson_nothing(worker, fields, proposed):
+    repeated_rule(worker, **fields)
+    assert (len(patterns(worker)), [ability["kind"] for ability in abilities(worker)]) == (1, proposed)
+
+
+def test_a_lesson_that_tells_a_command_fix_shares_its_pattern(worker):
+    text = "Install dependencies with `pnpm install`: npm fails on the workspace."
+    (lesson,) = teach(worker, (*TASKS[0], *NPM), kind="trap", text=text, commands=["npm install"])
+    for request, result in TASKS[1:]:
+        say_again(worker, text, f"{request}, and install its dependencies", result, *NPM)
+    (pattern,) = patterns(worker)
+    assert (len(pattern["members"]), lesson.id in pattern["members"], len(abilities(worker))) == (5, True, 1)
+
+
+def test_a_stored_pattern_of_look_alike_facts_keeps_its_guard_until_they_go(worker):
+    texts = ("Redis must be up for the tests.", "Start `make services` first.", "The suite hangs on a cold machine.")
+    ids = [worker.save(text, model_in("aab"[n], n), key=f"k{n}")["id"] for n, text in enumerate(texts)]
+    pattern = replace(worker.store.find(ids[0]), id="p", version=0, key=None, kind="pattern", sources=(), said_at=now())
+    guard = Ability(id="g", project="shop", kind="guard", pattern="p", name="g", text="No", state="trial")
+    draft = Draft(worker.store, worker.models, {}, lambda: None)
+    draft.change("created", "", "evolution", replace(pattern, members=tuple(ids)), guard)
+    draft.commit()
+    worker.save(texts[1], model_in("c"), key="k1")
+    worker.writer.submit(jobs.Examine(project="shop", ids=tuple(ids)), new_id())
+    assert (len(patterns(worker)), installed(worker)) == (1, ["g"])
+    worker.call("memory_revise", id=ids[0], content="The staging database is restored every night.")
+    assert (patterns(worker), installed(worker)) == ([], [])
 
 
 def test_retiring_freezes_its_guard_and_one_set_aside_stays_away(worker):
-    turns = slip_up(worker)
+    turns = repeat_fix(worker)
     approve(worker)
     worker.call("memory_archive", id=turns[0])
     assert ([a["state"] for a in abilities(worker)], installed(worker)) == (["frozen"], [])
@@ -180,13 +225,13 @@ def test_retiring_freezes_its_guard_and_one_set_aside_stays_away(worker):
     (pattern,) = patterns(worker)
     approve(worker)
     worker.call("memory_archive", id=pattern["id"])
-    slip_up(worker, numbers=[3])
+    repeat_fix(worker, numbers=[3])
     assert (patterns(worker), installed(worker)) == ([], [])
 
 
 def test_one_that_recurs_across_projects_is_only_proposed_as_global(worker):
-    turns = slip_up(worker)
-    slip_up(worker, project="blog")
+    turns = repeat_fix(worker)
+    repeat_fix(worker, project="blog")
     blog = Caller(project="blog")
     (proposal,) = worker.call("proposals", blog)["proposals"]
     assert {memory.project for memory in worker.memories("pattern")} == {"shop", "blog"}
@@ -198,83 +243,33 @@ def test_one_that_recurs_across_projects_is_only_proposed_as_global(worker):
     assert "blog" not in everything(worker)
 
 
-def lend(worker, count=3):
-    """Returns the turns, and the loan that words their pattern."""
-    turns = [finish_turn(worker, *TASKS[n], fixes=NPM, session=f"s{n}") for n in range(count)]
-    repay(worker, borrow(worker), [{"turn": f"t{n + 1}", "action": "skip"} for n in range(count)])
-    assert borrow(worker, MODEL | {"model": "another"}) is None
-    return turns, borrow(worker)
-
-
-def test_the_model_words_it_in_one_call(worker):
-    _, loan = lend(worker)
-    assert (len(json.loads(loan["text"])["memories"]), borrow(worker)) == (3, None)
-    secret = "ghp_" + "a1B2c3D4e5" * 3 + "a1B2c3"
-    repay(worker, loan, WORDED | {"guard": {"command": "npm install", "reason": f"Use pnpm, with {secret}"}})
-    assert (
-        patterns(worker)[0]["content"] == "**When** Installing\n\n**Do** Run pnpm install\n\n**Why** It's a workspace"
-    )
-    (guard,) = abilities(worker)
-    assert (guard["text"][:14], guard["state"], borrow(worker)) == ("Use pnpm, with", "proposed", None)
-    assert secret not in everything(worker)
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "I think so",
-        {"same": True, "title": "Only a title"},
-        *(
-            WORDED | {"guard": {"command": words, "reason": "No"}}
-            for words in ("git push", "pnpm install", "", "npm.*")
-        ),
-        WORDED | {"skill": {"name": "安装", "when": "Always", "steps": "1. pnpm"}},
-    ],
-)
-def test_an_unsound_reply_leaves_the_plain_proposal(worker, reply):
-    _, loan = lend(worker)
-    before = abilities(worker)
-    repay(worker, loan, reply)
-    assert ([a["id"] for a in abilities(worker)], borrow(worker)) == ([before[0]["id"]], None)
-
-
-def test_the_model_can_say_that_there_is_no_pattern(worker):
-    repay(worker, lend(worker)[1], {"same": False})
-    assert (patterns(worker), abilities(worker)) == ([], [])
-
-
-def test_erasing_evidence_leaves_no_trace_in_what_was_worded_from_it(worker, tmp_path):
-    turns, loan = lend(worker, 4)
-    repay(worker, loan, WORDED | {"why": "zebra", "skill": {"name": "zebra", "when": "zebra", "steps": "zebra"}})
+def test_erasing_evidence_leaves_no_trace_in_what_was_made_from_it(worker, tmp_path):
+    turns = repeat_fix(worker, numbers=range(2))
+    (odd,) = repeat_fix(worker, steps(("npm install", f"{NPM_ERROR} zebra"), "pnpm install"), [2])
+    turns += repeat_fix(worker, numbers=[3])
     approve(worker)
     (old,) = patterns(worker)
     backup = export(worker, tmp_path / "backup.json")
-    worker.call("memory_archive", id=turns[0])
-    assert (patterns(worker)[0]["members"], "zebra" in everything(worker)) == (turns[1:], True)
-    assert old["id"] in [memory["id"] for memory in worker.call("memory_delete", id=turns[0])["memories"]]
-    worker.call("memory_delete", id=turns[0], confirm=True)
+    assert "zebra" in old["content"]
+    worker.call("memory_archive", id=odd)
+    assert [(pattern["members"], "zebra" in pattern["content"]) for pattern in patterns(worker)] == [(turns, False)]
+    assert old["id"] in [memory["id"] for memory in worker.call("memory_delete", id=odd)["memories"]]
+    worker.call("memory_delete", id=odd, confirm=True)
     bring(worker, backup)
     (new,) = patterns(worker, all=True)
-    assert (new["members"], new["id"] != old["id"], installed(worker)) == (turns[1:], True, [])
+    assert (new["members"], new["id"] != old["id"], installed(worker)) == (turns, True, [])
     assert "zebra" not in everything(worker)
 
 
-def test_an_answer_about_erased_evidence_is_dropped(worker):
-    turns, loan = lend(worker)
-    worker.call("memory_delete", id=turns[0], confirm=True)
-    repay(worker, loan, WORDED | {"why": "zebra"})
-    assert (patterns(worker, all=True), abilities(worker, all=True), "zebra" in everything(worker)) == ([], [], False)
-
-
 def test_deleting_a_pattern_takes_its_turns_and_its_guard(worker):
-    slip_up(worker)
+    repeat_fix(worker)
     approve(worker)
     worker.call("memory_delete", id=patterns(worker)[0]["id"], confirm=True)
     assert (patterns(worker, all=True), "npm" in everything(worker)) == ([], False)
 
 
 def test_a_backup_brings_everything_back_but_the_approval(worker, tmp_path, models):
-    slip_up(worker)
+    repeat_fix(worker)
     guard, entry = approve(worker)
     backup = export(worker, tmp_path / "backup.json")
     other = InProcessWorker(tmp_path / "other", models)

@@ -6,14 +6,14 @@ from zipfile import ZipFile
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.evolving import NPM, installed, slip_up
+from tests.support.evolving import installed, repeat_fix, steps
 from tests.support.showcase import chromium
 
 pytestmark = [pytest.mark.evolution, pytest.mark.web]
 
 
 def test_a_guard_is_approved_exported_and_rolled_back(worker, product):
-    slip_up(worker, NPM.replace("workspace:*", "<img src=x>"))
+    repeat_fix(worker, steps(("npm install", "Unsupported URL Type <img src=x>"), "pnpm install"))
     with chromium() as browser:
         page = browser.new_context(locale="en-US").new_page()
         page.goto(product.json("web", "--project", "shop")["url"])

@@ -1,11 +1,17 @@
 """Guards and skills in real DSH, with a scripted model."""
 
 import os
+from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
+from pipeline.domain.jobs import Capture
+from pipeline.domain.records import now
+from pipeline.home import Home
+from pipeline.tasks import open_queue
 from tests.support.dsh import bash, frames, needs_new_dsh
-from tests.support.evolving import NPM, NPM_ERROR, SERVICES, TASKS
+from tests.support.evolving import NPM_ERROR, SERVICES, TASKS, steps
 from workers.hosts.dsh.events import DENIAL
 from workers.hosts.dsh.mock_model import ToolCall
 
@@ -70,16 +76,13 @@ def test_a_repeated_mistake_becomes_a_guard_that_warns_until_it_is_rolled_back(d
 
 @needs_new_dsh
 def test_dsh_loads_the_skill_and_the_exported_plugin(dsh, product, tmp_path, monkeypatch):
-    hostile = NPM.replace("workspace:*", "${process.exit(1)} </script> \\ '")
-    product.load(
-        {
-            "kind": "episode",
-            "session": f"s{n}",
-            "content": f"Request: {task[0]}\n\nResult: {task[1]}\n\nCommands:\n{commands}",
-        }
-        for commands, tasks in ((hostile, TASKS[:3]), (SERVICES, [(f"Test part {n}", "It passes.") for n in "ABC"]))
-        for n, task in enumerate(tasks)
-    )
+    hostile = NPM_ERROR.replace("workspace:*", "${process.exit(1)} </script> \\ '")
+    queue = open_queue(Home(Path(product.env["EVOLVING_MEMORY_HOME"])))
+    fields = {"project": product.json("catalog")["project"], "said_at": now(), "expires_at": now() + timedelta(1)}
+    for number, (request, result) in enumerate(TASKS[:3]):
+        for turn, ran_there in enumerate((steps(("npm install", hostile), "pnpm install"), SERVICES), 1):
+            said = {"session": f"s{number}", "turn": turn, "request": request, "result": result, "steps": ran_there}
+            queue.enqueue(Capture(**fields, **said))
     for ability in proposals(product):
         product.cli("evolve", "approve", ability["id"])
     elsewhere = tmp_path / "elsewhere"
