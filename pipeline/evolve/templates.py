@@ -30,7 +30,8 @@ _CHINESE = {
     "variable": "运行 `{failed}` 时设置 {changed}",
     "option": "运行 `{failed}` 时加上 {changed}",
     "without": "运行 `{failed}` 时去掉 {changed}",
-    "content": "**何时** 准备运行 `{failed}`\n\n**做法** {advice}，例如 `{worked}`\n\n**原因** 它在多次对话中失败过：{error}",
+    "content": "**何时** 准备运行 `{failed}`\n\n**做法** {advice}，例如 `{worked}`\n\n"
+    "**原因** 它在多次对话中失败过：{error}",
     "reason": "{advice}。`{failed}` 在之前的对话中失败过：{error}",
     "skill": "在本项目中运行 `{failed}` 之前",
 }
