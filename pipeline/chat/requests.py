@@ -120,8 +120,6 @@ class Dispatcher:
         """The request for a task that somebody waits for."""
         return self._send(_Open(task))
 
-    lend = open_request
-
     def submit_reply(self, request_id: str, answer: Answer) -> object:
         """Returns the next request, or the task's result. An expired request, or another worker's, gives None."""
         if (held := self._open.pop(request_id, None)) is None:

@@ -11,6 +11,7 @@ from workers.address import VERSION
 from workers.cli import (
     changing,
     consolidation,
+    distill,
     erasing,
     evolution,
     exchange,
@@ -30,6 +31,7 @@ MODULES = (
     erasing,
     projects,
     consolidation,
+    distill,
     evolution,
     exchange,
     queue,

@@ -51,6 +51,3 @@ def run_next_request(service: Service) -> float | None:
     while isinstance(request, ModelRequest):
         request = service.lending.submit_reply(request.id, ask_endpoint(settings, key, request))
     return 0
-
-
-run_errand = run_next_request
