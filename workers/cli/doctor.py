@@ -57,7 +57,7 @@ def examine(home: Home, *, fix: bool = False) -> list[Check]:
         Part("worker", _worker),
         Part("probe", _probe),
         Part("queue", _queue, _mend_queue),
-        Part("lessons", _lessons),
+        Part("lessons", check_lessons),
         *([Part("team", _team)] if home.links.exists() else []),
     )
     checks: list[Check] = []
@@ -220,7 +220,7 @@ def _queue(home: Home) -> str:
     return f"backlog: {status.backlog}; no failed jobs"
 
 
-def _lessons(home: Home) -> str:
+def check_lessons(home: Home) -> str:
     """Fails only if a model has been asked and does not serve. The daily cap is the user's own choice."""
     settings = load_settings(home)
     if not (settings.writes and settings.distills):
