@@ -18,7 +18,7 @@ import psutil
 from benchmarks.notes import make_notes, make_prompts
 from benchmarks.timing import cpu_seconds, markdown_table, milliseconds, summarise
 from pipeline.domain.jobs import Share
-from pipeline.domain.records import Memory, new_id
+from pipeline.domain.records import new_id
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import upkeep
@@ -26,7 +26,7 @@ from pipeline.store.store import Store
 from tests.support.filling import fill
 from tests.support.product import eventually
 from tests.support.servers import Team, end, insist, running_servers
-from tests.support.team_worker import copy, new_writer
+from tests.support.team_worker import copy, fact, new_writer
 
 JOBS, PROJECTS, CLIENTS, PROMPTS_EACH = 600, 20, 50, 20
 SIZES = (10_000, 100_000)
@@ -45,7 +45,7 @@ def throughput(team, workers):
 
     def share(count, seed):
         for number, text in enumerate(lessons(count, seed)):
-            team.queue.enqueue(Share(memory=Memory(id=new_id(), project=str(number % PROJECTS), **copy(text)), by="a"))
+            team.queue.enqueue(Share(memory=fact(text, str(number % PROJECTS)), by="a"))
         eventually(lambda: not team.queue.storage.queue_size(), 600)
 
     def spent():

@@ -1,6 +1,6 @@
 """The worker on a team's back ends: jobs go through Redis, and reads follow the table in S3."""
 
-from pipeline.domain.records import now
+from pipeline.domain.records import Memory, new_id, now
 from pipeline.tasks import huey
 from pipeline.team.follower import Follower
 from pipeline.team.lease import Lease
@@ -12,6 +12,12 @@ from workers.team_server.writing import team_writer
 
 def copy(content, **fields):
     return {"kind": "fact", "content": content, "confidence": 0.9, "speaker": "user", "said_at": now()} | fields
+
+
+def fact(content, project="shop"):
+    return Memory(
+        id=new_id(), project=project, kind="fact", body=content, confidence=0.9, speaker="user", said_at=now()
+    )
 
 
 def new_writer(team, models, backends=None):

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.domain.records import Memory, Version, new_id
+from pipeline.domain.records import Memory, Version
 from pipeline.recall.search import Hit
 from pipeline.team.merge import TeamHits, merge
 from tests.support.linked import DEPLOY, recalled, send, shared
 from tests.support.product import Refused
 from tests.support.servers import end
-from tests.support.team_worker import copy
+from tests.support.team_worker import copy, fact
 
 pytestmark = pytest.mark.team
 
@@ -92,10 +92,7 @@ def test_one_answer_settles_a_conflict_with_a_fact_that_several_saved(team, proj
 
 @given(st.lists(st.tuples(st.sampled_from("abc"), st.lists(st.sampled_from("abc"), max_size=3)), max_size=6))
 def test_each_shared_text_is_given_by_one_memory(found):
-    def memory(text):
-        return Memory(id=new_id(), **copy(text))
-
-    hits = tuple(Hit(memory(text), 1, {}, tuple(map(memory, sides))) for text, sides in found)
+    hits = tuple(Hit(fact(text), 1, {}, tuple(map(fact, sides))) for text, sides in found)
     merged, _ = merge([], TeamHits(hits), str)
     assert [hit.memory.content for hit in merged] == list(dict.fromkeys(text for text, _ in found))
     memories = {each for hit in merged for each in (hit.memory, *hit.disputed_by)}

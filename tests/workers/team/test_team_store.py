@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from pipeline.domain import jobs
-from pipeline.domain.records import Memory, new_id
+from pipeline.domain.records import Memory
 from pipeline.errors import Unavailable
 from pipeline.store import table, upkeep
 from pipeline.team import follower
@@ -19,14 +19,14 @@ from pipeline.team import table as team_table
 from pipeline.team.lease import Lease
 from tests.support.product import eventually
 from tests.support.queues import MAX_ATTEMPTS
-from tests.support.team_worker import InProcessTeamWorker, copy, expire_lease, new_follower, new_writer
+from tests.support.team_worker import InProcessTeamWorker, expire_lease, fact, new_follower, new_writer
 from workers.team_server.writing import prepare_next
 
 pytestmark = pytest.mark.team
 
 
 def save(content):
-    return jobs.Save(memory=Memory(id=new_id(), project="shop", **copy(content)))
+    return jobs.Save(memory=fact(content))
 
 
 def contents(writer):
