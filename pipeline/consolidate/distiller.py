@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.activity.usage import Usage
-from pipeline.chat.requests import ENDPOINT, Answer, ChatModel, ModelTask, Settled
+from pipeline.chat.requests import ENDPOINT, Answer, ChatModel, ModelTask, NeedsTokens, Settled
 from pipeline.consolidate.pacing import Pacing
 from pipeline.consolidate.prompt import Said, Thread
 from pipeline.consolidate.reading import read_reply
@@ -60,10 +60,9 @@ class Distiller:
         self._queue.release_all()
         self._asked: set[str] = set()
         """The projects that a model is being asked about. The next question has to know what this one teaches."""
-        self._is_capped = False
 
-    def offer(self, model: ChatModel, tokens: int) -> ModelTask | float | None:
-        """A task within these tokens, or the seconds after which there may be one, or nothing."""
+    def offer(self, model: ChatModel, tokens: int) -> ModelTask | NeedsTokens | float | None:
+        """A task within these tokens, or the tokens or the seconds that it takes to have one, or nothing."""
         # Read before the episodes are, so that a capture which ends in between isn't taken for one that made none.
         unfinished = self._main.first_unfinished(BULK)
         waits = []
@@ -115,7 +114,7 @@ class Distiller:
 
     def _task(
         self, model: ChatModel, project: str, session: str, turns: list[tuple[Row, Said]], tokens: int
-    ) -> ModelTask | None:
+    ) -> ModelTask | NeedsTokens:
         # After a reply that was of no use, fewer turns make an easier question.
         turns = turns[: max(len(turns) >> turns[0][0].attempts, 1)]
 
@@ -130,17 +129,13 @@ class Distiller:
             if (spare := tokens - bare.tokens - bare.max_tokens) >= 0:
                 room = self._pacing.room_for_known(project, len(rows), bare.tokens + USUAL_REPLY_TOKENS)
                 thread = with_known(self._store, thread, min(room, spare // 2))
-                self._is_capped = False
                 self._asked.add(project)
                 self._queue.take(*(row.id for row in rows))
-                self._usage.note_lent([project, *(thread.episode_id(said.number) for said in thread.turns)], model)
+                self._usage.note_lent([thread.episode_id(said.number) for said in thread.turns], model)
                 settle = partial(self._settle, rows, thread)
                 return ModelTask("consolidation", thread.prompt(), settle, retry=bool(rows[0].attempts))
             turns = turns[: len(turns) // 2]
-        if not self._is_capped:
-            self._is_capped = True
-            log("daily cap reached", left=tokens)
-        return None
+        return NeedsTokens(bare.tokens + bare.max_tokens)
 
     def _settle(self, rows: list[Row], thread: Thread, answer: Answer) -> Settled:
         try:

@@ -135,7 +135,7 @@ def test_a_job_survives_losing_its_model_and_the_calls_count_against_the_cap(wor
     repay(worker, borrow(worker), "[{", "aborted")
     assert borrow(worker)
     worker.restart()
-    monkeypatch.setattr(requests, "REPLY_SECONDS", -1)
+    monkeypatch.setattr(requests, "GRACE_SECONDS", -1000)
     late = borrow(worker)
     assert borrow(worker)
     repay(worker, late, reply(lesson()))
