@@ -21,6 +21,7 @@ export class Lender {
   #ctx
   #exit = new AbortController()
   #serving = new Map()
+  #wake = new Map()
 
   constructor(ctx) {
     this.#ctx = ctx
@@ -36,7 +37,8 @@ export class Lender {
     const route = JSON.stringify(model)
     const busy = this.#serving.has(route)
     this.#serving.set(route, busy)
-    if (busy) return
+    // A new conversation may have made waiting turns due, and a one-shot run cannot sit out the pause.
+    if (busy) return this.#wake.get(route)?.()
     try {
       while (!this.#exit.signal.aborted) {
         const reply = await ask({ op: 'borrow', ...model })
@@ -44,7 +46,7 @@ export class Lender {
           const { answer } = await this.serve(reply, model, ask)
           // After an outage the worker says how long to wait. Without a cause, DSH itself is not ready.
           if (!answer || answer.end === 'aborted' || (answer.end === 'unavailable' && !answer.cause)) return
-        } else if (reply.again !== undefined) await pause(reply.again * 1000)
+        } else if (reply.again !== undefined) await this.#rest(route, reply.again * 1000)
         // A turn that ended meanwhile found this loop running.
         else if (this.#serving.get(route)) this.#serving.set(route, false)
         else return
@@ -63,6 +65,12 @@ export class Lender {
       reply = await ask({ op: 'repay', loan: reply.loan.id, answer })
     }
     return { reply, answer }
+  }
+
+  /** Pauses until the time is up or `lend` is called again. */
+  async #rest(route, ms) {
+    if (!this.#serving.get(route)) await Promise.race([pause(ms), new Promise((done) => this.#wake.set(route, done))])
+    this.#serving.set(route, false)
   }
 
   async #call(request, model, deadline) {
