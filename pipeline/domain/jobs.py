@@ -1,7 +1,7 @@
-"""The jobs. Their tags and fields are stored in the queue, so they never change their names."""
+"""The arguments of each task in `pipeline/tasks.py`. Tags and fields are stored in the queue, and keep their names."""
 
 from datetime import datetime
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -12,21 +12,16 @@ AbilityStep = Literal["replayed", "approved", "rejected", "rolled back"]
 Firing = Literal["heeded", "overridden", "failed"]
 
 IDLE, BULK, NORMAL, SOON, AWAITED = -20, -10, 0, 5, 10
+"""The tasks' priorities. The highest, for a job that somebody waits for, goes first."""
 
 
 class Job(Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="job", tag=str.lower):
-    priority: ClassVar[int] = AWAITED
-    alone: ClassVar[bool] = False
-    """Whether it reads the table itself, and so cannot share a commit with other jobs."""
-
     by: str | None = None
     """On a team's server, whose token asked for it."""
 
 
 class Capture(Job, frozen=True, kw_only=True):
     """One turn, already redacted and cut."""
-
-    priority: ClassVar[int] = NORMAL
 
     project: str
     former: str | None = None
@@ -50,8 +45,6 @@ class Capture(Job, frozen=True, kw_only=True):
 
 class Distill(Job, frozen=True, kw_only=True):
     """Names a turn for a chat model to read, and the model that it ran on. It waits in the queue `DISTILL`."""
-
-    priority: ClassVar[int] = NORMAL
 
     project: str
     session: str
@@ -86,8 +79,6 @@ class Mention(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Learn(Job, frozen=True, kw_only=True):
     """A chat model's reply about a conversation, checked and redacted. It goes ahead of any erasure."""
 
-    priority: ClassVar[int] = SOON
-
     project: str
     lessons: tuple[Lesson, ...] = ()
     again: tuple[Mention, ...] = ()
@@ -104,9 +95,6 @@ class Learn(Job, frozen=True, kw_only=True):
 class Govern(Job, frozen=True, kw_only=True):
     """Compares these memories, and pairs of memories, with their neighbours."""
 
-    priority: ClassVar[int] = IDLE
-    alone: ClassVar[bool] = True
-
     project: str
     noticed: tuple[tuple[str, ...], ...] = ()
     thorough: bool = False
@@ -115,8 +103,6 @@ class Govern(Job, frozen=True, kw_only=True):
 
 class Flag(Job, frozen=True, kw_only=True):
     """Marks memories as stale, or as no longer so."""
-
-    priority: ClassVar[int] = IDLE
 
     flags: dict[str, Staleness | None]
 
@@ -141,8 +127,6 @@ class Decide(Job, frozen=True, kw_only=True):
 class Refile(Job, frozen=True, kw_only=True):
     """Moves a catalog node with all that is under it. Onto an existing node, it merges the two."""
 
-    alone: ClassVar[bool] = True
-
     project: str
     former: tuple[str, ...]
     path: tuple[str, ...]
@@ -151,16 +135,12 @@ class Refile(Job, frozen=True, kw_only=True):
 class Examine(Job, frozen=True, kw_only=True):
     """Looks for the patterns that these memories start, join or no longer support."""
 
-    priority: ClassVar[int] = IDLE
-
     project: str
     ids: tuple[str, ...]
 
 
 class DescribePattern(Job, frozen=True, kw_only=True, tag="word"):
     """A model's wording of a pattern, checked and redacted. Without content, the model saw no pattern."""
-
-    priority: ClassVar[int] = SOON
 
     project: str
     shown: tuple[str, ...]
@@ -182,8 +162,6 @@ class SetAbilityState(Job, frozen=True, kw_only=True, tag="advance"):
 
 class RecordOutcomes(Job, frozen=True, kw_only=True, tag="fired"):
     """What followed, in one turn, for each skill that was loaded and each guard that stopped a command."""
-
-    priority: ClassVar[int] = NORMAL
 
     outcomes: dict[str, Firing]
 
@@ -210,17 +188,12 @@ class Share(Job, frozen=True, kw_only=True):
 class Unshare(Job, frozen=True, kw_only=True):
     """On a team's server: erases the sender's words from one memory, with its earlier versions, and no other memory."""
 
-    priority: ClassVar[int] = NORMAL
-    alone: ClassVar[bool] = True
-
     id: str
     left: dict[str, str] | None = None
     """The content, title and summary that remain, if only a part was erased."""
 
 
 class Import(Job, frozen=True, kw_only=True):
-    priority: ClassVar[int] = BULK
-
     run: str
     memories: tuple[Memory, ...]
     """One with a version was exported from here, and may have been edited since."""
@@ -232,9 +205,6 @@ class Import(Job, frozen=True, kw_only=True):
 class Restore(Job, frozen=True, kw_only=True):
     """Records of a backup, as they were stored."""
 
-    priority: ClassVar[int] = BULK
-    alone: ClassVar[bool] = True
-
     run: str
     records: tuple[AnyRecord, ...]
     apart: tuple[str, ...] = ()
@@ -243,8 +213,6 @@ class Restore(Job, frozen=True, kw_only=True):
 
 class Backfill(Job, frozen=True, kw_only=True):
     """Turns from an agent's logs."""
-
-    priority: ClassVar[int] = BULK
 
     run: str
     turns: tuple[Capture, ...]
@@ -280,15 +248,11 @@ class Resolve(Job, frozen=True, kw_only=True):
 
 
 class Undo(Job, frozen=True, kw_only=True):
-    alone: ClassVar[bool] = True
-
     id: str
     """A ledger entry, or a whole run."""
 
 
 class Merge(Job, frozen=True, kw_only=True):
-    alone: ClassVar[bool] = True
-
     former: str
     project: str
     lasting: bool = True
@@ -297,9 +261,6 @@ class Merge(Job, frozen=True, kw_only=True):
 
 class Erase(Job, frozen=True, kw_only=True):
     """Erases one memory, or all of a project or a conversation. It queues behind the captures that may repeat them."""
-
-    priority: ClassVar[int] = NORMAL
-    alone: ClassVar[bool] = True
 
     id: str | None = None
     project: str | None = None
@@ -317,38 +278,4 @@ class Erase(Job, frozen=True, kw_only=True):
 class Probe(Job, frozen=True, kw_only=True):
     """Puts the doctor's test memory in the table or, with no content, takes it out."""
 
-    priority: ClassVar[int] = NORMAL
-    alone: ClassVar[bool] = True
-
     content: str | None = None
-
-
-AnyJob = (
-    Capture
-    | Distill
-    | Learn
-    | Govern
-    | Flag
-    | Propose
-    | Decide
-    | Refile
-    | Examine
-    | DescribePattern
-    | SetAbilityState
-    | RecordOutcomes
-    | Save
-    | Send
-    | Share
-    | Unshare
-    | Import
-    | Restore
-    | Backfill
-    | Revise
-    | Archive
-    | Reject
-    | Resolve
-    | Undo
-    | Merge
-    | Erase
-    | Probe
-)

@@ -171,7 +171,7 @@ class Queue(BaseQueue):
             from pipeline import tasks
 
             huey = tasks.huey
-        super().__init__(huey, LeasedStorage(name, filename=str(home.queue), fsync=True, timeout=30))
+        super().__init__(huey, LeasedStorage(name, home.queue))
         self._home = home
 
     def named(self, name: str) -> "Queue":

@@ -9,18 +9,35 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from huey.storage import SqliteStorage
 
-from pipeline.queue.contract import THROUGHPUT_SECONDS, JobState, first_batch
-from pipeline.queue.contract import Row as Row
+from pipeline.queue.contract import THROUGHPUT_SECONDS, JobState, Row, first_batch
 
-MAX_ATTEMPTS = 6
 SPARE_PAGES = 256
 """How much empty room the file and its write-ahead log may each keep."""
 UNIX_TIME = "(julianday('now') - 2440587.5) * 86400"
 COLUMNS = ", ".join(Row._fields)
 _TAKE = "update task set state = 'running', attempts = attempts + 1 where id = ?"
+
+
+def _file_number(filename: str) -> int | None:
+    try:
+        return Path(filename).stat().st_ino
+    except FileNotFoundError:
+        return None
+
+
+class _Connection(sqlite3.Connection):
+    """Overwrites what it deletes, keeps the log short, and knows which file it opened."""
+
+    def __init__(self, filename: str, **options: Any) -> None:
+        super().__init__(filename, **options)
+        self.file_number = _file_number(filename)
+        self.execute("pragma secure_delete = on")
+        self.execute(f"pragma wal_autocheckpoint = {SPARE_PAGES}")
+        self.execute(f"pragma journal_size_limit = {SPARE_PAGES * 4096}")
 
 
 class LeasedStorage(SqliteStorage):  # type: ignore[misc]
@@ -37,29 +54,20 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         "create table if not exists done (second integer primary key, jobs integer not null)",
     )
 
+    def __init__(self, name: str, file: Path) -> None:
+        super().__init__(name, filename=str(file), fsync=True, timeout=30, factory=_Connection)
+
     def initialize_schema(self) -> None:
         # Creating tables takes the write lock, which a hook must not wait for each time it starts.
         if not self.sql("select 1 from sqlite_master where name = 'done'", results=True):
             super().initialize_schema()
 
-    def _create_connection(self) -> sqlite3.Connection:
-        connection: sqlite3.Connection = super()._create_connection()
-        connection.execute("pragma secure_delete = on")
-        connection.execute(f"pragma wal_autocheckpoint = {SPARE_PAGES}")
-        connection.execute(f"pragma journal_size_limit = {SPARE_PAGES * 4096}")
-        self._opened = self._file_number()
-        return connection
-
-    def _file_number(self) -> int | None:
-        try:
-            return Path(self.filename).stat().st_ino
-        except FileNotFoundError:
-            return None
-
     @contextmanager
     def db(self, commit: bool = False, close: bool = False) -> Iterator[sqlite3.Cursor]:
-        """A hook lives as long as its agent, and must not go on writing to a file that has been replaced or removed."""
-        if self._conn is not None and self._opened != self._file_number():
+        """A cursor on the file that is there now. A hook lives as long as its agent, and the file may be replaced."""
+        with self.lock:
+            is_replaced = self.conn.file_number != _file_number(self.filename)
+        if is_replaced:
             self.close()
             self.initialize_schema()
         try:
@@ -121,9 +129,9 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
                 [(seconds, receipt) for receipt in receipts],
             )
 
-    def drop_older(self, seconds: float, queue: str | None = None) -> None:
+    def drop_older(self, seconds: float, queue: str) -> None:
         query = f"delete from task where queue = ? and state != 'running' and enqueued_at < {UNIX_TIME} - ?"
-        self.sql(query, (queue or self.name, seconds), commit=True)
+        self.sql(query, (queue, seconds), commit=True)
 
     def reserve(self) -> tuple[bytes | None, int | None]:
         return next(((row.data, row.id) for row in self.lease(1, 0)), (None, None))
@@ -157,9 +165,6 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         query = f"select {COLUMNS} from task where queue = ? and state = 'running'"
         return [Row(*fields) for fields in self.sql(query, (self.name,), results=True)]
 
-    def release_all(self) -> None:
-        self.release(*(row.id for row in self.running()))
-
     def dlq_size(self) -> int:
         return self.counts().get((self.name, "failed"), 0)
 
@@ -176,9 +181,6 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         with self.db(commit=True) as cursor:
             query = "delete from task where id = ? and (? or state != 'running')"
             return bool(cursor.execute(query, (row, running)).rowcount)
-
-    def has(self, receipt: int) -> bool:
-        return bool(self.sql("select 1 from task where id = ?", (receipt,), results=True))
 
     def rewrite(self, row: int, data: bytes) -> None:
         self.sql("update task set data = ? where id = ?", (data, row), commit=True)
@@ -205,6 +207,6 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             self.sql("vacuum")
 
     def scrub(self) -> None:
-        """Acknowledged payloads stay readable in the write-ahead log until it is emptied."""
+        """Empties the write-ahead log, where acknowledged payloads stay readable."""
         if self.sql("pragma wal_checkpoint(truncate)", results=True)[0][0]:
             raise sqlite3.OperationalError("another process keeps the queue's log open")
