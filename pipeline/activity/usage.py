@@ -20,7 +20,6 @@ create table if not exists call (
     id integer primary key autoincrement, day text not null, purpose text not null, outcome text not null,
     retry integer not null, uncached integer not null, cached integer not null, output integer not null);
 create index if not exists call_day on call (day);
-create table if not exists distilled (episode text primary key) without rowid;
 create table if not exists lent (pair text primary key) without rowid;
 create table if not exists stops (id integer primary key check (id = 1), json text not null);
 create table if not exists used (memory text primary key, at real not null) without rowid;
@@ -76,19 +75,13 @@ class Usage(Activity):
         )
         return [Spent(**dict(zip(Spent.__struct_fields__, row, strict=True))) for row in rows]
 
-    def note_distilled(self, episodes: Iterable[str]) -> None:
-        self._run("insert or ignore into distilled select value from json_each(?)", _json(episodes))
-
-    def was_distilled(self, episode: str) -> bool:
-        return bool(self._run("select 1 from distilled where episode = ?", episode))
-
-    def note_lent(self, subjects: Iterable[str], model: tuple[str, str]) -> None:
-        """These turns, or turns of these projects, ran on this model."""
-        pairs = (derived_id(subject, *model) for subject in subjects)
+    def note_lent(self, episodes: Iterable[str], model: tuple[str, str]) -> None:
+        """Records that these turns were sent to this model."""
+        pairs = (derived_id(episode, *model) for episode in episodes)
         self._run("insert or ignore into lent select value from json_each(?)", _json(pairs))
 
-    def was_lent(self, subject: str, model: tuple[str, str]) -> bool:
-        return bool(self._run("select 1 from lent where pair = ?", derived_id(subject, *model)))
+    def was_lent(self, episode: str, model: tuple[str, str]) -> bool:
+        return bool(self._run("select 1 from lent where pair = ?", derived_id(episode, *model)))
 
     def read_stops(self) -> str:
         """Why models give no lessons, as a JSON list."""

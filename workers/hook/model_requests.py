@@ -49,8 +49,3 @@ class OpenRequests:
         for request_id in out:
             with suppress(Fault):
                 self.submit_reply(request_id, {"end": "aborted"})
-
-    borrow, repay = next_request, submit_reply
-
-
-Loans = OpenRequests
