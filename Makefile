@@ -2,19 +2,24 @@ PYTHON ?= python3
 VENV ?= .venv
 SCRIPTS = $(if $(filter Windows_NT,$(OS)),Scripts,bin)
 BIN = $(VENV)/$(SCRIPTS)
+PYTEST = $(BIN)/python -m pytest --quiet --numprocesses auto --dist loadfile
 BENCH = .venv-bench/$(SCRIPTS)
 # CPU torch goes in first: on Linux, pip would otherwise choose a CUDA build of several gigabytes.
 TORCH = torch==2.13.0$(if $(filter Linux,$(shell uname)),+cpu)
 # Used if pip's own index lacks that build.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test lint bench
+.PHONY: demo test check lint bench
 
 demo: $(VENV)/demo.done
 	$(BIN)/python -m workers.hosts.dsh.demo
 
 test: $(VENV)/test.done $(VENV)/servers.done
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(PYTEST) $(PYTEST_ARGS)
+
+# Lint, and the tests that need no agent, browser or server.
+check: lint
+	$(PYTEST) -m "not server" $(PYTEST_ARGS)
 
 lint: $(VENV)/test.done
 	$(BIN)/ruff check

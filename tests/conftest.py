@@ -15,6 +15,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_marked = any(item.get_closest_marker(name) for name in ("dsh", "team", "web"))
+        if is_marked or {"product", "servers"}.intersection(item.fixturenames):
+            item.add_marker("server")
+
+
 def pytest_collection_finish(session):
     """Here, so that a slow download counts against no test's timeout."""
     if any("models" in item.fixturenames for item in session.items) and not session.config.option.collectonly:

@@ -77,6 +77,8 @@ class Thread:
     """The turns just before those."""
     handoff: Memory | None = None
     known: Sequence[Memory] = ()
+    topics: Sequence[str] = ()
+    """Those that the project's lessons are filed under."""
 
     def labelled(self) -> dict[str, Memory]:
         """The known lessons by short labels, which cost fewer tokens than ids."""
@@ -93,6 +95,7 @@ class Thread:
     def prompt(self) -> Prompt:
         fields = {
             "known": [known_line(label, memory) for label, memory in self.labelled().items()],
+            "topics": self.topics,
             "branch": self.turns[-1].branch,
             "soFar": self.handoff and self.handoff.content,
             "earlier": list(map(_earlier, self.earlier)),

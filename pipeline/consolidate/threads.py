@@ -12,6 +12,7 @@ from pipeline.text import estimate_tokens
 
 EARLIER_TURNS = 2
 NEAREST_A_TURN = 12
+TOPICS_SHOWN = 12
 SURELY_SHOWN = 2
 """Of the lessons nearest to each turn, these come before the standing rules."""
 
@@ -27,11 +28,15 @@ def open_thread(
     numbers = range(turns[0].number - EARLIER_TURNS, turns[0].number)
     with store.reading([project]) as (cache,):
         earlier = [episode for number in numbers if (episode := cache.memories.get(turn_id(session, number)))]
+        paths = sorted(
+            (node.path for node in cache.nodes(())), key=lambda path: (-cache.links.count(("filed", path)), path)
+        )
         handoff = cache.memories.get(handoff_id(session))
     current = [said_in(episode) for episode in earlier if episode.is_current(now()) and may_see(episode.id)]
     if handoff and not may_see(handoff.sources[-1].episode):
         handoff = None
-    return Thread(project=project, session=session, turns=turns, earlier=current, handoff=handoff)
+    topics = [path[0] for path in paths[:TOPICS_SHOWN]]
+    return Thread(project=project, session=session, turns=turns, earlier=current, handoff=handoff, topics=topics)
 
 
 def with_known(store: Store, thread: Thread, tokens: int) -> Thread:
