@@ -4,11 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from pipeline.domain.records import GLOBAL, AnyRecord, Memory, Version, Versioned, version_id
+from pipeline.domain import format1
+from pipeline.domain.records import GLOBAL, AnyRecord, Entry, Memory, Source, Version, Versioned, now, version_id
+from pipeline.domain.turn import Turn
 from pipeline.domain.views import every_field
 from pipeline.errors import Fault
 from pipeline.exchange.reading import Stored, redacted
@@ -17,7 +21,9 @@ from pipeline.settings import MAX_CONTENT_BYTES
 from pipeline.store.cache import wording
 from pipeline.store.versions import abridged_history
 
-FORMAT = "evolving-memory/1"
+FORMAT_PREFIX = "evolving-memory/"
+FORMAT = f"{FORMAT_PREFIX}2"
+READABLE_FORMATS = (f"{FORMAT_PREFIX}1", FORMAT)
 SECTIONS = ("ledger", "memories", "records")
 """In the order in which they are restored, so that a restore that stops midway leaves no memory without its history."""
 DEPTHS = ("title", "summary")
@@ -43,7 +49,25 @@ def _memories(store: Snapshot) -> Iterator[dict[str, Any]]:
         marks = {hash((memory.project, memory.kind, label)) for label in labels}
         apart = {"apart": True} if marks & seen else {}
         seen |= marks
-        yield _shown(memory) | apart | {"versions": list(map(_shown, store.earlier(memory)))}
+        earlier = store.earlier(memory)
+        if memory.kind == "episode":
+            memory = replace(memory, sources=_turns_of([*earlier, memory]))
+        yield _shown(memory) | apart | {"versions": list(map(_shown, earlier))}
+
+
+def _turns_of(history: list[Memory]) -> tuple[Source, ...]:
+    """An episode's own turn, and those that folded into it. The store holds them as its session, turn and repeats."""
+    episode = history[-1]
+    # Only the latest repeats stay in the current version: a fold that adds one may push out the oldest.
+    pushed_out = (
+        repeat
+        for was, following in pairwise(history)
+        for repeat in was.repeats
+        if repeat.id in (was.differs or ()) and following.repeats and following.repeats[-1].id in (was.differs or ())
+    )
+    repeats = ((repeat.session, repeat.turn) for repeat in (*pushed_out, *episode.repeats))
+    turns = dict.fromkeys([(episode.session, episode.turn), *repeats])
+    return tuple(Source.of(session, turn) for session, turn in turns if session and turn is not None)
 
 
 def _shown(memory: Memory) -> dict[str, Any]:
@@ -57,24 +81,55 @@ def _others(store: Snapshot) -> Iterator[object]:
         )
 
 
-def read_stored(section: str, value: Any) -> list[Stored]:
-    fields = msgspec.convert(value, dict[str, Any])
-    history = [*msgspec.convert(fields.pop("versions", []), list[dict[str, Any]]), fields]
-    stored = map(_unshown, history) if section == "memories" else history
-    # Abridged first, so that what each version of an older backup holds again is redacted only once.
-    records = abridged_history(msgspec.convert(version, AnyRecord) for version in stored)
-    *earlier, record = (_checked(_redacted(record)) for record in records)
-    if isinstance(record, Versioned) or earlier:
-        _check_history([*earlier, record])
-    versions = [Version(id=version_id(was.id, was.version), project=record.project, was=was) for was in earlier]
-    return [Stored((*versions, record), apart=bool(fields.get("apart")))]
+class BackupReader:
+    """Reads the items of one backup, in order. Its ledger tells what becomes of the memories of format 1."""
+
+    def __init__(self) -> None:
+        self._lessons: set[str] = set()
+        self._guesses: set[str] = set()
+
+    def read(self, section: str, value: Any) -> list[Stored]:
+        fields = msgspec.convert(value, dict[str, Any])
+        history = [*msgspec.convert(fields.pop("versions", []), list[dict[str, Any]]), fields]
+        if section == "memories" and "origin" not in fields:
+            versions: Iterable[Any] = self._upgraded(history)
+        else:
+            stored = map(_unshown, history) if section == "memories" else history
+            versions = (msgspec.convert(version, AnyRecord) for version in stored)
+        # Abridged first, so that what each version of an older backup holds again is redacted only once.
+        *earlier, record = (_checked(_redacted(record)) for record in abridged_history(versions))
+        if isinstance(record, Versioned) or earlier:
+            _check_history([*earlier, record])
+        if isinstance(record, Entry):
+            self._note(record)
+        rows = [Version(id=version_id(was.id, was.version), project=record.project, was=was) for was in earlier]
+        is_extended = len(earlier) == len(history)
+        entry = format1.unhiding_entry(record, now()) if is_extended else None
+        return [*([Stored((entry,))] if entry else []), Stored((*rows, record), apart=bool(fields.get("apart")))]
+
+    def _note(self, entry: Entry) -> None:
+        if entry.cause == "distilled":
+            self._lessons.update(change.id for change in entry.changes)
+        elif entry.cause == format1.GUESSED_REJECTION:
+            self._guesses.add(entry.id)
+
+    def _upgraded(self, history: list[dict[str, Any]]) -> Iterator[Memory]:
+        try:
+            turns = format1.turns_in(history)
+            context = format1.Context(turns.get, self._lessons.__contains__, self._guesses.__contains__)
+            yield from format1.upgrade_history(map(_unshown, history), context)
+        except (LookupError, TypeError, AttributeError) as error:
+            raise Fault("it is not a memory as a backup holds it.") from error
 
 
 def _unshown(shown: dict[str, Any]) -> dict[str, Any]:
     derived = msgspec.convert(shown.get("derived", []), list[str])
     fields: dict[str, Any] = _snake_keys({name: value for name, value in shown.items() if name not in derived})
-    if "parts" in fields:
-        fields["content"] = fields.pop("parts")
+    # A turn whose content was edited in the file is that text from now on.
+    if "parts" in fields and str(msgspec.convert(fields["parts"], Turn)) == fields.get("content"):
+        fields["content"] = fields["parts"]
+    if fields.get("kind") == "episode":
+        fields["sources"] = []
     if fields.get("state") == "expired":
         fields["state"] = "active"
     return fields | {"record": "memory", "project": fields.get("project") or GLOBAL}

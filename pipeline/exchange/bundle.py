@@ -5,7 +5,6 @@ import os
 import re
 import sys
 import unicodedata
-import zlib
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -15,7 +14,9 @@ import msgspec
 
 from pipeline.domain.depths import summary_of, title_of
 from pipeline.domain.records import GLOBAL, Memory, Node
+from pipeline.domain.turn import Turn
 from pipeline.exchange import frontmatter
+from pipeline.exchange.checksums import checksum, text_checksum
 
 OURS = "evolving_memory"
 """The frontmatter key for what OKF has no key for."""
@@ -27,8 +28,11 @@ SOURCE_PREFIX = "okf:"
 OWN_FIELDS = (
     *("id", "project", "entry", "kind", "key", "confidence", "state", "superseded_by", "pinned", "standing"),
     *("rejected", "unhelpful", "speaker", "said_at", "session", "turn", "branch", "source", "related"),
+    *("origin", "category", "broad", "only", "cues", "distilled", "sources"),
 )
 NAME_CHARS = 40
+MOST_SOURCES = 20
+MOST_PARTS_CHARS = frontmatter.MAX_FRONTMATTER_CHARS // 4
 _UNUSABLE = re.compile(r"con|prn|aux|nul|(com|lpt)\w|node_modules|index|log|", re.I)
 
 
@@ -36,11 +40,6 @@ class Place(msgspec.Struct, frozen=True, omit_defaults=True):
     project: str
     path: tuple[str, ...] = ()
     summary: str = ""
-
-
-def checksum(text: str) -> str:
-    """Tells whether a title or summary that was derived from the content has been edited since."""
-    return f"{zlib.crc32(text.strip().encode(errors='replace')):08x}"
 
 
 def write_bundle(root: Path, records: Iterable[object], project: str | None, producer: str) -> int:
@@ -102,7 +101,12 @@ def _write_concept(folder: Path, memory: Memory, producer: str) -> None:
 
 def _fields(memory: Memory, producer: str) -> dict[str, Any]:
     stored, shown = msgspec.to_builtins(memory), {"title": title_of(memory), "summary": summary_of(memory)}
-    ours = {name: stored[name] for name in OWN_FIELDS if name in stored} | {"project": memory.project}
+    if sources := stored.get("sources"):
+        stored["sources"] = [sources[0], *sources[1:][1 - MOST_SOURCES :]]
+    ours = {name: stored[name] for name in OWN_FIELDS if name in stored}
+    ours |= {"project": memory.project, "origin": memory.origin, "checksum": text_checksum(memory)}
+    if isinstance(memory.body, Turn) and len(json.dumps(stored["content"])) <= MOST_PARTS_CHARS:
+        ours["parts"] = stored["content"]
     ours["derived"] = {depth: checksum(text) for depth, text in shown.items() if depth not in stored}
     author = "human:user" if memory.speaker == "user" else producer
     fields = {"type": memory.kind, "title": shown["title"], "description": shown["summary"]}

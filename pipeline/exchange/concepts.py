@@ -14,8 +14,10 @@ from msgspec.structs import replace
 
 from pipeline.domain.checks import safe_project, safe_text
 from pipeline.domain.records import GLOBAL, Memory, Node, derived_id, new_id
+from pipeline.domain.turn import Turn
 from pipeline.errors import Fault
-from pipeline.exchange.bundle import CATALOG, OURS, OWN_FIELDS, SOURCE_PREFIX, Place, checksum
+from pipeline.exchange.bundle import CATALOG, OURS, OWN_FIELDS, SOURCE_PREFIX, Place
+from pipeline.exchange.checksums import checksum, with_checksum
 from pipeline.exchange.frontmatter import MAX_FILE_BYTES, Document
 from pipeline.exchange.reading import BadLine, catalog_path, extra_of, imported, optional_time, redacted
 
@@ -83,6 +85,7 @@ class Concepts:
             given["said_at"] = optional_time(given.get("said_at"), "said_at") or memory.said_at
             stored = msgspec.convert(msgspec.to_builtins(memory) | {"source": None} | given, Memory)
             derived = msgspec.convert(ours.get("derived") or {}, dict[str, Any])
+            parts = msgspec.convert(ours.get("parts"), Turn | None)
             if not (_ID.fullmatch(stored.id) and 0 <= stored.confidence <= 1):
                 raise Fault("the id is not one of ours, or the confidence is not between 0 and 1")
         except (Fault, msgspec.ValidationError) as error:
@@ -96,8 +99,11 @@ class Concepts:
         }
         superseded = memory.state != "active" and stored.state == "superseded"
         return replace(
-            stored,
+            with_checksum(stored, str(ours.get("checksum", ""))),
             **blank,
+            # A turn whose text was edited in the file is that text from now on.
+            body=parts if parts and str(parts).strip() == stored.content.strip() else stored.body,
+            origin="imported" if stored.is_lesson() and not stored.sources else stored.origin,
             version=1,
             project=_scope(stored.project),
             state="superseded" if superseded else memory.state,

@@ -1,6 +1,7 @@
 """The writer's side of import, restore and backfill. Each returns how many records had which outcome."""
 
 from collections import Counter
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -60,6 +61,9 @@ def _import(draft: Draft, job: Import) -> Counter[str]:
         if memory.id in taken:
             outcomes[revise_from_file(draft, memory, job.revises, job.run)] += 1
             continue
+        if memory.state != "active" and not memory.version and _was_imported(draft, memory):
+            outcomes["unchanged"] += 1
+            continue
         related = tuple(dict.fromkeys(hosts.get(other, other) for other in memory.related))
         outcome, hosts[memory.id] = _add(draft, replace(memory, version=0, entry="", related=related), job.run)
         taken.add(hosts[memory.id])
@@ -73,9 +77,15 @@ def _hosts(draft: Draft, projects: set[str]) -> dict[str, str]:
     return {repeat.id: memory.id for memory in memories for repeat in memory.repeats}
 
 
+def _was_imported(draft: Draft, memory: Memory) -> bool:
+    """Whether a file has brought this text in before. It stands in for the id that an archived row may lack."""
+    mark = attrgetter("kind", "key", "origin", "source", "session")
+    return any(mark(old) == mark(memory) for old in draft.worded(memory.project, memory.content))
+
+
 def _add(draft: Draft, memory: Memory, run: str) -> tuple[str, str]:
     """The outcome, and the id of the memory that has the text now."""
-    if memory.state != "active":
+    if memory.state != "active" or memory.category == "handoff":
         # It is history, so it neither folds nor disputes.
         nodes = missing_nodes(draft, memory.project, memory.path)
         draft.change("created", "imported", memory.speaker, memory, *nodes, run=run)

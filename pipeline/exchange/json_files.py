@@ -15,7 +15,7 @@ from pipeline.domain.checks import safe_project
 from pipeline.domain.records import Memory, derived_id, new_id, now
 from pipeline.domain.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
 from pipeline.errors import Fault
-from pipeline.exchange.backup import FORMAT, SECTIONS, read_stored
+from pipeline.exchange.backup import FORMAT_PREFIX, READABLE_FORMATS, SECTIONS, BackupReader
 from pipeline.exchange.json_stream import members
 from pipeline.exchange.reading import (
     MAX_RECORD_BYTES,
@@ -122,15 +122,15 @@ def read_document(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
 
 def _document(file: BinaryIO, name: str, project: str) -> Iterator[Found | Deleted]:
     started, from_mem0, paged = now(), 0, False
-    text = TextIOWrapper(file, encoding="utf-8-sig")
+    text, backup = TextIOWrapper(file, encoding="utf-8-sig"), BackupReader()
     for number, (section, line, value, listed) in enumerate(members(text)):
         fields = value if isinstance(value, dict) else {}
         if not listed:
             paged |= section == "next" and value is not None
-            if section == "format" and str(value).startswith("evolving-memory/") and value != FORMAT:
+            if section == "format" and str(value).startswith(FORMAT_PREFIX) and value not in READABLE_FORMATS:
                 raise BadLine(line, "a newer release wrote this backup. Upgrade this package.")
         elif section in SECTIONS and (section != "memories" or "entry" in fields):
-            yield from attempt(name, line, read_stored, section, value)
+            yield from attempt(name, line, backup.read, section, value)
         elif section in ("", "memories", "results", "entities") or (section == "relations" and "from" in fields):
             from_mem0 += "memory" in fields
             yield from attempt(name, line, _memories, value, project, started, number)
@@ -149,7 +149,7 @@ def _memories(value: Any, project: str, started: datetime, order: int) -> Sequen
         return [Deleted()]
     memories = _from_fields(fields, project, started, order)
     if _is_marked(fields, ARCHIVED_STATES, ARCHIVED_FIELDS):
-        # An archived memory folds into nothing, so only a lasting id keeps a second import from doubling it.
+        # An archived memory folds into nothing, so a lasting id is what tells it again once its text has changed.
         if "content" in fields and _UUID.fullmatch(str(fields.get("id"))):
             memories = [replace(memory, id=derived_id("mem0", memory.project, fields["id"])) for memory in memories]
         return [replace(memory, state="archived") for memory in memories]

@@ -13,13 +13,14 @@ from pipeline.domain.records import GLOBAL, Memory
 from pipeline.domain.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
 from pipeline.domain.views import state_of
 from pipeline.errors import Fault
+from pipeline.exchange.checksums import text_checksum, with_checksum
 from pipeline.exchange.reading import MAX_RECORD_BYTES, BadLine, Found, attempt, imported, optional_time
 from pipeline.times import local_day, parse_time
 
 GLOBAL_HEADING = "Global"
 FACTS = re.compile(
-    r"`(?P<id>[\w-]{8,64})` · (?P<kind>fact|episode|pattern) · (?P<state>active|expired|superseded|archived)"
-    r" · (?P<said>[^·\n]+)(?:· expiry (?P<expiry>.+))?"
+    r"`(?P<id>[\w-]{8,64})` · (?P<kind>fact|episode|pattern|handoff) · (?P<state>active|expired|superseded|archived)"
+    r" · (?P<said>[^·<\n]+)(?:· expiry (?P<expiry>[^<\n]+))?(?:<!-- (?P<checksum>\w{8}) -->)?"
 )
 
 
@@ -29,9 +30,11 @@ def write_listing(memories: Iterable[Memory]) -> Iterator[str]:
         if memory.project != project:
             project = memory.project
             yield f"# {GLOBAL_HEADING if project == GLOBAL else ' '.join(project.splitlines())}\n\n"
-        facts = f"`{memory.id}` · {memory.kind} · {state_of(memory)} · {local_day(memory.said_at)}"
+        kind = "handoff" if (memory.kind, memory.category) == ("fact", "handoff") else memory.kind
+        facts = f"`{memory.id}` · {kind} · {state_of(memory)} · {local_day(memory.said_at)}"
         if memory.expires_at and not memory.pinned:
             facts += f" · expiry {local_day(memory.expires_at)}"
+        facts += f" <!-- {text_checksum(memory)} -->"
         # Quoted, so that a memory's own headings and open code fences stay inside it.
         quoted = "\n".join(f"> {line}" if line else ">" for line in re.split(r"\r\n|\r|\n", memory.content))
         yield f"## {' '.join(title_of(memory).split())}\n\n{facts}\n\n{quoted}\n\n"
@@ -74,12 +77,14 @@ def _memory(heading: str, lines: list[str], project: str, order: int) -> list[Me
         parse_time(facts["said"], "date"),
         id=facts["id"],
         version=1,
-        kind=facts["kind"],
+        kind="fact" if facts["kind"] == "handoff" else facts["kind"],
+        category="handoff" if facts["kind"] == "handoff" else None,
         title=heading.removeprefix("##"),
         state=facts["state"].replace("expired", "active"),
-        confidence=TURN_CONFIDENCE if facts["kind"] == "episode" else DOCUMENT_CONFIDENCE,
+        confidence=TURN_CONFIDENCE if facts["kind"] in ("episode", "handoff") else DOCUMENT_CONFIDENCE,
         expires_at=optional_time(facts["expiry"], "expiry"),
         order=order,
     )
+    memory = with_checksum(memory, facts["checksum"] or "")
     untitled = replace(memory, title="")
     return [untitled if title_of(untitled) == memory.title else memory]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from pipeline.errors import Fault
 from pipeline.exchange import json_files, listing, markdown_files, mnemosyne
-from pipeline.exchange.backup import FORMAT
+from pipeline.exchange.backup import FORMAT_PREFIX
 from pipeline.exchange.reading import NOT_UTF8, Found
 
 HEAD_BYTES = 64 * 1024
@@ -19,7 +19,7 @@ CONCEPT_FIELDS = (
     *("state", "superseded_by", "expires_at", "path", "extra"),
 )
 _LISTS = re.compile(r'"(?:ledger|memories|results|entities|relations)"\s*:\s*\[')
-_DOCUMENT = re.compile(rf'\[\s*\{{|\{{"format": "{FORMAT}"')
+_DOCUMENT = re.compile(rf'\[\s*\{{|\{{"format": "{FORMAT_PREFIX}')
 _LISTING = re.compile(rf"\s*# [^\n]*\s+## [^\n]*\s+{listing.FACTS.pattern}")
 _ARCHIVE = re.compile(rb"PK\x03\x04|\x1f\x8b|\x28\xb5\x2f\xfd|.{257}ustar[ \0]", re.S)
 

@@ -10,6 +10,7 @@ from huey import Huey
 from huey.serializer import JSONSerializer
 from huey.storage import BaseStorage
 
+from pipeline.domain.format1 import upgrade_job
 from pipeline.domain.jobs import Job
 from pipeline.domain.records import Memory
 
@@ -110,8 +111,9 @@ class JobHuey(Huey):  # type: ignore[misc]
         """Returns the job's id and the job."""
         message = self.serializer.deserialize(data)
         # Huey puts the task's module before its name. Release 0.1.0 wrote the name alone.
-        name = message.name.rpartition(".")[2]
-        return message.id, msgspec.convert(message.kwargs, self.declared[name].job)
+        module, _, name = message.name.rpartition(".")
+        fields = message.kwargs if module else upgrade_job(name, message.kwargs)
+        return message.id, msgspec.convert(fields, self.declared[name].job)
 
 
 def _tag(job: type[Job]) -> str:

@@ -27,7 +27,7 @@ R = TypeVar("R", bound=Record)
 Match = str | Collection[str]
 
 NAME = "memories"
-FORMAT = 1
+FORMAT = 2
 CHUNK = "chunk"
 ROWS_AT_ONCE = 8192
 SCHEMA = pa.schema(
@@ -192,6 +192,11 @@ class Table:
 
     def runs(self) -> set[str]:
         return self.values("run", col("run") != "")
+
+    def deletes(self) -> list[Entry]:
+        """The ledger entries that record a delete."""
+        bodies = self.values("body", matching(record=tag(Entry)) & col("body").contains('"action":"deleted"'))
+        return [msgspec.json.decode(body, type=Entry) for body in bodies]
 
     def outdated(self, limit: int) -> set[str]:
         """Memories whose chunks another model, or another chunking, made."""

@@ -27,7 +27,7 @@ def abridged(version: T, following: T) -> T:
     else:
         changed = set(old) ^ set(following.sources)
     differs = {item.episode for item in changed} | {item.id for item in set(repeats) ^ set(following.repeats)}
-    # The first sources tells a lesson, and the last items show what this version added.
+    # The first source tells a lesson, and the last items show what this version added.
     sources = (*old[:1], *(item for item in old[1:-1] if item.episode in differs), *old[1:][-1:])
     repeats = (*(item for item in repeats[:-1] if item.id in differs), *repeats[-1:])
     return replace(version, sources=sources, repeats=repeats, differs=tuple(sorted(differs)))

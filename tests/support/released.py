@@ -15,17 +15,23 @@ from msgspec.structs import replace
 from pipeline.caller import Caller
 from pipeline.domain.jobs import Distill, Merge
 from pipeline.domain.records import Ability, AnyRecord, Memory, Node, Proposal, Replay, new_id
+from pipeline.home import Home
 from pipeline.models.serve import Models
-from pipeline.queue.broker import DISTILL, Queue
 from pipeline.settings import Settings
 from pipeline.store import upkeep
 from pipeline.store.draft import Draft
 from pipeline.store.table import FORMAT
+from pipeline.tasks import open_queue
 from tests.support.paths import DATA
 from tests.support.worker import InProcessWorker
 
 STORES = DATA / "stores"
 NEVER = datetime(2200, 1, 1, tzinfo=UTC)
+
+
+def unpack(name, folder):
+    shutil.unpack_archive(STORES / f"{name}.zip", folder)
+    return Home(folder)
 
 
 def bodies(table):
@@ -76,7 +82,7 @@ def main():
         if missing := [kind.__name__ for kind in get_args(AnyRecord) if not worker.table.records(kind)]:
             raise SystemExit(f"The store has no {', '.join(missing)}. Add one here.")
         worker.queue.enqueue(replace(worker.turn("Where do the logs go?", "They go to logs/shop."), expires_at=NEVER))
-        distilling = Queue(worker.home, DISTILL)
+        distilling = open_queue(worker.home)
         distilling.enqueue(Distill(project="shop", session="talk", turn=1, provider="mock", model="mock"))
         worker.service.activity.set_incognito("private", True)
         for database in (distilling.storage, worker.queue.storage, worker.service.activity, worker.service.usage):

@@ -17,6 +17,7 @@ from pipeline.caller import Caller
 from pipeline.capture.candidate import capture_turn
 from pipeline.chat.replies import objects_with
 from pipeline.domain.jobs import Erase
+from pipeline.domain.turn import Turn
 from pipeline.errors import Fault
 from pipeline.index.chunking import passages
 from pipeline.language.keywords import keywords
@@ -217,7 +218,7 @@ def test_any_text_can_be_parsed(text):
     assert len(find_periods(text, now)[1]) <= len(text)
     assert all(map(str.strip, lasting_statements(text)))
     assert redact(redact(text)) == redact(text)
-    assert all(0 <= term < 2**32 for passage in passages(text) for term in keywords(passage))
+    assert all(0 <= term < 2**32 for passage in passages(Turn(request=text)) for term in keywords(passage))
     assert all("action" in found for found in objects_with("action", text))
     assert isinstance(normalise_origin(text.replace("\0", ""), Path("/shop")), str)
     with suppress(Fault):

@@ -4,6 +4,8 @@ import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
+from datetime import datetime
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -72,6 +74,7 @@ class _History:
 
         self._settings, self._run, self._client = settings, run, Client(open_home())
         self._conversations: list[Conversation] = []
+        self._last_delete = cache(self._ask_last_delete)
         self._left_out = Counter[str]()
         self.distilling = self._kept_out = 0
         self._activity = Activity(open_home())
@@ -94,35 +97,59 @@ class _History:
     def survey(self) -> Json:
         """Reads every log and keeps only counts, then forgets the conversations that have nothing new."""
         projects: dict[str, Counter[str]] = defaultdict(lambda: Counter(conversations=0, turns=0, new=0))
-        promising = []
+        promising, before_delete = [], 0
         with progress("Reading DSH's logs") as advance:
             for number, conversation in enumerate(self._conversations, start=1):
-                news = Counter(is_new for _, is_new in self._turns(conversation, self._run.complain))
-                projects[conversation.caller.project].update(conversations=1, turns=news.total(), new=news[True])
-                promising += [conversation] if news[True] else []
+                turns = self._turns(conversation, self._run.complain)
+                dates = [turn.capture.said_at if is_new else None for turn, is_new in turns if turn.capture]
+                new = list(filter(None, dates))
+                projects[conversation.caller.project].update(conversations=1, turns=len(dates), new=len(new))
+                promising += [conversation] if new else []
+                if new and (deleted := self._last_delete(conversation.caller.project)):
+                    before_delete += sum(said_at <= deleted for said_at in new)
                 advance(number, number / len(self._conversations))
         self._conversations = promising
-        return {"projects": dict(sorted(projects.items())), "leftOut": self._left_out, "turnsKeptOut": self._kept_out}
+        found = {"projects": dict(sorted(projects.items())), "leftOut": self._left_out, "turnsKeptOut": self._kept_out}
+        return found | {"turnsBeforeDelete": before_delete}
 
     def jobs(self, distill: bool, advance: Callable[[int], None]) -> Iterator[Backfill]:
-        from pipeline.capture.candidate import distill_job
-        from pipeline.queue.broker import DISTILL, Queue
+        from pipeline.tasks import open_queue
 
-        waiting, done = Queue(open_home(), DISTILL), 0
-        turns = (turn for each in self._conversations for turn, new in self._turns(each, lambda _: None) if new)
-        for batch in batches(turns, lambda turn: len(turn.capture.request + turn.capture.result) + TURN_BYTES):
-            yield Backfill(run=self._run.id, turns=tuple(turn.capture for turn in batch))
-            for turn, model in batch:
-                may_distill = distill and not self._activity.is_kept_from_models(turn.session)
-                if model and may_distill and (job := distill_job(turn, *model)):
-                    waiting.enqueue(job)
+        queue, done = open_queue(open_home()), 0
+        turns = (turn for each in self._conversations for turn in self._new_turns(each))
+        for batch in batches(turns, _size):
+            if captures := tuple(turn.capture for turn in batch if turn.capture):
+                yield Backfill(run=self._run.id, turns=captures)
+            for job in (turn.distill for turn in batch if distill and turn.distill):
+                if not self._activity.is_kept_from_models(job.session):
+                    queue.enqueue(job)
                     self.distilling += 1
-            advance(done := done + len(batch))
+            advance(done := done + len(captures))
+
+    def _new_turns(self, conversation: "Conversation") -> Iterator["Candidate"]:
+        """A turn that makes no episode leaves no sign of having been read, so it is read if an episode beside it is."""
+        from pipeline.erase.commit import forgotten_ids
+
+        caller = conversation.caller
+        was_forgotten = self._known(forgotten_ids(project=caller.project, session=caller.session))["deleted"]
+        slight: list[Candidate] = []
+        is_beside_new = False
+        for turn, is_new in self._turns(conversation, lambda _: None):
+            if turn.capture and turn.capture.keep:
+                is_beside_new = is_new
+            elif is_new and not was_forgotten:
+                slight.append(turn._replace(capture=None))
+            if is_new and turn.capture:
+                yield turn if turn.capture.keep else turn._replace(distill=None)
+            if is_beside_new:
+                yield from slight
+            if is_beside_new or (turn.capture and turn.capture.keep):
+                slight = []
 
     def _turns(
         self, conversation: "Conversation", complain: Callable[[Fault], None]
     ) -> Iterator[tuple["Candidate", bool]]:
-        """Each turn that is worth keeping, and whether it is new. The writer decides; this saves it the embedding."""
+        """Each turn, and whether it is new. The writer decides that again; this saves it the embedding."""
         from workers.hosts.dsh.backfill import candidates
 
         found = candidates(conversation, self._settings, lambda ids: bool(self._known(ids)["deleted"]))
@@ -130,13 +157,21 @@ class _History:
             for fault in some:
                 if isinstance(fault, Fault):
                     complain(fault)
-            turns = {turn_id(t.capture.session, t.capture.turn): t for t in some if not isinstance(t, Fault)}
+            turns = {turn_id(conversation.header.id, t.number): t for t in some if not isinstance(t, Fault)}
             known = self._known(turns)
             taken = {*known["kept"], *known["deleted"]}
             yield from ((turn, episode not in taken) for episode, turn in turns.items())
 
+    def _ask_last_delete(self, project: str) -> datetime | None:
+        at = self._client.call("last_delete", {}, Caller(project=project))["at"]
+        return datetime.fromisoformat(at) if at else None
+
     def _known(self, ids: Collection[str]) -> Json:
         return self._client.call("known", {"ids": list(ids)}, NOWHERE)
+
+
+def _size(turn: "Candidate") -> int:
+    return TURN_BYTES + (sum(map(len, turn.capture.parts.texts())) if turn.capture else 0)
 
 
 def _locator() -> Callable[[Path], Caller]:
@@ -157,6 +192,11 @@ def _show_found(found: Json) -> str:
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in found["leftOut"].items())
     if found["turnsKeptOut"]:
         text += f"\nTurns left out, as they were when they ran: {found['turnsKeptOut']:,}."
+    if found["turnsBeforeDelete"]:
+        text += (
+            f"\nNew turns from before your latest delete: {found['turnsBeforeDelete']:,}. Nothing is kept of deleted"
+            " text, so if they repeat it, it comes in again and has to be deleted again."
+        )
     return f"{text}\nConversations left out: {left_out}." if left_out else text
 
 

@@ -1,5 +1,6 @@
 """Operations that write memories out, and that tell an import or a backfill what is here already."""
 
+from datetime import datetime
 from pathlib import Path
 
 from pipeline.domain.records import new_id, now
@@ -69,6 +70,14 @@ def known(call: Call, arguments: Ids) -> Known:
     table = call.service.store.table
     kept, deleted = (sorted(table.ids(record=record, id=arguments.ids)) for record in ("memory", "tombstone"))
     return Known(kept=kept, deleted=deleted)
+
+
+@operation("last_delete")
+def last_delete(call: Call, arguments: Arguments) -> dict[str, datetime | None]:
+    """When something was last deleted in this project, or among the global memories."""
+    store = call.service.store
+    dates = (entry.at for entry in store.table.deletes() if store.resolve(entry.project) in call.scope)
+    return {"at": max(dates, default=None)}
 
 
 class Prefix(Arguments, frozen=True):

@@ -230,7 +230,7 @@ def test_a_backup_is_redacted_and_its_bad_records_are_named(worker, other, tmp_p
     for change, cause in [({"version": 3}, "not complete"), ({"saidAt": "2026-01-01T00:00:00"}, "time zone")]:
         _, [message] = read(write(tmp_path / "bad.json", {"memories": [backup["memories"][0] | change]}))
         assert message.startswith("bad.json, line 3:") and cause in message
-    assert "newer release" in read(write(tmp_path / "new.json", backup | {"format": "evolving-memory/2"}))[1][0]
+    assert "newer release" in read(write(tmp_path / "new.json", backup | {"format": "evolving-memory/3"}))[1][0]
 
 
 def test_the_commands_back_up_and_restore(product, tmp_path):

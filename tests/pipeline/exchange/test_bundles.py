@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime
+from typing import get_args
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,8 @@ from msgspec.structs import replace
 from ruamel.yaml import YAML
 
 from pipeline.domain.checks import safe_text
-from pipeline.domain.records import GLOBAL, Memory, new_id
+from pipeline.domain.records import GLOBAL, Category, Cues, Memory, Origin, Source, new_id
+from pipeline.domain.turn import Step, Turn
 from pipeline.exchange.bundle import write_bundle
 from pipeline.exchange.listing import write_listing
 from tests.support.exchanging import bring, edit, export, read, write
@@ -35,6 +37,7 @@ TEXT = (
     .map(lambda text: safe_text("title", text))
 )
 TIME = st.datetimes(datetime(1990, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC))
+STEP = st.builds(Step, st.just("run"), TEXT, st.booleans(), TEXT)
 MEMORIES = st.lists(
     st.builds(
         Memory,
@@ -42,7 +45,11 @@ MEMORIES = st.lists(
         project=st.sampled_from(["shop", GLOBAL, "/work/中文", "/other/中文", ".."]),
         version=st.just(1),
         kind=st.sampled_from(["fact", "episode", "pattern"]),
-        content=TEXT,
+        body=TEXT | st.builds(Turn, request=TEXT, result=TEXT, steps=st.lists(STEP, max_size=2).map(tuple)),
+        origin=st.sampled_from(get_args(Origin)),
+        category=st.sampled_from([None, *get_args(Category)]),
+        cues=st.none() | st.builds(Cues, files=st.tuples(TEXT), error=TEXT),
+        sources=st.tuples(st.builds(Source.of, TEXT, st.integers(1, 9), TEXT)),
         title=st.just("") | TEXT,
         summary=st.just("") | TEXT,
         key=st.none() | TEXT,
@@ -73,7 +80,7 @@ def test_any_memories_come_back_from_a_valid_bundle(tmp_path_factory, memories, 
     for file in concepts:
         assert YAML(typ="safe").load(file.read_bytes().decode().split("\n---\n")[0])["type"]
     found, messages = read(root)
-    assert (set(found), messages) == (set(memories), [])
+    assert ({replace(memory, entry="") for memory in found}, messages) == (set(memories), [])
 
 
 @settings(max_examples=60)
@@ -82,6 +89,7 @@ def test_any_memories_come_back_from_the_markdown_export(tmp_path_factory, memor
     found, messages = read(write(tmp_path_factory.mktemp("listing") / "all.md", "".join(write_listing(memories))))
     assert not messages
     for back, memory in zip(found, memories, strict=True):
+        assert (back.category == "handoff") == (memory.category == "handoff" and memory.kind == "fact")
         assert all(
             getattr(back, field) == getattr(memory, field) for field in ("id", "project", "kind", "content", "state")
         )
@@ -121,6 +129,37 @@ def test_an_export_comes_into_another_folder_once_and_respects_later_changes(wor
         each.call("memory_delete", id=gone, confirm=True)
         assert bring(each, exported) == {"unchanged": 1, "deleted": 1}
         assert each.active_facts() == {"Deploys go out on Friday."}
+
+
+def rewrite_export(exported, memory_id, old, new):
+    file = next(exported.rglob(f"*-{memory_id[:8]}.md")) if exported.is_dir() else exported
+    before, _, after = file.read_text(encoding="utf-8").rpartition(old)
+    write(file, before + new + after)
+
+
+@pytest.mark.parametrize("form", ["okf", "markdown"])
+def test_a_turn_keeps_its_parts_until_its_text_is_edited(worker, tmp_path, form):
+    turn = worker.capture("Why is the build slow?", "The cache was off.", steps=(Step("edit", "Dockerfile"),))
+    exported = export(worker, tmp_path / "out.md", form)
+    assert bring(worker, exported) == {"unchanged": 1}
+    assert worker.memories()[0].parts.targets("edit") == ["Dockerfile"]
+    rewrite_export(exported, turn, "was off", "was full")
+    assert bring(worker, exported) == {"revised": 1}
+    assert worker.memories()[0].body == "Request: Why is the build slow?\n\nResult: The cache was full."
+
+
+@pytest.mark.parametrize("form", ["okf", "markdown"])
+def test_an_older_export_puts_no_erased_sentence_back_and_a_newer_one_can_be_edited(worker, tmp_path, form):
+    secret = "The vault marker is zebra-quartz."
+    turn = worker.capture("Why is the build slow?", f"The Docker layer cache was off. {secret}")
+    older = export(worker, tmp_path / "older.md", form)
+    worker.call("memory_delete", id=worker.save(secret)["id"], confirm=True)
+    assert bring(worker, older) == {"deleted": 1}
+    rewrite_export(older, turn, "was off", "was full")
+    assert bring(worker, older) == {"deleted": 1}
+    assert "zebra" not in repr(worker.memories())
+    rewrite_export(newer := export(worker, tmp_path / "newer.md", form), turn, "was off", "was full")
+    assert bring(worker, newer) == {"revised": 1}
 
 
 CONCEPT = """---

@@ -229,3 +229,8 @@ def test_an_archived_row_is_not_doubled_by_a_second_import(worker, tmp_path):
     row = {"id": "3c1d9a7e-52b4-4f08-9a61-7e2d4b8c0f13", "content": "Staging is on port 81.", "state": "archived"}
     (tmp_path / "memories.jsonl").write_text(json.dumps(row))
     assert [bring(worker, tmp_path / "memories.jsonl") for _ in range(2)] == [{"created": 1}, {"unchanged": 1}]
+
+
+def test_an_archived_row_without_an_id_comes_in_once(worker, tmp_path):
+    rows = write(tmp_path / "rows.jsonl", json.dumps({"content": "The wiki is on Confluence", "state": "archived"}))
+    assert [bring(worker, rows), bring(worker, rows)] == [{"created": 1}, {"unchanged": 1}]

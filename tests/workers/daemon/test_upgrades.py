@@ -9,10 +9,11 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import pyarrow as pa
 import pytest
 
-from pipeline.domain.records import AnyRecord, Format
+from pipeline.activity.events import Activity
+from pipeline.domain import format1
+from pipeline.domain.records import Format
 from pipeline.errors import Fault
 from pipeline.home import Home
 from pipeline.index.chunking import CHUNKING
@@ -21,8 +22,7 @@ from pipeline.settings import Settings
 from pipeline.store import migrate, table, upkeep
 from tests.support import product as driving
 from tests.support.paths import ROOT
-from tests.support.released import STORES, bodies
-from tests.support.worker import InProcessWorker
+from tests.support.released import bodies, unpack
 from tests.workers.daemon.test_faults import PORT, QUESTION, contents, posix, remember_turn
 from workers.address import read_address
 from workers.cli import doctor
@@ -47,7 +47,7 @@ class OtherModel(Models):
         return self._turned(super().embed_document(text))
 
 
-def test_case_23_a_new_model_embeds_again_and_resumes_while_keywords_serve(worker, models, monkeypatch):
+def test_a_new_model_embeds_again_and_resumes_while_keywords_serve(worker, models, monkeypatch):
     monkeypatch.setattr(writer, "REINDEX_AT_ONCE", 2)
     texts = [PORT, "We deploy with Ansible", "The cat sleeps on the sofa", "发布前先备份数据库", "Logs rotate weekly"]
     for text in texts:
@@ -70,52 +70,40 @@ def test_case_23_a_new_model_embeds_again_and_resumes_while_keywords_serve(worke
     assert set(worker.memories()) == set(before)
 
 
-def released(tmp_path, number=1):
-    shutil.unpack_archive(STORES / f"format-{number}.zip", tmp_path / "home")
-    return Home(tmp_path / "home"), json.loads((tmp_path / "home" / "expected.json").read_bytes())
+def test_a_store_of_the_first_release_opens_whole_through_the_command(product):
+    unpack("format-1", product.home)
+    expected = json.loads((product.home / "expected.json").read_bytes())
+    assert product.json("queue", "wait")["failed"] == 0
+    texts = {memory["id"]: memory["content"] for memory in product.memories()}
+    assert {
+        row: body["content"] for row, body in expected.items() if body["record"] == "memory"
+    }.items() < texts.items()
+    assert "8080" in product.recall(QUESTION, project="shop")["text"]
+    assert "logs/shop" in product.recall("Where do the logs go?", project="shop")["text"]
+    assert product.json("queue", "status")["waiting"] == 1
+    assert Activity(Home(product.home)).incognito("private")
+    assert bodies(table.Table(Home(product.home).table, "")).keys() >= expected.keys()
 
 
-@pytest.mark.parametrize("number", range(1, table.FORMAT + 1))
-def test_case_25_a_store_of_each_released_format_opens_whole(tmp_path, models, number):
-    home, expected = released(tmp_path, number)
-    opened = migrate.open_table(home, "")
-    assert opened.lance.schema == table.Table(tmp_path / "fresh", "").lance.schema
-    assert bodies(opened) == expected
-    for body in expected.values():
-        assert json.loads(msgspec.json.encode(msgspec.json.decode(json.dumps(body), type=AnyRecord))) == body
-    worker = InProcessWorker(home.root, models)
-    worker.drain()
-    assert "8080" in worker.recall(QUESTION)
-    assert "logs/shop" in worker.recall("Where do the logs go?")
-    assert (worker.queue.status().waiting, worker.service.activity.incognito("private")) == (1, True)
+def test_an_interrupted_migration_changes_nothing_and_the_next_one_completes(tmp_path, monkeypatch):
+    home = unpack("format-1", tmp_path)
+    original, expected = contents(home.table), bodies(table.Table(home.table, ""))
 
-
-def test_case_25_an_interrupted_migration_changes_nothing_and_the_next_one_completes(tmp_path, monkeypatch):
-    home, expected = released(tmp_path)
-    original, seen = contents(home.table), []
-
-    def add_a_column(row):
-        seen.append(row)
-        if len(seen) == len(expected):
-            raise RuntimeError("interrupted")
-        return row | {"colour": "blue"}
+    def interrupt(memory, at):
+        raise RuntimeError("interrupted")
 
     with monkeypatch.context() as patch:
-        patch.setattr(table, "SCHEMA", table.SCHEMA.append(pa.field("colour", pa.string())))
-        patch.setitem(migrate.MIGRATIONS, table.FORMAT + 1, add_a_column)
-        patch.setattr(table, "FORMAT", table.FORMAT + 1)
+        patch.setattr(format1, "unhiding_entry", interrupt)
         with pytest.raises(Exception, match="interrupted"):
             migrate.open_table(home, "")
-        assert (table.Table(home.table, "").format, bodies(table.Table(home.table, ""))) == (1, expected)
-        migrated = migrate.open_table(home, "")
-        assert (migrated.format, bodies(migrated)) == (table.FORMAT, expected)
-        assert migrated.lance.schema == table.Table(tmp_path / "fresh", "").lance.schema
-        assert migrated.lance.count_rows("colour = 'blue'") == migrated.lance.count_rows() - 1
-        assert migrated.lance.count_rows("vector is not null") == migrated.lance.count_rows("record = 'chunk'") > 0
+    assert (table.Table(home.table, "").format, bodies(table.Table(home.table, ""))) == (1, expected)
+    migrated = migrate.open_table(home, "")
+    assert (migrated.format, bodies(migrated).keys()) == (table.FORMAT, expected.keys())
+    assert migrated.lance.count_rows("vector is not null") == migrated.lance.count_rows("record = 'chunk'") > 0
     assert [contents(backup) for backup in home.backups.glob("*/store")] == [original]
 
 
-def test_case_25_a_newer_format_is_refused_untouched(worker):
+def test_a_newer_format_is_refused_untouched(worker):
     worker.table.commit([Format(id="format", number=table.FORMAT + 1)], {})
     upkeep.tidy(worker.table)
     before = contents(worker.home.table)
@@ -146,7 +134,7 @@ def install(product, monkeypatch):
             shutil.rmtree(earlier)
         (info := packages / f"evolving_memory-{version}.dist-info").mkdir()
         (info / "METADATA").write_text(f"Metadata-Version: 2.4\nName: evolving-memory\nVersion: {version}\n")
-        with (packages / "workers" / "dsh" / "plugin" / "index.mjs").open("a") as plugin:
+        with (packages / "workers" / "hosts" / "dsh" / "plugin" / "index.mjs").open("a") as plugin:
             plugin.write(f"// {version}\n")
 
     install("97.0")

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from pipeline.activity.events import Activity
 from pipeline.caller import Caller
-from pipeline.capture.candidate import capture_turn
+from pipeline.capture.candidate import distill_job, read_turn, worth_storing
 from pipeline.capture.private import PrivateWords, public_turn, split_message
-from pipeline.domain.jobs import Capture
+from pipeline.domain.jobs import Capture, Distill
 from pipeline.domain.records import now
 from pipeline.errors import Fault
 from pipeline.exchange.reading import BadLine, attempt
@@ -35,8 +35,11 @@ class Conversation(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    capture: Capture
-    model: tuple[str, str] | None
+    """The jobs for one turn. A slight or aborted turn may have nothing to store, and yet be worth a model's reading."""
+
+    number: int
+    capture: Capture | None
+    distill: Distill | None
 
 
 def find_conversations(
@@ -93,8 +96,9 @@ def candidates(
         public, private = public_turn(whole, private)
         if public is None or turn.number in conversation.kept_out:
             return
-        if job := capture_turn(public, replace(conversation.caller, turn=turn.number), settings, secrets):
-            yield Candidate(replace(job, expires_at=now() + timedelta(days=settings.capture_expires_days)), turn.model)
+        if job := read_turn(public, replace(conversation.caller, turn=turn.number), settings, secrets):
+            job = replace(job, expires_at=now() + timedelta(days=settings.capture_expires_days))
+            yield Candidate(turn.number, worth_storing(job), distill_job(job, *turn.model) if turn.model else None)
 
     def read() -> Iterator[Candidate | Fault]:
         for turn in read_turns(conversation.file, conversation.header):

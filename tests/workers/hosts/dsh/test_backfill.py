@@ -39,7 +39,7 @@ class History:
             is_read = isinstance(each, Conversation)
             found += candidates(each, settings, lambda ids: bool(ids & set(deleted))) if is_read else [each]
         told = [str(each) for each in found if isinstance(each, str | Fault)]
-        return [each.capture for each in found if not isinstance(each, str | Fault)], told
+        return [each.capture for each in found if not isinstance(each, str | Fault) and each.capture], told
 
     def events(self):
         with zstandard.ZstdDecompressor().stream_reader(self.first.read_bytes(), read_across_frames=True) as log:
@@ -170,6 +170,18 @@ def test_the_command_previews_then_remembers_and_spends_tokens_only_when_asked(p
     episodes = [memory for memory in product.memories() if memory["kind"] == "episode"]
     assert [memory["state"] for memory in episodes] == ["active"] * 4 + ["archived"]
     assert datetime.fromisoformat(episodes[0]["expiresAt"]) > now() + timedelta(179)
+
+
+def test_an_aborted_turn_waits_for_the_model_once_and_an_earlier_delete_is_pointed_out(product):
+    history = History(product.root, "v3")
+    events = history.events()
+    next(event for event in events if event["type"] == "turn/end")["data"]["reason"] = {"kind": "aborted"}
+    history.rewrite(events)
+    saved = product.tool("memory_save", content="The vault marker is zebra-quartz", scope="global")
+    product.tool("memory_delete", id=saved["id"], confirm=True)
+    done = product.json("backfill", "--distill")
+    assert (done["kept"], done["distilling"], done["turnsBeforeDelete"]) == (3, 4, 3)
+    assert product.json("backfill", "--distill")["distilling"] == 0
 
 
 def test_a_turn_that_was_kept_out_stays_out_and_so_do_forks(history):
