@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from pipeline.caller import Caller
+from pipeline.capture.steps import steps_of
 from pipeline.domain import jobs
 from pipeline.domain.records import Ability, AnyRecord, Memory, new_id, now
-from pipeline.domain.turn import Step, Turn
+from pipeline.domain.turn import Call, Step, Turn
 from pipeline.evolve.command_fixes import fixes_of
 from pipeline.evolve.templates import describe_fix
+from pipeline.language.redact import KnownSecrets
 from pipeline.language.shell import matches
 from pipeline.store.draft import Draft
 from tests.support.chat_model import borrow, label_of, teach
@@ -112,7 +114,9 @@ def test_a_proposed_guard_never_stops_what_worked(commands):
 
 def test_a_command_that_needs_a_variable_makes_a_pattern_in_the_third_conversation(worker):
     def run(number, before, after="", error=MISSING, **fields):
-        commands = steps(("python -m unittest", error), f"{before} python -m unittest{after}")
+        output = f"ERROR: test_total\nTraceback (most recent call last):\n  File 'a.py'\n{error}\n\nFAILED (errors=1)"
+        calls = [Call("run", "python -m unittest 2>&1", output, True), Call("run", "cat a.py", "import os")]
+        commands = steps_of([*calls, Call("run", f"{before} python -m unittest{after}", "OK")], KnownSecrets(), 2000)
         return repeat_fix(worker, commands, [number], **fields)
 
     turns = run(0, "LEDGER_URL=a", " -v") + run(1, "export LEDGER_URL=b;") + run(2, "LEDGER_URL=c", session="s1")
