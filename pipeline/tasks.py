@@ -34,7 +34,7 @@ huey = JobHuey()
 
 
 def open_queue(home: Home, name: str = MAIN) -> Queue:
-    return Queue(home, name, huey=huey)
+    return Queue(huey, home, name)
 
 
 def _turn_memories(job: jobs.Capture) -> list[Memory]:

@@ -166,17 +166,13 @@ class Queue(BaseQueue):
 
     storage: LeasedStorage
 
-    def __init__(self, home: Home, name: str = MAIN, *, huey: JobHuey | None = None) -> None:
-        if huey is None:
-            from pipeline import tasks
-
-            huey = tasks.huey
+    def __init__(self, huey: JobHuey, home: Home, name: str) -> None:
         super().__init__(huey, LeasedStorage(name, home.queue))
         self._home = home
 
     def named(self, name: str) -> "Queue":
         """Another queue in the same file."""
-        return Queue(self._home, name, huey=self.huey)
+        return Queue(self.huey, self._home, name)
 
     def enqueue(self, job: Job, job_id: str | None = None) -> None:
         """Returns once the job is on disk, in the queue that its task names."""
