@@ -30,11 +30,15 @@ class Limits:
     def shorten(self, prompt: Prompt, read: int = 0) -> None:
         """Later prompts are to be shorter than this one. `read` is how many of its tokens the model took, if known."""
         sent = prompt.tokens + prompt.max_tokens
-        self._context = min(max(read or sent // 2, USEFUL_TOKENS), sent * 3 // 4)
-        self._context_until = time.monotonic() + CONTEXT_KEPT_SECONDS
+        self._set_context(min(max(read or sent // 2, USEFUL_TOKENS), sent * 3 // 4))
 
-    def allow_more_time(self) -> None:
+    def _set_context(self, tokens: int) -> None:
+        self._context, self._context_until = self.within_context(tokens), time.monotonic() + CONTEXT_KEPT_SECONDS
+
+    def note_timeout(self, prompt: Prompt) -> None:
+        """Allows more time, and sends fewer turns. It may have been the network, so the known lessons stay."""
         self.seconds = min(self.seconds * 2, LONGEST_CALL_SECONDS)
+        self._set_context(max((prompt.tokens + prompt.max_tokens) // 2, USEFUL_TOKENS))
 
     def allow_more_thought(self) -> bool:
         """False if it already has the most."""

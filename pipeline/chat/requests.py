@@ -176,8 +176,7 @@ class Dispatcher:
             return Answer(end="error")
         if answer.cause:
             if answer.cause == "timeout":
-                limits.allow_more_time()
-                limits.shorten(prompt)
+                limits.note_timeout(prompt)
             self.stops.note(model, answer.cause, answer.retry_after)
             return _NOT_SERVED
         return _NOT_SERVED if was_spent_on_thought(answer) and limits.allow_more_thought() else answer
