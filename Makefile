@@ -25,6 +25,7 @@ lint: $(VENV)/test.done
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 bench: .venv-bench/peers.done
 	$(BENCH)/python -m benchmarks.run $(BENCH_ARGS)
