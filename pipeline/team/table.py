@@ -18,7 +18,6 @@ import pyarrow.compute as pc
 from pipeline.domain.records import Alias, AnyRecord, Conflict, Format, Memory, Record, Tombstone
 from pipeline.errors import Unavailable
 from pipeline.index.chunks import ChunkColumns
-from pipeline.store.migrate import migrate_by_commit
 from pipeline.store.table import CHUNK, FORMAT, LANCE_ERRORS, NAME, SCHEMA, Table, connect, matching, row_of, tag
 from pipeline.team.backends import Backends
 from pipeline.team.lease import Lease
@@ -69,11 +68,9 @@ class TeamTable(Table):
         return int(self.values("number", matching(id=HEAD)).pop())
 
     def claim(self) -> None:
-        """An empty commit. After it, no commit that was under way elsewhere can land, so an old table is migrated."""
+        """An empty commit. After it, no commit that was under way elsewhere can land."""
         self.number = self.head()
         self.commit([], {})
-        self._check_format()
-        migrate_by_commit(self)
 
     def _write(self, data: Any, deleted: Collection[str], all_new: bool) -> None:
         self._check_lease()
