@@ -57,12 +57,13 @@ def open_table(home: Home, indexer: str) -> Table:
 
 def migrate_by_commit(table: Table) -> None:
     """Migrates a team's table by an ordinary commit, which needs the writer's lease and which followers can follow."""
+    table.read_format()  # Another writer may have migrated it since it was opened.
     if table.format == FORMAT:
         return
     with _spooled(table) as spool:
         table.commit([*filter(spool.is_changed, spool.upgraded()), Format(id="format", number=FORMAT)], {})
     log("migrated", former=table.format, format=FORMAT)
-    table.format = FORMAT
+    table.read_format()
 
 
 class _Spool:

@@ -21,6 +21,7 @@ from pipeline.domain.records import PROBE, AnyRecord, Entry, Format, Memory, Rec
 from pipeline.errors import Fault
 from pipeline.home import write_private
 from pipeline.index.chunks import Chunk, ChunkColumns
+from pipeline.store.table_storage import TableStorage
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Record)
@@ -112,38 +113,71 @@ def connect(folder: Path | str, *, refresh: timedelta | None = timedelta(0), **o
     return lancedb.connect(folder, read_consistency_interval=refresh, session=caches, **options)
 
 
+def merge_rows(lance: Any, rows: Any, deleted: Collection[str], where: str | None = None) -> None:
+    merge = lance.merge_insert("id").when_matched_update_all(where=where).when_not_matched_insert_all()
+    if deleted:
+        merge = merge.when_not_matched_by_source_delete(matching(id=deleted))
+    merge.execute(rows, on_bad_vectors="null")
+
+
+class Folder:
+    """Implements `TableStorage` on this machine's disk."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def open(self) -> Any:
+        # A new table among the files of an old one would have upkeep remove them.
+        if not (manifests(self._path) or any(lance_folder(self._path).glob("data/*.lance"))):
+            return connect(self._path).create_table(NAME, schema=SCHEMA, storage_options=STORAGE)
+        try:
+            return connect(self._path).open_table(NAME, storage_options=STORAGE)
+        except LANCE_ERRORS as error:
+            raise Fault(DAMAGED) from error
+
+    def write(self, lance: Any, rows: Any, deleted: Collection[str], all_new: bool) -> None:
+        if all_new and not deleted:
+            lance.add(rows, on_bad_vectors="null")
+        else:
+            merge_rows(lance, rows, deleted)
+        self._keep_spare_manifest()
+
+    def commits_since_upkeep(self) -> int:
+        return len(manifests(self._path))
+
+    def clean_up(self, lance: Any, compaction: Mapping[str, int], *, erasing: bool) -> None:
+        options = {"cleanup_older_than": timedelta(0), "delete_unverified": True, "compaction_options": compaction}
+        lance.optimize(**options)
+        # Lance goes by dates, so after the clock has been put back it spares all that seems to lie in the future.
+        if left := manifests(self._path)[1:]:
+            for file in lance_folder(self._path).rglob("*"):
+                os.utime(file, (0, 0))
+            for manifest in left:
+                manifest.unlink()
+            lance.optimize(**options)
+        self._keep_spare_manifest()
+
+    def _keep_spare_manifest(self) -> None:
+        with suppress(OSError):  # The commit stands without it.
+            newest = manifests(self._path)[0]
+            write_private(spare_manifest(self._path), newest.name.encode() + b"\n" + newest.read_bytes())
+
+
 class Table:
-    def __init__(self, folder: Path, indexer: str) -> None:
+    def __init__(self, files: Path | TableStorage, indexer: str) -> None:
         self.indexer = indexer
         """The model and the chunking that this process makes chunks with."""
-        self.folder = folder
-        # A new table among the files of an old one would have upkeep remove them.
-        if manifests(folder) or any(lance_folder(folder).glob("data/*.lance")):
-            try:
-                self.lance = connect(folder).open_table(NAME, storage_options=STORAGE)
-            except LANCE_ERRORS as error:
-                raise Fault(DAMAGED) from error
-        else:
-            self.lance = connect(folder).create_table(NAME, schema=SCHEMA, storage_options=STORAGE)
-        self._check_format()
+        self.files = Folder(files) if isinstance(files, Path) else files
+        self.lance = self.files.open()
+        self.read_format()
 
-    def _check_format(self) -> None:
+    def read_format(self) -> None:
+        """Sets `format`, and refuses one that is newer than this release's."""
         if not (stored := self.values("body", matching(id="format"))):
             self.commit([Format(id="format", number=FORMAT)], {})
         self.format: int = msgspec.json.decode(stored.pop())["number"] if stored else FORMAT
         if self.format > FORMAT:
             raise Fault(f"The store has format {self.format}, which a newer release wrote. Upgrade this package.")
-
-    def commits_since_upkeep(self) -> int:
-        return len(manifests(self.folder))
-
-    def clean_up(self, compaction: Mapping[str, int], *, erasing: bool) -> None:
-        self.lance.optimize(cleanup_older_than=timedelta(0), delete_unverified=True, compaction_options=compaction)
-
-    def keep_spare_manifest(self) -> None:
-        with suppress(OSError):  # The commit stands without it.
-            newest = manifests(self.folder)[0]
-            write_private(spare_manifest(self.folder), newest.name.encode() + b"\n" + newest.read_bytes())
 
     def _batches(self, where: Any, columns: list[str], limit: int | None = None) -> Iterator[Any]:
         yield from self.lance.search().where(where).select(columns).limit(limit).to_batches(ROWS_AT_ONCE)
@@ -219,23 +253,10 @@ class Table:
                 for number, piece in enumerate(pieces)
             ]
         data = pa.Table.from_pylist(rows, schema=SCHEMA)
-        self._write(data, deleted, all_new)
-        self.keep_spare_manifest()
-        return self._chunks_by_project(data)
+        self.files.write(self.lance, data, deleted, all_new)
+        return self.chunks_by_project(data)
 
-    def _write(self, data: Any, deleted: Collection[str], all_new: bool) -> None:
-        if all_new and not deleted:
-            self.lance.add(data, on_bad_vectors="null")
-        else:
-            self._merge(data, deleted)
-
-    def _merge(self, data: Any, deleted: Collection[str], where: str | None = None) -> None:
-        merge = self.lance.merge_insert("id").when_matched_update_all(where=where).when_not_matched_insert_all()
-        if deleted:
-            merge = merge.when_not_matched_by_source_delete(matching(id=deleted))
-        merge.execute(data, on_bad_vectors="null")
-
-    def _chunks_by_project(self, data: Any) -> dict[str, ChunkColumns]:
+    def chunks_by_project(self, data: Any) -> dict[str, ChunkColumns]:
         chunks = data.filter(pc.field("record") == CHUNK)
         return {
             project: self._columns(chunks.filter(pc.field("project") == project))

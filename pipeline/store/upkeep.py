@@ -1,11 +1,10 @@
 """Keeps the table small and quick, and clears erased text off the disk. Only the writer may call these."""
 
-import os
 import warnings
 
 from lancedb.index import BTree
 
-from pipeline.store.table import Table, lance_folder, manifests
+from pipeline.store.table import Table
 
 COMMITS_BETWEEN_UPKEEP = 40
 INDEX_FROM_ROWS = 10_000
@@ -16,7 +15,7 @@ warnings.filterwarnings("ignore", message=".*cleanup_older_than")
 
 
 def is_due(table: Table) -> bool:
-    return table.commits_since_upkeep() > COMMITS_BETWEEN_UPKEEP
+    return table.files.commits_since_upkeep() > COMMITS_BETWEEN_UPKEEP
 
 
 def tidy(table: Table) -> None:
@@ -32,12 +31,4 @@ def rewrite_fragments(table: Table) -> None:
 
 
 def drop_old_versions(table: Table, *, erasing: bool = True) -> None:
-    table.clean_up(COMPACTION, erasing=erasing)
-    # Lance goes by dates, so after the clock has been put back it spares all that seems to lie in the future.
-    if left := manifests(table.folder)[1:]:
-        for file in lance_folder(table.folder).rglob("*"):
-            os.utime(file, (0, 0))
-        for manifest in left:
-            manifest.unlink()
-        table.clean_up(COMPACTION, erasing=erasing)
-    table.keep_spare_manifest()
+    table.files.clean_up(table.lance, COMPACTION, erasing=erasing)

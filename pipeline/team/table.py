@@ -8,7 +8,6 @@ import copy
 import time
 from collections.abc import Collection, Mapping
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, Self
 
 import msgspec
@@ -18,7 +17,19 @@ import pyarrow.compute as pc
 from pipeline.domain.records import Alias, AnyRecord, Conflict, Format, Memory, Record, Tombstone
 from pipeline.errors import Unavailable
 from pipeline.index.chunks import ChunkColumns
-from pipeline.store.table import CHUNK, FORMAT, LANCE_ERRORS, NAME, SCHEMA, Table, connect, matching, row_of, tag
+from pipeline.store.table import (
+    CHUNK,
+    FORMAT,
+    LANCE_ERRORS,
+    NAME,
+    SCHEMA,
+    Table,
+    connect,
+    matching,
+    merge_rows,
+    row_of,
+    tag,
+)
 from pipeline.team.backends import Backends
 from pipeline.team.lease import Lease
 
@@ -35,33 +46,74 @@ def _slot(number: int) -> str:
     return f"commit@{number % RING}"
 
 
-class TeamTable(Table):
-    """Only the holder of the lease may create it or commit."""
+class Bucket:
+    """Implements `TableStorage` on object storage. Only the holder of the lease may create the table or change it."""
 
-    def __init__(self, backends: Backends, folder: Path, indexer: str, lease: Lease | None = None) -> None:
-        self.indexer, self.folder, self._lease = indexer, folder, lease
+    def __init__(self, backends: Backends, lease: Lease | None) -> None:
         self.number = 0
-        """Of this writer's last commit."""
-        self._commits, self._pruned_at = 0, time.monotonic()
+        """The number of this writer's last commit."""
+        self.pruned_at = time.monotonic()
+        self._backends, self._lease, self._commits = backends, lease, 0
+
+    def open(self) -> Any:
+        store, options = self._backends.store, self._backends.storage_options
         try:
-            self._db = connect(backends.store, refresh=None, storage_options=backends.storage_options)
-            if NAME not in self._db.list_tables().tables:
+            self._pinned = connect(store, refresh=None, storage_options=options)
+            if NAME not in self._pinned.list_tables().tables:
                 self._create()
-            self.lance = connect(backends.store, storage_options=backends.storage_options).open_table(NAME)
+            return connect(store, storage_options=options).open_table(NAME)
         except LANCE_ERRORS as error:
             raise Unavailable("`teamStore` cannot be opened. Check its bucket, endpoint and credentials.") from error
-        self._check_format()
 
     def _create(self) -> None:
         if not self._lease:
             raise Unavailable("`teamStore` has no table yet. Start `evolving-memory team writer` first.")
         rows = [row_of(Format(id="format", number=FORMAT)), {"id": HEAD, "record": "commit", "number": 0}]
-        self._db.create_table(NAME, pa.Table.from_pylist(rows, schema=SCHEMA), on_bad_vectors="null")
+        self._pinned.create_table(NAME, pa.Table.from_pylist(rows, schema=SCHEMA), on_bad_vectors="null")
+
+    def open_pinned(self) -> Any:
+        """A handle that stays on the current version."""
+        return self._pinned.open_table(NAME)
+
+    def write(self, lance: Any, rows: Any, deleted: Collection[str], all_new: bool) -> None:
+        self._check_lease()
+        number = self.number + 1
+        ids = msgspec.json.encode(rows.filter(pc.field("record").isin(FOLLOWED))["id"].to_pylist()).decode()
+        own = [
+            {"id": HEAD, "record": "commit", "number": number},
+            {"id": _slot(number), "record": "commit", "body": ids},
+        ]
+        merge_rows(lance, pa.concat_tables([rows, pa.Table.from_pylist(own, schema=SCHEMA)]), deleted, _IS_NEXT)
+        self.number, self._commits = number, self._commits + 1
+
+    def commits_since_upkeep(self) -> int:
+        return self._commits
+
+    def clean_up(self, lance: Any, compaction: Mapping[str, int], *, erasing: bool) -> None:
+        self._check_lease()
+        lance.optimize(compaction_options=compaction)
+        self._commits = 0
+        if erasing or time.monotonic() - self.pruned_at > KEEP_VERSIONS_SECONDS:
+            self._check_lease()
+            lance.optimize(cleanup_older_than=timedelta(0), delete_unverified=erasing, compaction_options=compaction)
+            self.pruned_at = time.monotonic()
+
+    def _check_lease(self) -> None:
+        assert self._lease
+        self._lease.renew()
+
+
+class TeamTable(Table):
+    """The table in a bucket. It overrides nothing, and adds what the writer's fence and the followers need."""
+
+    def __init__(self, backends: Backends, indexer: str, lease: Lease | None = None) -> None:
+        self.bucket = Bucket(backends, lease)
+        super().__init__(self.bucket, indexer)
 
     def snapshot(self) -> Self:
         """The table as it is now, for reads that must agree with each other."""
         pinned = copy.copy(self)
-        pinned.lance = self._db.open_table(NAME)
+        pinned.lance = self.bucket.open_pinned()
         return pinned
 
     def head(self) -> int:
@@ -69,19 +121,8 @@ class TeamTable(Table):
 
     def claim(self) -> None:
         """An empty commit. After it, no commit that was under way elsewhere can land."""
-        self.number = self.head()
+        self.bucket.number = self.head()
         self.commit([], {})
-
-    def _write(self, data: Any, deleted: Collection[str], all_new: bool) -> None:
-        self._check_lease()
-        number = self.number + 1
-        ids = msgspec.json.encode(data.filter(pc.field("record").isin(FOLLOWED))["id"].to_pylist()).decode()
-        own = [
-            {"id": HEAD, "record": "commit", "number": number},
-            {"id": _slot(number), "record": "commit", "body": ids},
-        ]
-        self._merge(pa.concat_tables([data, pa.Table.from_pylist(own, schema=SCHEMA)]), deleted, _IS_NEXT)
-        self.number, self._commits = number, self._commits + 1
 
     def changes(self, after: int, until: int) -> tuple[list[Record], dict[str, ChunkColumns]]:
         """The rows that these commits wrote, as they are now. The ring must still reach back that far."""
@@ -92,25 +133,4 @@ class TeamTable(Table):
         records: list[Record] = [
             msgspec.json.decode(body, type=AnyRecord) for body in rows["body"].drop_null().to_pylist()
         ]
-        return records, self._chunks_by_project(rows)
-
-    def commits_since_upkeep(self) -> int:
-        return self._commits
-
-    def clean_up(self, compaction: Mapping[str, int], *, erasing: bool) -> None:
-        self._check_lease()
-        self.lance.optimize(compaction_options=compaction)
-        self._commits = 0
-        if erasing or time.monotonic() - self._pruned_at > KEEP_VERSIONS_SECONDS:
-            self._check_lease()
-            self.lance.optimize(
-                cleanup_older_than=timedelta(0), delete_unverified=erasing, compaction_options=compaction
-            )
-            self._pruned_at = time.monotonic()
-
-    def keep_spare_manifest(self) -> None:
-        """Object storage writes a manifest whole or not at all."""
-
-    def _check_lease(self) -> None:
-        assert self._lease
-        self._lease.renew()
+        return records, self.chunks_by_project(rows)

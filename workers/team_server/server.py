@@ -61,8 +61,7 @@ def team_api(service: Service, tokens: Tokens) -> Api:
 
 
 def open_table(home: Home, backends: Backends, models: Models, lease: Lease | None = None) -> TeamTable:
-    # A folder that never exists, so that upkeep finds no local files to tend.
-    return TeamTable(backends, home.root / "no-local-store", f"{models.embedder_id}/{CHUNKING}", lease)
+    return TeamTable(backends, f"{models.embedder_id}/{CHUNKING}", lease)
 
 
 def following_service(home: Home, backends: Backends, models: Models, follower: Follower) -> Service:

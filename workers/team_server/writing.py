@@ -14,6 +14,7 @@ from pipeline.domain.records import Receipt
 from pipeline.errors import Fault, Refused, Unavailable
 from pipeline.home import Home
 from pipeline.models.serve import Models, Vector
+from pipeline.store.migrate import migrate_by_commit
 from pipeline.store.store import Store
 from pipeline.team.follower import Follower
 from pipeline.team.queue import TeamQueue
@@ -45,6 +46,7 @@ class TeamCluster:
     def reopen(self) -> Store:
         # A commit that seemed to fail may yet land. Behind the claim it can't, so what is read next is final.
         self._table.claim()
+        migrate_by_commit(self._table)
         return Store(self._table)
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pipeline.activity.events import Activity
 from pipeline.caller import Caller
 from pipeline.capture.candidate import distill_job, read_turn, worth_storing
+from pipeline.capture.paths import with_paths_from_root
 from pipeline.capture.private import PrivateWords, public_turn, split_message
 from pipeline.domain.jobs import Capture, Distill
 from pipeline.domain.records import now
@@ -85,13 +86,14 @@ def candidates(
     conversation: Conversation, settings: Settings, any_deleted: Callable[[Collection[str]], bool]
 ) -> Iterator[Candidate | Fault]:
     private, secrets = PrivateWords(), KnownSecrets()
+    folder = Path(conversation.header.cwd or settings.project_root or "").expanduser()
 
     def capture(turn: LoggedTurn) -> Iterator[Candidate]:
         nonlocal private
         for request in turn.inherited:
             secrets.learn(request)
             private = private.after(split_message(request))
-        whole = parse_turn(turn.events)
+        whole = with_paths_from_root(parse_turn(turn.events), folder)
         secrets.learn(whole.request)  # Even from what is not kept, since a later turn may repeat it.
         public, private = public_turn(whole, private)
         if public is None or turn.number in conversation.kept_out:
