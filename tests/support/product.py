@@ -78,6 +78,17 @@ class Product:
             self.cli("queue", "wait")
         return queued
 
+    def teach(self, request, result, *lessons):
+        """Has a chat model draw these lessons from a conversation of one turn."""
+        session, model = f"taught-{next(self._numbers)}", {"provider": "teacher", "model": "scripted"}
+        self.ask("capture", session=session, turn=1, request=request, result=result, **model)
+        self.ask("end", session=session)
+        while "loan" not in (offer := self.ask("borrow", **model)):
+            time.sleep(offer["again"])
+        reply = json.dumps({"lessons": [lesson | {"turns": [1]} for lesson in lessons]})
+        self.ask("repay", loan=offer["loan"]["id"], answer={"text": reply, "end": "done"})
+        self.cli("queue", "wait")
+
     def load(self, rows):
         file = self.root / "import.jsonl"
         file.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")

@@ -17,8 +17,8 @@ from workers.hosts.dsh import kept_out
 
 
 class Hook:
-    def __init__(self) -> None:
-        self._context, deletes = Context(), Deletes()
+    def __init__(self, context: Context) -> None:
+        self._context, deletes = context, Deletes()
         self._recalls = Recalls(self._context)
         self._captures = Captures(self._context, deletes)
         self._tools = Tools(self._context, deletes)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 import msgspec
 
 from pipeline.errors import Fault
-from workers.hook.context import explain
+from workers.hook.context import Context, explain
 from workers.hook.operations import Hook
 from workers.hook.protocol import MAX_LINE_BYTES, Capture, Json, Recall, Request, Warm, decode_line, to_request
 
@@ -23,7 +23,7 @@ LAST_REPLY_SECONDS = 10
 
 class _Server:
     def __init__(self, replies: BinaryIO) -> None:
-        self._hook = Hook()
+        self._hook = Hook(Context())
         self._replies = replies
         self._writing = threading.Lock()
         # Captures reach the queue in the order of their turns, and a recall never waits behind a slow tool.

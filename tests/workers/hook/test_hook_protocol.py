@@ -53,7 +53,7 @@ def test_the_worker_has_no_credentials_and_no_torch(product):
         assert not any("libtorch" in mapped.path for mapped in worker.memory_maps())
 
 
-def test_case_10_twenty_echoes_change_nothing(product):
+def test_twenty_echoes_change_nothing(product):
     product.tool("memory_save", content="Staging listens on port 8080")
     before = product.memories()
     for _ in range(20):
@@ -65,7 +65,7 @@ def test_case_10_twenty_echoes_change_nothing(product):
     assert product.memories() == before
 
 
-def test_case_11_only_the_decision_is_kept(product):
+def test_only_the_decision_is_kept(product):
     for request in (
         "hello",
         "continue",
@@ -80,7 +80,7 @@ def test_case_11_only_the_decision_is_kept(product):
     assert sorted(memory["kind"] for memory in product.memories()) == ["episode", "fact"]
 
 
-def test_case_13_the_decision_at_the_end_of_a_long_paste_is_found(product):
+def test_the_decision_at_the_end_of_a_long_paste_is_found(product):
     log = "".join(f"2027-01-02 10:{n % 60:02}:00 INFO worker-{n} handled request {n * 7919}\n" for n in range(1400))
     assert len(log) > 80_000
     product.capture(log + "So, decision: session storage goes into Valkey rather than cookies.", "Understood.")
@@ -89,7 +89,7 @@ def test_case_13_the_decision_at_the_end_of_a_long_paste_is_found(product):
     assert "Valkey" in text and estimate_tokens(text) <= 800
 
 
-def test_case_15_secrets_reach_no_file_and_the_lesson_survives(product):
+def test_secrets_reach_no_file_and_the_lesson_survives(product):
     key = f"-----BEGIN PRIVATE KEY-----\n{SECRETS[1]}\n-----END PRIVATE KEY-----"
     told = f"Deploy fails with {SECRETS[0]} and\n{key}\nagainst postgres://app:{SECRETS[2]}@db.example/shop"
     product.env["EVOLVING_MEMORY_MODEL_CACHE"] = str(product.root / "empty")  # So that the job stays in the queue.
@@ -107,14 +107,14 @@ def test_case_15_secrets_reach_no_file_and_the_lesson_survives(product):
     assert not any(secret in stored for secret in SECRETS)
 
 
-def test_case_19_chinese_words_and_identifiers_are_found_by_keyword(product):
+def test_chinese_words_and_identifiers_are_found_by_keyword(product):
     product.load({"content": f"第 {n} 号会议讨论了排期和人员安排"} for n in range(30))
     saved = product.tool("memory_save", content="部署前先改API配置，再重跑gen-docs")
     for keyword in ("配置", "部署", "API配置", "gen-docs"):
         assert product.tool("memory_search", query=keyword)["results"][0]["id"] == saved["id"]
 
 
-def test_case_20_many_hooks_share_one_worker_and_leave_nothing_behind(product):
+def test_many_hooks_share_one_worker_and_leave_nothing_behind(product):
     def workers():
         home = str(product.home)
         found = (process for process in psutil.process_iter(["cmdline", "cwd"]) if process.info["cwd"] == home)
@@ -135,7 +135,7 @@ def test_case_20_many_hooks_share_one_worker_and_leave_nothing_behind(product):
     eventually(lambda: not workers())
 
 
-def test_case_21_a_stale_port_file_is_not_trusted(product):
+def test_a_stale_port_file_is_not_trusted(product):
     product.tool("memory_save", content="Staging listens on port 8080")
     address = json.loads((product.home / "worker.json").read_text())
     product.close()

@@ -12,9 +12,9 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from deepseek_harness import DeepSeekHarness
+from deepseek_harness import DeepSeekHarness, Notification
 
 from workers.hosts.dsh import demo_story as story
 from workers.hosts.dsh.mock_model import Request, ToolCall, mock_model
@@ -84,6 +84,12 @@ def command(*arguments: str) -> str:
     return subprocess.check_output([sys.executable, "-P", "-m", "evolving_memory", *arguments], encoding="utf-8")
 
 
+def show_notice(notification: Notification) -> None:
+    event: Any = notification.payload.get("event")
+    if isinstance(event, dict) and event["type"] == "command/done":
+        print(textwrap.indent(event["data"]["text"], "Memory tells you: "))
+
+
 def wait_for_lessons() -> None:
     """A real model thinks for some seconds, in which the last conversation is distilled. A script has to wait."""
     give_up = time.monotonic() + LESSON_SECONDS
@@ -108,10 +114,7 @@ def conversation(title: str, project: Path, agent: Agent, mode: str = "on") -> I
         def say(prompt: str, turn: Turn) -> None:
             print(f"\nYou:   {prompt}")
             agent.begin(turn)
-            result = dsh.run(prompt, session_id=session)
-            for event in result.events:
-                if event["type"] == "command/done":
-                    print(textwrap.indent(event["data"]["text"], "Memory tells you: "))
+            result = dsh.run(prompt, session_id=session, on_notification=show_notice)
             print(f"Agent: {result.final_response}")
 
         yield say

@@ -13,6 +13,7 @@ export class Conversation {
   failures = []
   fixesLeft = FIXES_A_TURN
   faulty = false
+  recovered = false
   briefDue = true
   /** Whether lessons of earlier conversations are still being made. */
   awaiting = false
@@ -34,7 +35,8 @@ export class Conversation {
   follow({ type, time, data, surfaceOp }, cwd) {
     if (typeof surfaceOp !== 'object') this.#count(type, data)
     if (type === 'turn/start') {
-      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, faulty: false, reminders: null })
+      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, reminders: null })
+      this.faulty = this.recovered = false
       this.notices.startTurn()
     }
     if (type === 'compaction/end') Object.assign(this, { briefDue: true, reminders: null })

@@ -10,6 +10,8 @@ const DEADLINE_MS = {
 const EXIT_MS = 3000
 export const MEND = 'Run `evolving-memory setup`, or take the plugin out of cordis.patch.yml.'
 
+export const isFault = (reply) => Boolean(reply.error ?? reply.fault)
+
 export function dataFolder() {
   return resolve((process.env.EVOLVING_MEMORY_HOME || '~/.evolving-memory').replace(/^~(?=$|[\\/])/, homedir))
 }

@@ -1,6 +1,7 @@
 // Turns what happens in DSH's conversations into requests to the hook, and its replies into messages and notices.
 import { Approved } from './approved.mjs'
 import { Conversation } from './conversation.mjs'
+import { isFault } from './hook.mjs'
 import { expiring, pause } from './lender.mjs'
 import { isSubagent, isUsers, KIND, memoryMessage, NAME, textOf } from './messages.mjs'
 import { Notices } from './notices.mjs'
@@ -71,12 +72,9 @@ export class Relay {
   noteCall(call) {
     const { session } = call.agent
     const here = this.#of(session)
-    const target = !here.faulty && targetOf(call, this.#movedTo(session))
+    const target = targetOf(call, this.#movedTo(session))
     if (!target) return
-    here.reminders ??= new Reminders(({ seen, ...targets }) => {
-      const request = { ...this.#recallFields(session), ...targets }
-      return this.#ask(session, { ...request, seen: [...request.seen, ...seen] })
-    })
+    here.reminders ??= new Reminders((fields) => this.#remind(session, fields), { slow: here.faulty })
     here.reminders.note(target)
   }
 
@@ -168,13 +166,21 @@ export class Relay {
     if (reply.loan) reply = await this.#navigate(session, request, reply, signal)
     if (reply.cancelled) return null
 
-    const fault = reply.error ?? reply.fault
-    if (fault) {
+    if (isFault(reply)) {
       here.faulty = true
-      here.notices.addFault(fault)
+      here.notices.addFault(reply.error ?? reply.fault)
     } else here.briefDue = false
     if (failure && reply.text) here.fixesLeft -= 1
     return { ...reply, standing }
+  }
+
+  async #remind(session, { seen, ...targets }) {
+    const here = this.#of(session)
+    const request = { ...this.#recallFields(session), ...targets }
+    const reply = await this.#ask(session, { ...request, seen: [...request.seen, ...seen] })
+    // A worker that was still starting is up now, so a long turn gets its brief after all. It has one such chance.
+    if (here.faulty && !here.recovered && !isFault(reply)) Object.assign(here, { faulty: false, recovered: true })
+    return reply
   }
 
   #recallFields(session) {

@@ -1,10 +1,12 @@
 // Asks for the lessons about a file or a command while the tool runs, so that the next step finds them waiting.
 // That step is the earliest that DSH lets anything reach the model, short of blocking the call.
 import { isAbsolute, join } from 'node:path'
+import { isFault } from './hook.mjs'
 import { within } from './waiting.mjs'
 
 // The answer has nearly always come by the time the step is ready. A later one goes with a later step.
 const GRACE_MS = 150
+const MOST_FAULTS = 3
 const MOST_TARGETS = 256
 const PATH_CHARS = 4096
 const COMMAND_CHARS = 8000
@@ -28,15 +30,17 @@ export class Reminders {
   #unasked = []
   #answers = []
   #asking = null
-  #slow = false
+  #faults = 0
+  #slow
 
-  constructor(ask) {
+  constructor(ask, { slow }) {
     this.#ask = ask
+    this.#slow = slow
   }
 
   note(target) {
     const key = JSON.stringify(target)
-    if (this.#asked.has(key)) return
+    if (this.#asked.has(key) || this.#faults >= MOST_FAULTS) return
     this.#asked.add(key)
     this.#enqueue([target])
   }
@@ -71,7 +75,8 @@ export class Reminders {
         seen: this.#answers.flatMap((answer) => answer.reply.memories),
       })
       if (reply.text) this.#answers.push({ targets, reply })
-      if (reply.error || reply.fault) for (const target of targets) this.#asked.delete(JSON.stringify(target))
+      this.#faults = isFault(reply) ? this.#faults + 1 : 0
+      if (this.#faults) for (const target of targets) this.#asked.delete(JSON.stringify(target))
     }
   }
 }
