@@ -81,10 +81,10 @@ class Dsh:
         return done
 
     @contextmanager
-    def running(self, cwd=None):
+    def running(self, cwd=None, **model):
         """One DSH process. Yields `say(prompt, *replies, session=...)`, with the SDK's object as `say.sdk`."""
         place = {"cwd": str(cwd or self.product.cwd), "dsh_home": self.env["DSH_HOME"], "env": self.env}
-        with DeepSeekHarness(model="deepseek-flash", patches=(self._patch_file(),), **place) as sdk:
+        with DeepSeekHarness(patches=(self._patch_file(),), **{"model": "deepseek-flash"} | model, **place) as sdk:
 
             def say(prompt, *replies, session="talk"):
                 self.replies = list(replies)

@@ -17,6 +17,11 @@ class ToolCall(NamedTuple):
     arguments: Json
 
 
+class Failure(NamedTuple):
+    status: int
+    retry_after: int = 0
+
+
 class Request(NamedTuple):
     body: Json
 
@@ -35,7 +40,7 @@ class Request(NamedTuple):
         return bool(self.body.get("tools"))
 
 
-Script = Callable[[Request], str | ToolCall]
+Script = Callable[[Request], str | ToolCall | Failure]
 
 
 @dataclass
@@ -53,8 +58,14 @@ def mock_model(script: Script) -> Iterator[MockModel]:
         def do_POST(self) -> None:
             request = Request(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             model.requests.append(request)
+            if isinstance(reply := model.script(request), Failure):
+                self.send_response(reply.status)
+                self.send_header("Retry-After", str(reply.retry_after))
+                self.end_headers()
+                self.wfile.write(b'{"error": {"message": "Scripted failure"}}')
+                return
             stream = _anthropic_stream if self.path.endswith("/messages") else _openai_stream
-            events = "".join(stream(model.script(request), len(json.dumps(request.body["messages"])) // 4))
+            events = "".join(stream(reply, len(json.dumps(request.body["messages"])) // 4))
             with suppress(OSError):  # DSH may have given up on this call.
                 self.send_response(200)
                 self.send_header("Content-Type", "text/event-stream")
