@@ -61,7 +61,10 @@ def test_a_one_shot_run_distils_the_last_one_whose_lessons_join_it_in_its_projec
     rule = {"kind": "rule", "text": "装依赖用 bun，不用 npm。", "quote": said, "turns": [1]}
     dsh.headless(said, "好的，已经改用 bun 装依赖。")
     product.cli("queue", "wait")
-    product.cli("worker", "stop")
+    # DSH said that it had ended, so the turn is due without a wait.
+    [waiting] = (job["payload"] for job in product.json("queue", "list")["jobs"])
+    offer = product.ask("borrow", provider=waiting["provider"], model=waiting["model"])
+    product.ask("repay", loan=offer["loan"]["id"], answer={"end": "aborted"})
     thinking = threading.Event()
 
     def distil(request):
@@ -254,6 +257,7 @@ def test_standing_rules_open_each_conversation_and_reach_subagents(dsh, product)
 
 def test_compaction_brings_the_brief_again_and_has_the_waiting_turns_distilled(dsh, product):
     dsh.patches.append({"id": "compaction-basic", "config": {"thresholdRatio": 0.02, "retainTokens": 100}})
+    dsh.patches.append({"id": "evolving-memory", "config": {"captureMinChars": 10_000}})
     product.cli("save", "Never force-push main")
     added, distilled = {}, []
 
