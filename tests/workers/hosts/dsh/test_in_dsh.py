@@ -62,7 +62,8 @@ def test_a_one_shot_run_distils_the_last_one_whose_lessons_join_it_in_its_projec
     dsh.headless(said, "好的，已经改用 bun 装依赖。")
     product.cli("queue", "wait")
     # DSH said that it had ended, so the turn is due without a wait.
-    [waiting] = (job["payload"] for job in product.json("queue", "list")["jobs"])
+    [job] = product.json("queue", "list")["jobs"]
+    waiting = product.json("queue", "show", job["id"])["payload"]
     offer = product.ask("borrow", provider=waiting["provider"], model=waiting["model"])
     product.ask("repay", loan=offer["loan"]["id"], answer={"end": "aborted"})
     thinking = threading.Event()
