@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pipeline.domain.turn import Call, Step
+from pipeline.domain.turn import NO_OUTPUT, Call, Step
 from pipeline.language.cut import TROUBLE
 from pipeline.language.redact import KnownSecrets
 from pipeline.language.shell import simple_commands
@@ -43,10 +43,12 @@ def cause_in(output: str) -> str:
 
 
 def _is_work(call: Call) -> bool:
-    """A call that was never answered has failed without any output, and may not have run."""
+    """A search fails without a word when it finds nothing, and a call that was never answered may not have run."""
     if call.action == "run":
         looks_only = all(_LOOKS_ONLY.fullmatch(" ".join(words)) for words in simple_commands(call.target))
-        return not looks_only and bool(call.output or not call.failed)
+        if call.failed:
+            return bool(call.output) and not (looks_only and call.output == NO_OUTPUT)
+        return not looks_only
     return call.action in ("read", "edit") and bool(call.target) and not call.failed
 
 

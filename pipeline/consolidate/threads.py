@@ -60,4 +60,13 @@ def _candidates(cache: ProjectCache, everywhere: ProjectCache, thread: Thread) -
     ranks = [[cache.memories[near[0]] for near in rank if near] for rank in zip_longest(*nearest)]
     rules = sorted([*cache.standing(), *everywhere.standing()], key=lambda rule: (rule.said_at, rule.content))
     own = chain.from_iterable(map(cache.derived_from, episodes))
-    return chain(own, *ranks[:SURELY_SHOWN], reversed(rules), *ranks[SURELY_SHOWN:])
+    return chain(own, _on_failures(cache, thread), *ranks[:SURELY_SHOWN], reversed(rules), *ranks[SURELY_SHOWN:])
+
+
+def _on_failures(cache: ProjectCache, thread: Thread) -> list[Memory]:
+    """The lessons whose cues name a command that failed in these turns, or its error."""
+    failed = "\n".join(
+        f"{step.target}\n{step.cause}" for said in thread.turns for step in said.turn.steps if step.failed
+    )
+    cued = ((memory, memory.cues) for memory in cache.memories.values() if memory.cues) if failed else ()
+    return [memory for memory, cues in cued if any(cue and cue in failed for cue in (*cues.commands, cues.error))]

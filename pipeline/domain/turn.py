@@ -11,6 +11,8 @@ from pipeline.language.shell import program_of
 
 Action = Literal["read", "edit", "run"]
 
+NO_OUTPUT = "no output"
+"""The output of a call that failed and printed nothing."""
 FAILURES_SHOWN, STEPS_SHOWN = 3, 3
 
 

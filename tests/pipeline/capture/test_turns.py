@@ -45,6 +45,12 @@ def test_a_turn_keeps_the_files_and_the_commands_in_their_order():
     assert steps == [("read", "src/lex.py"), ("edit", "src/lex.py"), ("run", "pytest -q")]
 
 
+def test_a_command_that_only_looks_is_kept_if_it_fails_with_a_reason():
+    events = said("Find the slow query") + ran("grep -P slow log", "grep: invalid option -- P\n[exit code: 2]")
+    events += ran("grep -E slow log", "(no output)\n[exit code: 1]") + ended("The log has no slow query.")
+    assert [step.cause for step in captured(events).steps] == ["grep: invalid option -- P"]
+
+
 def test_of_many_steps_a_failure_and_its_fix_stay():
     events = said("Rename the module everywhere") + ran("make gen", "protoc: not found\n[exit code: 127]")
     events += ran("brew install protobuf", "ok") + ran("make gen -B", "ok")
