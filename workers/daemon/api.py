@@ -42,12 +42,18 @@ SignIn = Callable[[Request], Awaitable[CallFor | Response]]
 
 class Api:
     def __init__(
-        self, service: Service, operations: Mapping[str, Operation], sign_in: SignIn, most_bytes: int = MAX_BODY_BYTES
+        self,
+        service: Service,
+        operations: Mapping[str, Operation],
+        sign_in: SignIn,
+        most_bytes: int = MAX_BODY_BYTES,
+        load_wait: float = LOAD_WAIT_SECONDS,
     ) -> None:
         self.last_used = time.monotonic()
         self.in_flight = 0
         self.app = Starlette(routes=[Route("/api/{name}", self._serve, methods=["POST"])])
         self._service, self._operations, self._sign_in, self._most_bytes = service, operations, sign_in, most_bytes
+        self._load_wait = load_wait
         # Writers sit in their threads until the commit, and must never use up the ones that recall needs.
         self._threads = {False: anyio.CapacityLimiter(16), True: anyio.CapacityLimiter(64)}
 
@@ -116,7 +122,7 @@ class Api:
         """A large cache takes a while. Saying so lets the client wait as it does for a start, not as for a hang."""
         store = self._service.store
         if not store.is_loaded(call.scope):
-            with anyio.move_on_after(LOAD_WAIT_SECONDS):
+            with anyio.move_on_after(self._load_wait):
                 await anyio.to_thread.run_sync(lambda: list(map(store.cache, call.scope)), abandon_on_cancel=True)
         return store.is_loaded(call.scope)
 

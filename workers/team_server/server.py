@@ -43,6 +43,8 @@ from workers.team_server.writing import RemoteWriter, prepare_jobs, team_writer
 FOLLOW_SECONDS = 0.5
 MOST_CONNECTIONS = 4000
 MOST_BODY_BYTES = 512 << 10
+LOAD_WAIT_SECONDS = 30
+"""A first read from object storage is slow, and a command such as `connect` asks only once."""
 Tell = Callable[[str], None]
 
 
@@ -57,7 +59,7 @@ def team_api(service: Service, tokens: Tokens) -> Api:
             return reply({"error": "The token is wrong, or has been revoked."}, HTTPStatus.UNAUTHORIZED)
         return partial(authorize, service, grant)
 
-    return Api(service, OFFERED, sign_in, MOST_BODY_BYTES)
+    return Api(service, OFFERED, sign_in, MOST_BODY_BYTES, LOAD_WAIT_SECONDS)
 
 
 def open_table(home: Home, backends: Backends, models: Models, lease: Lease | None = None) -> TeamTable:
