@@ -4,6 +4,7 @@ import json
 import sqlite3
 import threading
 import time
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pipeline.domain.records import derived_id
@@ -15,6 +16,8 @@ pragma journal_mode = wal;
 create table if not exists incognito (session text primary key, hidden integer not null);
 create table if not exists kept_out (session text, turn integer, primary key (session, turn)) without rowid;
 create table if not exists undistilled (session text primary key) without rowid;
+create table if not exists briefed (session text primary key, at real not null) without rowid;
+create table if not exists announced (rule text primary key) without rowid;
 create table if not exists recall (
     at real not null, session text not null, milliseconds real not null, memories text not null,
     scores text not null, mode text not null, why_none text, project text not null, parts text not null);
@@ -28,8 +31,6 @@ class Trace(NamedTuple):
     found: int
     scores: dict[str, float]
     """Of the memories that were given."""
-    depths: list[int]
-    """How many were given as a title, as a summary and as content."""
     nothing: str | None
     """Why none was given."""
     parts: dict[str, dict[str, float]]
@@ -42,6 +43,7 @@ class Activity:
         self._db = sqlite3.connect(home.activity, timeout=10, isolation_level=None, check_same_thread=False)
         self._db.executescript(SCHEMA)
         self._db.execute("pragma synchronous = normal")
+        self._announced: set[str] = set()
 
     def close(self) -> None:
         self._db.close()
@@ -102,9 +104,26 @@ class Activity:
             json.dumps(trace.parts),
         )
 
+    def note_brief(self, session: str, at: float) -> None:
+        """The conversation has had all that its brief could hold at this time."""
+        self._run("insert or replace into briefed values (?, ?)", session, at)
+
+    def briefed_at(self, session: str) -> float | None:
+        return next((at for (at,) in self._run("select at from briefed where session = ?", session)), None)
+
+    def announce(self, rules: Iterable[str], most: int) -> list[str]:
+        """Of these ids, some that were never returned before."""
+        new: list[str] = []
+        for rule in rules:
+            if len(new) < most and rule not in self._announced:
+                new += [rule] * len(self._run("insert or ignore into announced values (?) returning 1", rule))
+                self._announced.add(rule)
+        return new
+
     def recalled_in(self, session: str) -> list[str]:
         rows = self._run("select memories from recall where session = ? order by at", session)
         return list(dict.fromkeys(memory for (memories,) in rows for memory in memories.split()))
 
     def prune(self) -> None:
-        self._run("delete from recall where at < ?", time.time() - KEPT_DAYS * 86400)
+        for table in ("recall", "briefed"):
+            self._run(f"delete from {table} where at < ?", time.time() - KEPT_DAYS * 86400)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pipeline.domain.records import Memory
 from pipeline.domain.turn import Turn
-from pipeline.language.keywords import keywords
+from pipeline.language.keywords import terms
 from pipeline.text import shorten, text_length
 
 CHUNKING = 3
@@ -21,14 +21,19 @@ _WORD = re.compile(r"\S{1,100}\s{0,100}|\s{1,100}")
 
 
 def chunk_texts(memory: Memory) -> list[str]:
-    """Each passage under the memory's given key and title, then its given summary."""
+    """Each passage under the memory's given key and title, then its given summary, then its cues."""
     heading = shorten(" ".join(filter(None, (memory.key, memory.title))), _HEADING_LENGTH)
     texts = passages(memory.parts) + cut(memory.summary)
-    return [f"{heading}\n{text}" if heading else text for text in texts] or [heading]
+    return ([f"{heading}\n{text}" if heading else text for text in texts] or [heading]) + cue_texts(memory)
+
+
+def cue_texts(memory: Memory) -> list[str]:
+    """Each is a chunk of its own, since a prompt resembles one kind of request more than it does the lesson."""
+    return list(filter(None, (*memory.cues.requests, memory.cues.error))) if memory.cues else []
 
 
 def chunk_terms(memory: Memory, text: str) -> NDArray[np.uint32]:
-    return np.array(keywords(text), dtype=np.uint32)
+    return np.array(terms(text), dtype=np.uint32)
 
 
 def passages(turn: Turn) -> list[str]:

@@ -2,16 +2,18 @@
 
 import math
 import time
+from collections import Counter
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numkong
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pipeline.domain.records import Kind, Memory, State
+from pipeline.index.chunking import cue_texts
 from pipeline.index.chunks import ChunkColumns
 from pipeline.index.columns import Columns
 from pipeline.index.postings import Postings
@@ -21,9 +23,15 @@ NOBODY = 0
 SHARED_SCAN_ROWS = 20_000
 """From here on, a second thread saves more time than it takes to wake."""
 
+Part = Literal["all", "facts", "turns"]
+"""`facts` leaves out the handoff notes, and `turns` the routine ones."""
+
 _helper = ThreadPoolExecutor(1)
 # The chunks of one long paste are much alike, so they are not each a new chance of a match.
 _MOST_RIVALS = 12
+# A turn is routine once this many others have had its request and its last words, as scheduled runs do.
+_USUAL_REPEATS = 2
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _KINDS = {kind: number for number, kind in enumerate(get_args(Kind))}
 _STATES = {state: number for number, state in enumerate(get_args(State))}
 _SLOT_COLUMNS = {
@@ -45,6 +53,9 @@ _SLOT_COLUMNS = {
     "state": np.int8,
     "path": np.int64,
     "conversation": np.int64,
+    "cues": np.int32,
+    "handoff": np.bool_,
+    "routine": np.bool_,
 }
 _ROW_COLUMNS: dict[str, DTypeLike] = {
     "slot": np.intp,
@@ -59,8 +70,8 @@ class View(NamedTuple):
     slots: NDArray[np.bool_]
     rows: NDArray[np.bool_]
     chunks: int
-    rivals: tuple[int, int]
-    """Of turns, and of other memories: the chunks that could match by chance."""
+    rivals: int
+    """The chunks that could match by chance."""
     terms: float
     since: float
     until: float
@@ -75,7 +86,8 @@ class Index:
         self.postings = Postings()
         self._memories: list[Memory | None] = [None]
         self._slot_of: dict[str, int] = {}
-        self._views: dict[tuple[bool, bool], View] = {}
+        self._views: dict[tuple[bool, bool, Part], View] = {}
+        self._shapes: Counter[int] = Counter()
         self._waste = 0
         self.slots.grow(1)
 
@@ -87,6 +99,9 @@ class Index:
     def turn_before(self, memory_id: str) -> Memory | None:
         return self._memories[int(self.slots["before"][self._slot_of[memory_id]])]
 
+    def turn_after(self, memory_id: str) -> Memory | None:
+        return self._memories[int(self.slots["after"][self._slot_of[memory_id]])]
+
     def put(self, memories: Iterable[Memory]) -> None:
         """Add memories, or change them and keep their chunks."""
         self._views.clear()
@@ -95,9 +110,14 @@ class Index:
         self._slot_of.update(zip(new, range(len(self.slots), self.slots.grow(len(new)).stop), strict=True))
         self._memories += [None] * len(new)
         places = [self._slot_of[memory_id] for memory_id in latest]
+        routine = []
         for place, memory in zip(places, latest.values(), strict=True):
+            self._count(old := self._memories[place], -1)
+            is_common = self._count(memory, 1) > _USUAL_REPEATS
+            routine.append(is_common and (old is None or self.slots["routine"][place]))
             self._memories[place] = memory
         slots = np.array(places, np.intp)
+        self.slots["routine"][slots] = routine
         sessions_left = self.slots["session"][slots]
         for name, values in _describe(latest.values()).items():
             self.slots[name][slots] = values
@@ -132,6 +152,7 @@ class Index:
         self._views.clear()
         gone = [slot for memory_id in memory_ids if (slot := self._slot_of.pop(memory_id, NOBODY))]
         for slot in gone:
+            self._count(self._memories[slot], -1)
             self._memories[slot] = None
         self.slots["used"][gone] = self.slots["active"][gone] = False
         self._link(self.slots["session"][gone])
@@ -139,20 +160,21 @@ class Index:
         if self._waste * 3 > len(self.slots) + len(self.rows):
             self._pack()
 
-    def view(self, at: float, *, expired: bool = False, archived: bool = False) -> View:
+    def view(self, at: float, *, expired: bool = False, archived: bool = False, part: Part = "all") -> View:
         """What a search may return. It is kept until the index changes or a memory expires."""
-        view = self._views.get((expired, archived))
+        view = self._views.get((expired, archived, part))
         if view is None or not view.since <= at < view.until:
             slots = self.slots["used" if archived else "active"] & (self.slots["chunks"] > 0)
             if not expired:
                 slots &= self.slots["expires"] > at
+            if part != "all":
+                is_turn = self.slots["kind"] == _KINDS["episode"]
+                slots &= is_turn & ~self.slots["routine"] if part == "turns" else ~is_turn & ~self.slots["handoff"]
             rows = slots[self.rows["slot"]]
             until = math.inf if expired else float(self.slots["expires"][slots].min(initial=math.inf))
             length = float(self.rows["length"][rows].sum(dtype=np.float64))
-            counts = np.minimum(self.slots["chunks"], _MOST_RIVALS) * slots
-            of_turns = int((counts * (self.slots["kind"] == _KINDS["episode"])).sum())
-            rivals = of_turns, int(counts.sum()) - of_turns
-            view = self._views[expired, archived] = View(slots, rows, int(rows.sum()), rivals, length, at, until)
+            rivals = int(np.minimum(self.slots["chunks"], _MOST_RIVALS)[slots].sum())
+            view = self._views[expired, archived, part] = View(slots, rows, int(rows.sum()), rivals, length, at, until)
         return view
 
     def vectors(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
@@ -174,9 +196,10 @@ class Index:
         return self.vectors(self.slots["opening"][[self._slot_of[memory_id] for memory_id in memory_ids]])
 
     def nearest(self, vector: NDArray[np.float32], kinds: Collection[Kind], most: int) -> list[tuple[str, float]]:
-        """Current memories by the cosine of their best chunk, which is right to about 0.002."""
+        """Current memories by the cosine of their best chunk, cues aside. It is right to about 0.002."""
         wanted = self.view(time.time()).slots & np.array([kind in kinds for kind in _KINDS])[self.slots["kind"]]
         rows = np.flatnonzero(wanted[self.rows["slot"]] & (self.rows["scale"] > 0))
+        rows = rows[self.rows["number"][rows] < (self.slots["chunks"] - self.slots["cues"])[self.rows["slot"][rows]]]
         if not len(rows):
             return []
         best = np.full(len(self.slots), -np.inf, np.float32)
@@ -184,6 +207,14 @@ class Index:
         slots = highest(best, most)
         slots = slots[np.argsort(-best[slots], kind="stable")][:most]
         return [(self.memory(slot).id, min(float(best[slot]), 1.0)) for slot in slots.tolist()]
+
+    def _count(self, memory: Memory | None, change: int) -> int:
+        """Keeps count of the turns that are like this one, and returns how many there now are."""
+        if not memory or isinstance(memory.body, str):
+            return 0
+        shape = hash((memory.body.request.translate(_NO_DIGITS), memory.body.result[-40:].translate(_NO_DIGITS)[-9:]))
+        self._shapes[shape] += change
+        return self._shapes[shape] or self._shapes.pop(shape)
 
     def _link(self, sessions: NDArray[np.int64]) -> None:
         """Chain the episodes of these sessions in the order in which they were said."""
@@ -242,6 +273,8 @@ def _describe(memories: Collection[Memory]) -> dict[str, object]:
         "state": [_STATES[memory.state] for memory in memories],
         "path": [hash(memory.path) for memory in memories],
         "conversation": [hash(memory.session) if memory.session else 0 for memory in memories],
+        "cues": [len(cue_texts(memory)) for memory in memories],
+        "handoff": [memory.category == "handoff" for memory in memories],
     }
 
 

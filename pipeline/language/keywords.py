@@ -3,13 +3,11 @@
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 
 import Stemmer
 
-from pipeline.language.topics import TOPICS
 from pipeline.text import HAN
 
 _UNSPACED = f"{HAN}\u3040-\u30ff\uac00-\ud7af"
@@ -44,42 +42,10 @@ def terms(text: str) -> list[int]:
     return found
 
 
-def keywords(text: str) -> list[int]:
-    """All that a text can be found by: its terms and its topics."""
-    found = terms(text)
-    return found + sorted(topics(found))
-
-
 def names(text: str) -> set[int]:
     """The terms that stand for a whole identifier, path, hash or long number."""
     words = _WORD.findall(unicodedata.normalize("NFKC", text))
     return {found for word in words if _NAME.search(word) for found in _spellings(word[:_LONGEST_WORD])[:1]}
-
-
-def topics(found: Iterable[int]) -> set[int]:
-    """One more term for each everyday subject that these terms touch."""
-    return {topic for _, topic in _cued(set(found))}
-
-
-def topical_share(found: Iterable[int]) -> float:
-    """How much of these terms goes to naming topics: all of "how do I install?", little of a passing mention."""
-    present = set(found)
-    return len({part for phrase, _ in _cued(present) for part in phrase}) / max(len(present), 1)
-
-
-def _cued(present: set[int]) -> list[tuple[frozenset[int], int]]:
-    cues = _cues()
-    return [cue for last in cues.keys() & present for cue in cues[last] if cue[0] <= present]
-
-
-@cache
-def _cues() -> dict[int, list[tuple[frozenset[int], int]]]:
-    cues: dict[int, list[tuple[frozenset[int], int]]] = {}
-    for line in TOPICS.strip().splitlines():
-        phrases = line.split(", ")
-        for phrase in map(terms, phrases):
-            cues.setdefault(phrase[-1], []).append((frozenset(phrase), term(f"#{phrases[0]}")))
-    return cues
 
 
 def _characters(run: str) -> list[int]:

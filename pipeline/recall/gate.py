@@ -1,41 +1,65 @@
-"""Decides which hits are worth the model's attention. Each function gives the reason why not, or nothing."""
+"""Finds what a prompt or a failure calls for, and says why each other candidate is not worth the model's attention."""
 
 import math
 import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.language.gist import error_lines
-from pipeline.language.keywords import terms
+from pipeline.index.index import Part
+from pipeline.recall.errors import Error
+from pipeline.recall.outcome import resolved
 from pipeline.recall.query import Query
-from pipeline.recall.search import Hit
+from pipeline.recall.search import Hit, search_apart
 from pipeline.store.cache import ProjectCache
+from pipeline.text import text_length
 
 # The best of n unrelated chunks lies about sqrt(2 ln n) deviations above chance, so the bar rises in step with that.
-BAR_BASE, BAR_SLOPE = 1.35, 1.17
-# Once the best hit has cleared the bar, the others need this share of it by themselves, and must be near the best.
-FOLLOWER_SHARE, FOLLOWER_GAP = 0.7, 2.3
-_FEWEST_CHUNKS = 2
-_ALLOWANCE = 3
-_ERROR_SHARE, _FEWEST_QUOTED, _ENOUGH_QUOTED = 0.7, 3, 9
+FACT_BAR, TURN_BAR, BAR_SLOPE = 1.35, 1.0, 1.17
+# What a turn needs on top if the user seems to have objected to it, or if either request is too short to be specific.
+DOUBT = 1.5
+GAP = 2.3
+"""How far a match may be behind the best."""
+MOST_TURNS = 2
+_SPECIFIC_LENGTH = 60
+_FEWEST_CHUNKS = 4
+_TURN_CANDIDATES = 6
 
 
-class Bars(NamedTuple):
-    """The match that a captured turn needs, and the match that any other memory needs."""
-
-    turn: float
-    fact: float
-
-    def of(self, hit: Hit) -> float:
-        return self.turn if hit.memory.kind == "episode" else self.fact
+class Judged(NamedTuple):
+    candidates: list[Hit]
+    passed: list[Hit]
+    reasons: dict[str, str]
+    """By id, why a candidate is not among those."""
 
 
-def bars_for(caches: Sequence[ProjectCache]) -> Bars:
-    """Facts are few, and many turns must not drown them. Each kind counts its own rivals, with an allowance."""
-    views = [cache.index.view(time.time()) for cache in caches]
-    counts = sum(view.rivals[0] for view in views), sum(view.rivals[1] for view in views)
-    rivals = (max(min(_ALLOWANCE * count, sum(counts)), _FEWEST_CHUNKS) for count in counts)
-    return Bars(*(BAR_BASE + BAR_SLOPE * math.sqrt(2 * math.log(count)) for count in rivals))
+def judge_prompt(caches: Sequence[ProjectCache], query: Query, prompt: str, limit: int) -> Judged:
+    hits, usual = search_apart(caches, query, {"facts": limit, "turns": _TURN_CANDIDATES})
+    if query.only_time and any(hit.parts["time"] for hit in hits):
+        return _judged(caches, hits, ["" if hit.parts["time"] else "not from that time" for hit in hits], past=True)
+    for_fact, for_turn = usual + _bar(caches, "facts", FACT_BAR), usual + _bar(caches, "turns", TURN_BAR)
+    pasted, verdicts = Error(prompt), []
+    for hit in hits:
+        needed = for_turn if hit.memory.kind == "episode" else for_fact
+        if hit.memory.kind == "episode" and match(hit) >= needed and not query.past:
+            needed += DOUBT * _is_doubtful(caches, hit, query)
+        is_match = match(hit) >= needed or (hit.memory.cues and pasted.is_explained_by(hit.memory))
+        verdicts.append("" if is_match else f"weak match: {match(hit):.1f} is under {needed:.1f}")
+    for is_turn in (False, True):
+        places = [n for n, hit in enumerate(hits) if not verdicts[n] and (hit.memory.kind == "episode") == is_turn]
+        for place in places:
+            if hits[place].score < hits[places[0]].score - GAP:
+                verdicts[place] = "far behind the best match"
+    return _judged(caches, hits, verdicts, past=query.past)
+
+
+def judge_failure(caches: Sequence[ProjectCache], query: Query, failure: str, limit: int) -> Judged:
+    hits, error = search_apart(caches, query, {"facts": limit, "turns": _TURN_CANDIDATES})[0], Error(failure)
+    verdicts = ["" if _is_about(error, hit) else "another error" for hit in hits]
+    judged = _judged(caches, hits, verdicts, past=False)
+    # A turn's lessons may be about something else that happened in it.
+    facts = [hit for hit in judged.passed if hit.memory.kind == "pattern" or _is_about(error, hit)]
+    facts = [hit for hit in facts if hit.memory.kind != "episode"]
+    return judged._replace(passed=facts or [hit for hit in judged.passed if hit.memory.kind == "episode"][:1])
 
 
 def match(hit: Hit) -> float:
@@ -43,31 +67,32 @@ def match(hit: Hit) -> float:
     return hit.parts["meaning"] + hit.parts["keywords"]
 
 
-def judge_prompt(hits: Sequence[Hit], query: Query, bars: Bars) -> list[str]:
-    if query.only_time and any(hit.parts["time"] for hit in hits):
-        return ["" if hit.parts["time"] else "not from that time" for hit in hits]
-    cleared = [hit.score for hit in hits if match(hit) >= bars.of(hit)]
-    if not cleared:
-        return [_too_weak(hit, bars.of(hit)) for hit in hits]
-    least = max(cleared) - FOLLOWER_GAP
-    return [
-        _too_weak(hit, bars.of(hit) * FOLLOWER_SHARE) or ("far behind the best match" if hit.score < least else "")
-        for hit in hits
-    ]
+def _is_about(error: Error, hit: Hit) -> bool:
+    return error.is_explained_by(hit.memory) or error.is_quoted_by(hit.memory)
 
 
-def judge_failure(hits: Sequence[Hit], query: Query, bars: Bars) -> list[str]:
-    """All errors sound alike to an embedder, so a past fix must also quote most of one line of this error."""
-    errors = [set(terms(line)) for line in error_lines(query.text)]
-    return [_too_weak(hit, bars.of(hit)) or ("" if _quotes(hit, errors) else "another error") for hit in hits]
+def _bar(caches: Sequence[ProjectCache], part: Part, base: float) -> float:
+    rivals = sum(cache.index.view(time.time(), part=part).rivals for cache in caches)
+    return base + BAR_SLOPE * math.sqrt(2 * math.log(max(rivals, _FEWEST_CHUNKS)))
 
 
-def _too_weak(hit: Hit, needed: float) -> str:
-    return f"weak match: {match(hit):.1f} is under {needed:.1f}" if match(hit) < needed else ""
+def _is_doubtful(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> bool:
+    is_vague = min(text_length(query.text), text_length(hit.memory.parts.request)) < _SPECIFIC_LENGTH
+    return is_vague or any(told.tries for told in resolved(caches, hit, past=False))
 
 
-def _quotes(hit: Hit, errors: Sequence[set[int]]) -> bool:
-    held = set(terms(f"{hit.passage()}\n{hit.memory.parts.failures()}"))
-    return any(
-        len(error & held) >= min(max(_ERROR_SHARE * len(error), _FEWEST_QUOTED), _ENOUGH_QUOTED) for error in errors
-    )
+def _judged(caches: Sequence[ProjectCache], hits: list[Hit], verdicts: Sequence[str], *, past: bool) -> Judged:
+    passed: dict[str, Hit] = {}
+    reasons = {}
+    for hit, verdict in zip(hits, verdicts, strict=True):
+        told = [] if verdict else resolved(caches, hit, past=past)
+        for each in told:
+            passed.setdefault(each.memory.id, each)
+        reasons[hit.memory.id] = verdict or _why_not_itself(hit, told)
+    return Judged(hits, list(passed.values()), {key: why for key, why in reasons.items() if key not in passed})
+
+
+def _why_not_itself(hit: Hit, told: Sequence[Hit]) -> str:
+    if told:
+        return f"given through another memory: {told[0].memory.id[:8]}"
+    return "a model read it and drew no lesson" if hit.memory.distilled else "the user rejected it"

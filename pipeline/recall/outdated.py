@@ -6,7 +6,7 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from pipeline.domain.turn import Turn
-from pipeline.language.keywords import names, terms, topics
+from pipeline.language.keywords import names, terms
 from pipeline.text import plain, sentences, text_length
 
 # An answer lighter than this, to a request that is gone, is an acknowledgement.
@@ -43,4 +43,4 @@ def _echoes(sentence: str, stated: str) -> bool:
     ours, theirs = set(terms(sentence)), set(terms(stated))
     shared = ours & theirs
     values = names(stated) if stated.isascii() else names(stated) | set(terms(" ".join(_LATIN.findall(stated))))
-    return bool(shared) and bool(2 * len(shared) >= min(len(ours), len(theirs)) or shared & values or topics(shared))
+    return bool(shared) and bool(2 * len(shared) >= min(len(ours), len(theirs)) or shared & values)

@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from pipeline.domain.records import now
 from pipeline.language.gist import gist
-from pipeline.language.keywords import names, terms, topical_share, topics
+from pipeline.language.keywords import names, terms
 from pipeline.language.periods import find_periods
 from pipeline.models.calibration import Calibration, calibration_of, unit
 from pipeline.models.serve import Models, Vector
+from pipeline.recall.intent import asks_about_the_past, asks_to_resume
 from pipeline.text import shorten, text_length, well_formed, wide_characters
 
-WORD, NAME, TOPIC = range(3)
+WORD, NAME = range(2)
 
 _MOST_TOKENS = 160
 _FOLLOW_UP_LENGTH = 100
@@ -36,26 +37,26 @@ class Query:
     calibration: Calibration
     terms: NDArray[np.uint32]
     kinds: NDArray[np.intp]
-    """For each term: WORD, NAME or TOPIC."""
-    topical: float
-    """The share of its words that name topics."""
+    """For each term: WORD or NAME."""
     edges: NDArray[np.float64]
     """The starts and ends of the periods that it speaks of, in order."""
     only_time: bool
     """It asks about a time and hardly anything else."""
+    past: bool = False
+    """It asks what happened in an earlier conversation."""
+    resumes: bool = False
+    """It asks where earlier work stopped."""
 
 
 def understand(text: str, models: Models, *, previous: str = "") -> Query:
     text = well_formed(gist(text))
     calibration = calibration_of(models)
     vector = calibration.own(models.embed_query(text, max_tokens=_MOST_TOKENS))
-    words = terms(text)
-    subjects = topics(words)
+    words, resumes = terms(text), asks_to_resume(text, vector, models)
     if previous.strip() and text_length(text) <= _FOLLOW_UP_LENGTH and _REFERS_BACK.search(text):
         earlier = well_formed(shorten(gist(previous), _PREVIOUS_LENGTH))
         vector = unit(vector + _PREVIOUS_SHARE * calibration.own(models.embed_query(earlier, max_tokens=_MOST_TOKENS)))
-        subjects |= topics(terms(earlier))
-    kinds = dict.fromkeys(words, WORD) | dict.fromkeys(names(text), NAME) | dict.fromkeys(subjects, TOPIC)
+    kinds = dict.fromkeys(words, WORD) | dict.fromkeys(names(text), NAME)
     periods, rest = find_periods(text, now().astimezone())
     return Query(
         text=text,
@@ -63,7 +64,8 @@ def understand(text: str, models: Models, *, previous: str = "") -> Query:
         calibration=calibration,
         terms=np.array(list(kinds), np.uint32),
         kinds=np.array(list(kinds.values()), np.intp),
-        topical=topical_share(words),
         edges=np.sort([moment.timestamp() for period in periods for moment in period]),
         only_time=bool(periods) and len(terms(rest)) <= 1,
+        past=bool(periods) or asks_about_the_past(text),
+        resumes=resumes,
     )

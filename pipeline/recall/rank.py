@@ -7,16 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.index.index import Index, View, highest
-from pipeline.recall.query import TOPIC, Query
+from pipeline.recall.query import Query
 
 Scores = NDArray[np.float32]
 
 PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "age", "feedback")
 
 # What a match of all the query's terms of one kind adds.
-WORDS, NAMES, TOPICS = 1.7, 0.6, 1.5
-# What topics add on top of that when the prompt speaks of nothing else.
-ONLY_TOPICS = 2.0
+WORDS, NAMES = 1.7, 0.6
 TIME = 2.0
 # The shares of the gap to a better neighbour that a turn makes up: to the turn that it answers, and to the others.
 ANSWER, NEARBY, SESSION = 0.5, 0.4, 0.2
@@ -28,8 +26,6 @@ AGE, HALF_LIFE = 0.25, 90 * 86400
 _SATURATION, _LENGTH_BIAS, _RARITY_POWER = 0.9, 0.4, 1.4
 # In a small store every word looks common, so rarity is judged as if there were this many more chunks.
 _UNSEEN_CHUNKS = 50
-# A topic that this many chunks touch counts half: it no longer says which of them is meant.
-_CROWDED_TOPIC = 12
 _MOST_POSTINGS = 16_000
 _POOL = 128
 _LEADERS = 12
@@ -55,10 +51,9 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
         holders += unread + np.bincount(matches.places, view.rows[matches.rows], len(holders))
         found.append(matches)
     rarity = np.log((chunks + _UNSEEN_CHUNKS) / (np.minimum(holders, chunks) + 0.5)) ** _RARITY_POWER
-    worth = np.array([WORDS, NAMES, TOPICS + ONLY_TOPICS * query.topical])
+    worth = np.array([WORDS, NAMES])
     whole = np.sqrt(np.bincount(query.kinds, rarity**2, len(worth)))
     weights = (worth[query.kinds] * rarity / whole[query.kinds] * (_SATURATION + 1)).astype(np.float32)
-    weights /= 1 + (query.kinds == TOPIC) * holders / _CROWDED_TOPIC
     scores = []
     for (index, _), (places, rows, counts) in zip(views, found, strict=True):
         damping = _SATURATION * (1 - _LENGTH_BIAS + _LENGTH_BIAS / mean_length * index.rows["length"][rows])
@@ -67,9 +62,15 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
     return scores
 
 
-def rank(index: Index, view: View, query: Query, keywords: Scores, *, most: int, at: float) -> list[Ranked]:
-    """One pass over all the rows takes each vector's own length to be typical; the best rows are then corrected."""
-    products = index.products(query.vector / query.calibration.own_length)
+def rough_meanings(index: Index, query: Query) -> Scores:
+    """For each row, as if its vector's own length were typical."""
+    return index.products(query.vector / query.calibration.own_length)
+
+
+def rank(
+    index: Index, view: View, query: Query, products: Scores, keywords: Scores, *, most: int, at: float
+) -> list[Ranked]:
+    """The best memories of the view. Their rough meanings, `products`, are corrected."""
     timely = _timely(index, view, query)
     rough = products + keywords
     if timely is not None:

@@ -1,4 +1,4 @@
-"""What is handed to the model before it answers."""
+"""What is handed to the model: the opening brief, then only what a prompt, a file, a command or a failure calls for."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -10,34 +10,42 @@ from pipeline.activity.events import Trace
 from pipeline.domain.depths import title_of
 from pipeline.domain.records import Memory
 from pipeline.models.serve import Models
-from pipeline.recall.choose import choose, with_other_sides
-from pipeline.recall.gate import Bars, bars_for, judge_failure, judge_prompt
-from pipeline.recall.patterns import with_patterns
+from pipeline.recall.brief import likely_lessons, says_already, standing_rules
+from pipeline.recall.gate import MOST_TURNS, Judged, judge_failure, judge_prompt
+from pipeline.recall.handoff import handoffs
+from pipeline.recall.intent import is_bare
+from pipeline.recall.outcome import resolved
 from pipeline.recall.query import Query, understand
+from pipeline.recall.reminders import MOST_REMINDERS, reminders
 from pipeline.recall.render import (
+    ACTION_HEADING,
     FAILURE_HEADING,
     FRAME_TOKENS,
+    HANDOFF_HEADING,
+    LESSONS_HEADING,
     PROMPT_HEADING,
     RULES_HEADING,
-    SUMMARY,
-    Entry,
-    Note,
-    fit,
+    SHORT_ID,
+    Reader,
     frame,
 )
-from pipeline.recall.search import Hit, refreshed, search
-from pipeline.recall.standing import already_known, standing_rules
+from pipeline.recall.search import Hit, refreshed
+from pipeline.recall.selection import OVER_BUDGET, Selection
 from pipeline.store.cache import ProjectCache
+from pipeline.text import shorten
 
 Reading = Callable[[], AbstractContextManager[Sequence[ProjectCache]]]
 Shared = Callable[[Sequence[Hit]], tuple[list[Hit], dict[str, str]]]
 """Given this machine's hits: what a team's server adds, and why some of those must give way to it."""
+IsNews = Callable[[Memory], bool]
+"""Whether a memory has been learned since the conversation's brief."""
 
-RULES_TOKENS = 240
 _MOST_FIXES = 2
+_MOST_HANDOFFS = 3
+_MOST_NAMED = 10
 _RESULT_OPENING = 80
 # Fetched beyond the limit, to take the place of those that only repeat another.
-_SPARE = 4
+_SPARE = 2
 
 
 class Seen(Struct, frozen=True):
@@ -62,9 +70,9 @@ class RecallRequest(Struct, frozen=True, kw_only=True):
     commands: tuple[str, ...] = ()
     """Shell lines about to run."""
     known: str = ""
-    """The text of AGENTS.md."""
+    """The text of the agent's instruction files."""
     failure: str = ""
-    """The error of a tool call that failed. With it, only a past fix is looked for."""
+    """The error of a tool call that failed. With it, the prompt is not read."""
     limit: Annotated[int, Meta(ge=1, le=20)] = 6
     tokens: Annotated[int, Meta(ge=200, le=20_000)] = 760
     explain: bool = False
@@ -76,11 +84,14 @@ class Given(Struct, frozen=True):
     source: str | None
     title: str
     standing: bool
+    """It is part of the brief."""
 
 
 class Candidate(Struct, frozen=True, kw_only=True):
     id: str
     title: str
+    occasion: str
+    """What it was considered for: a rule, a lesson or the handoff of the brief, the prompt, an action, a failure."""
     score: float
     parts: dict[str, float]
     left_out: str
@@ -95,118 +106,156 @@ class Recalled(Struct, frozen=True, omit_defaults=True):
     """For the user to read. It is not sent to the model."""
 
 
-class _Section(NamedTuple):
-    groups: list[list[Note]]
-    entries: dict[str, Entry]
-    reasons: dict[str, str]
+class Conversation(NamedTuple):
+    """What the worker knows about the caller."""
+
+    session: str = ""
+    branch: str | None = None
+    is_news: IsNews | None = None
+    """Given if something has been learned since its brief."""
 
 
-def recall(request: RecallRequest, models: Models, reading: Reading) -> Recalled:
-    return traced_recall(request, models, reading)[0]
+class _Found(NamedTuple):
+    rules: list[Hit]
+    stopped: list[Hit]
+    lessons: list[Hit]
+    resumed: list[Hit]
+    cued: list[Hit]
+    judged: Judged
+
+
+_OCCASIONS = {
+    RULES_HEADING: "rule",
+    HANDOFF_HEADING: "handoff",
+    LESSONS_HEADING: "lesson",
+    PROMPT_HEADING: "prompt",
+    ACTION_HEADING: "action",
+    FAILURE_HEADING: "failure",
+}
+_NOBODY = Conversation()
+
+
+def recall(request: RecallRequest, models: Models, reading: Reading, conversation: Conversation = _NOBODY) -> Recalled:
+    return traced_recall(request, models, reading, conversation)[0]
 
 
 def traced_recall(
     request: RecallRequest,
     models: Models,
     reading: Reading,
+    conversation: Conversation = _NOBODY,
     picked: Sequence[Hit] | None = None,
     shared: Shared | None = None,
 ) -> tuple[Recalled, Trace]:
-    """What is already in the context is taken out last, so that weaker memories never move up into its place."""
+    """`picked` are a chat model's choices, which stand in for the search."""
     asked = request.failure.strip() or request.prompt.strip()
     query = understand(asked, models, previous="" if request.failure.strip() else request.previous) if asked else None
     with reading() as caches:
-        rules = standing_rules(caches) if request.standing else []
-        if picked is None:
-            hits = search(caches, query, limit=request.limit + _SPARE) if query else []
-        else:
-            # Read afresh, since one may have been changed or erased while a model was picking.
-            hits = refreshed(caches, picked)
-        hits = with_patterns(caches, hits, query)
-        bars = bars_for(caches) if picked is None else None
-    given_rules = _rules(request, rules)
-    theirs, overtaken = shared([*rules, *hits]) if shared else ([], {})
-    passed, left_out = _passed(request, query, hits, bars) if query else ([], {})
-    if theirs:
-        passed = sorted((hit for hit in passed + theirs if hit.memory.id not in overtaken), key=lambda hit: -hit.score)
-    relevant = _relevant(request, query, passed, given_rules) if query else _Section([], {}, {})
-    seen: dict[str, list[int]] = {}
-    for item in request.seen:
-        seen.setdefault(item.id, []).append(item.version)
-    scores, depths = {}, [0, 0, 0]
-    heading = FAILURE_HEADING if request.failure.strip() else PROMPT_HEADING
-    entries: dict[str, list[str]] = {RULES_HEADING: [], heading: []}
-    given = []
-    reasons = given_rules.reasons | left_out | overtaken | relevant.reasons
-    for name, section in ((RULES_HEADING, given_rules), (heading, relevant)):
-        for hit in (note.hit for group in section.groups for note in group):
-            memory = hit.memory
-            if memory.id not in section.entries:
-                reasons[memory.id] = "over the token budget"
-            elif _is_seen(memory, seen):
-                reasons[memory.id] = "already in the context"
-            else:
-                reasons[memory.id] = ""
-                entries[name].append(section.entries[memory.id].text)
-                scores[memory.id] = round(hit.score, 2)
-                depths[section.entries[memory.id].depth] += 1
-                given.append(Given(memory.id, memory.version, memory.source, title_of(memory), name == RULES_HEADING))
-    recalled = Recalled(frame(entries), given, _explain([*rules, *hits, *theirs], reasons) if request.explain else None)
+        found = _find(caches, request, query, conversation, picked)
+        seen = _still_seen(caches, request.seen)
+    selection = Selection(seen, lambda hit: _unusable(hit, request))
+    _add_brief(selection, request, found, conversation)
+    in_brief = set(selection.given)
+    _add_relevant(selection, request, found, Reader(conversation.branch, set(query.terms.tolist()) if query else ()), shared)
+    given = [
+        Given(memory.id, memory.version, memory.source, title_of(memory), memory.id in in_brief)
+        for memory in (hit.memory for hit in selection.given.values())
+    ]
+    candidates = _explain(selection) if request.explain else None
+    notice = _rules_left_out(selection, found.rules) if not request.subagent else None
     lacking = "none picked" if picked is not None else "no memories" if query else "no prompt"
-    ranked = (note.hit for group in relevant.groups for note in group if note.hit.memory.id in scores)
-    parts = {hit.memory.id: {name: round(part, 2) for name, part in hit.parts.items() if part} for hit in ranked}
-    return recalled, Trace(len(hits), scores, depths, None if given else _why_nothing(hits, reasons) or lacking, parts)
+    return Recalled(frame(selection.entries), given, candidates, notice), selection.trace(lacking)
 
 
 def relevant_hits(request: RecallRequest, query: Query, caches: Sequence[ProjectCache]) -> list[Hit]:
     """What a team's server gives, for the caller to rank among its own."""
-    hits = search(caches, query, limit=request.limit + _SPARE)
-    return _passed(request, query, hits, bars_for(caches))[0]
+    return [hit for hit in _judge(caches, request, query).passed if is_usable(hit, request)]
 
 
 def is_usable(hit: Hit, request: RecallRequest) -> bool:
     return not _unusable(hit, request)
 
 
-def _is_seen(memory: Memory, seen: dict[str, list[int]]) -> bool:
-    """Being filed makes a version but no news, and a new lesson adds none to its turn."""
-    if memory.version - memory.refiled == 1 and memory.is_lesson() and memory.sources[0].episode in seen:
-        return True
-    return any(memory.version - memory.refiled <= version <= memory.version for version in seen.get(memory.id, ()))
+def _find(
+    caches: Sequence[ProjectCache],
+    request: RecallRequest,
+    query: Query | None,
+    conversation: Conversation,
+    picked: Sequence[Hit] | None,
+) -> _Found:
+    session, branch, is_news = conversation
+    found = _Found([], [], [], [], reminders(caches, request.files, request.commands), Judged([], [], {}))
+    if request.standing or is_news:
+        found = found._replace(
+            rules=standing_rules(caches),
+            stopped=[] if request.subagent else handoffs(caches, session, 1, branch=branch),
+            lessons=likely_lessons(caches, only_traps=request.subagent),
+        )
+    if query and (query.resumes or query.only_time) and not request.failure.strip():
+        here = handoffs(caches, session, 1, branch=branch, edges=query.edges)
+        anywhere = handoffs(caches, session, _MOST_HANDOFFS, edges=query.edges)
+        # People say "yesterday" of the last working day.
+        if resumed := here + anywhere or (handoffs(caches, session, _MOST_HANDOFFS) if query.resumes else []):
+            found = found._replace(resumed=resumed)
+    if picked is not None:
+        # Read afresh, since one may have been changed or erased while a model was picking.
+        hits = refreshed(caches, picked)
+        return found._replace(judged=Judged(hits, [t for hit in hits for t in resolved(caches, hit, past=True)], {}))
+    return found._replace(judged=_judge(caches, request, query)) if query else found
 
 
-def _why_nothing(hits: Sequence[Hit], reasons: dict[str, str]) -> str:
-    """The best hit's reason, without its figures. A turn that gave way to its facts takes theirs."""
-    ids = (each.memory.id for hit in hits for each in (*hit.facts, hit))
-    return next((reasons[memory_id] for memory_id in ids if reasons.get(memory_id)), "").partition(":")[0]
+def _judge(caches: Sequence[ProjectCache], request: RecallRequest, query: Query) -> Judged:
+    if request.failure.strip():
+        return judge_failure(caches, query, request.failure, request.limit + _SPARE)
+    if is_bare(query.text):
+        return Judged([], [], {})
+    return judge_prompt(caches, query, request.prompt, request.limit + _SPARE)
 
 
-def _rules(request: RecallRequest, rules: Sequence[Hit]) -> _Section:
-    reasons, groups, taken = {}, [], set()
-    for rule, known in zip(rules, already_known(rules, request.known), strict=True):
-        if known and not rule.disputed_by:
-            reasons[rule.memory.id] = "AGENTS.md already says it"
-        elif rule.memory.id not in taken:
-            groups.append([note for note in with_other_sides(rule) if note.hit.memory.id not in taken])
-            taken |= {note.hit.memory.id for note in groups[-1]}
-    return _Section(groups, fit(groups, set(), RULES_TOKENS, least=SUMMARY), reasons)
+def _add_brief(selection: Selection, request: RecallRequest, found: _Found, conversation: Conversation) -> None:
+    """After the opening, only that which is new and would be in the brief now is added."""
+    if not (found.rules or found.stopped or found.lessons):
+        return
+    is_known, reader = says_already(request.known), Reader(conversation.branch)
+    is_news = None if request.standing else conversation.is_news
+    room = request.brief_tokens - FRAME_TOKENS
+    for heading, hits in ((RULES_HEADING, found.rules), (LESSONS_HEADING, found.lessons)):
+        known = [hit for hit in hits if not hit.disputed_by and is_known(hit.memory)]
+        selection.leave_out(heading, known, "the instruction files say it already")
+    room -= selection.add(RULES_HEADING, found.rules, reader, room, wanted=is_news)
+    room -= selection.add(HANDOFF_HEADING, found.stopped, reader, min(room, request.brief_tokens // 8), wanted=is_news)
+    selection.add(LESSONS_HEADING, found.lessons, reader, room, wanted=is_news)
 
 
-def _passed(
-    request: RecallRequest, query: Query, hits: Sequence[Hit], bars: Bars | None
-) -> tuple[list[Hit], dict[str, str]]:
-    reasons = {hit.memory.id: reason for hit in hits if (reason := _unusable(hit, request))}
-    usable = [hit for hit in hits if hit.memory.id not in reasons]
+def _add_relevant(
+    selection: Selection, request: RecallRequest, found: _Found, reader: Reader, shared: Shared | None
+) -> None:
     failed = bool(request.failure.strip())
-    verdicts = (judge_failure if failed else judge_prompt)(usable, query, bars) if bars else [""] * len(usable)
-    reasons |= {hit.memory.id: verdict for hit, verdict in zip(usable, verdicts, strict=True) if verdict}
-    return [hit for hit in usable if hit.memory.id not in reasons], reasons
+    heading, (candidates, passed, reasons) = FAILURE_HEADING if failed else PROMPT_HEADING, found.judged
+    theirs, overtaken = shared([*found.rules, *found.lessons, *passed, *candidates]) if shared else ([], {})
+    passed = sorted((hit for hit in passed + theirs if hit.memory.id not in overtaken), key=lambda hit: -hit.score)
+    tokens, before = request.tokens - FRAME_TOKENS, len(selection.given)
+
+    def left(most: int) -> int:
+        return min(most, request.limit - len(selection.given) + before)
+
+    tokens -= selection.add(HANDOFF_HEADING, found.resumed, Reader(reader.branch), tokens, limit=left(_MOST_HANDOFFS))
+    most = left(_MOST_FIXES if failed else request.limit)
+    tokens -= selection.add(heading, passed, reader, tokens, limit=most, most_turns=MOST_TURNS)
+    selection.add(ACTION_HEADING, found.cued, reader, tokens, limit=left(MOST_REMINDERS))
+    for hit in candidates:
+        selection.note(heading, hit, (reasons | overtaken).get(hit.memory.id, "a better match explains it"))
 
 
-def _relevant(request: RecallRequest, query: Query, passed: Sequence[Hit], rules: _Section) -> _Section:
-    limit = min(request.limit, _MOST_FIXES) if request.failure.strip() else request.limit
-    groups, passed_over = choose(passed, limit, {*rules.entries, *rules.reasons})
-    return _Section(groups, fit(groups, set(query.terms.tolist()), request.tokens - FRAME_TOKENS), passed_over)
+def _still_seen(caches: Sequence[ProjectCache], seen: Sequence[Seen]) -> set[str]:
+    """The ids of those that still say what they said when they were given. A team's are taken to."""
+    changed = {
+        item.id
+        for cache in caches
+        for item in seen
+        if (memory := cache.memories.get(item.id)) and not cache.same_since(memory) <= item.version <= memory.version
+    }
+    return {item.id for item in seen} - changed
 
 
 def _unusable(hit: Hit, request: RecallRequest) -> str:
@@ -223,19 +272,31 @@ def _unusable(hit: Hit, request: RecallRequest) -> str:
 
 def _is_unchanged_since(hit: Hit, turn: int) -> bool:
     memory = hit.memory
+    is_as_said = memory.is_lesson() or memory.kind == "episode" or memory.version - memory.refiled <= 1
+    return memory.turn is not None and memory.turn >= turn and is_as_said and not hit.disputed_by
+
+
+def _rules_left_out(selection: Selection, rules: Sequence[Hit]) -> str | None:
+    left = [hit.memory for hit in rules if selection.reasons.get(hit.memory.id) == OVER_BUDGET]
+    if not left:
+        return None
+    named = [f"“{shorten(title_of(rule), 50)}” ({rule.id[:SHORT_ID]})" for rule in left[:_MOST_NAMED]]
+    more = f", and {len(left) - _MOST_NAMED} more" if len(left) > _MOST_NAMED else ""
     return (
-        memory.turn is not None and memory.turn >= turn and memory.version - memory.refiled <= 1 and not hit.disputed_by
+        f"The opening brief had no room for {len(left)} of your rules: {', '.join(named)}{more}."
+        " Raise `briefTokens`, or archive some. `evolving-memory recall --standing --explain` lists them all."
     )
 
 
-def _explain(hits: Sequence[Hit], reasons: dict[str, str]) -> list[Candidate]:
+def _explain(selection: Selection) -> list[Candidate]:
     return [
         Candidate(
             id=hit.memory.id,
             title=title_of(hit.memory),
+            occasion=_OCCASIONS[heading],
             score=round(hit.score, 2),
             parts={name: round(value, 2) for name, value in hit.parts.items()},
-            left_out=reasons.get(hit.memory.id, ""),
+            left_out=selection.reasons[hit.memory.id],
         )
-        for hit in {hit.memory.id: hit for hit in hits}.values()
+        for heading, hit in selection.considered.values()
     ]

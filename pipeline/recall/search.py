@@ -1,6 +1,6 @@
 """Finds the memories of some caches that best answer a query."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 
@@ -9,15 +9,19 @@ from msgspec.structs import replace
 
 from pipeline.domain.records import Memory, now
 from pipeline.index.chunking import passages
+from pipeline.index.index import Part
 from pipeline.language.keywords import terms
 from pipeline.recall.filters import Filter
 from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
-from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank
+from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank, rough_meanings
 from pipeline.store.cache import ProjectCache
 
 # Asked for beyond the limit, since a turn may have nothing left that still holds.
 _SPARE = 10
+_SAMPLE = 1024
+# A small project says little about what is usual, so it is judged as if it had this many more chunks that don't match.
+_UNRELATED = 50
 
 
 class Hit(Struct, frozen=True):
@@ -30,6 +34,12 @@ class Hit(Struct, frozen=True):
     """The current facts that came from this turn."""
     chunk: int = 0
     """The number of the chunk that matched."""
+    elsewhere: tuple[Memory, ...] = ()
+    """The general lesson that this is an exception to, or the exceptions to this one."""
+    tries: tuple[Memory, ...] = ()
+    """The turns just before this one, to which the user seems to have objected."""
+    after: Memory | None = None
+    """The next turn."""
 
     def passage(self) -> str:
         """The part of the content that matched."""
@@ -56,9 +66,35 @@ def search(
     keywords = keyword_scores([(cache.index, view) for cache, view in views.items()], query)
     found = []
     for (cache, view), scores in zip(views.items(), keywords, strict=True):
-        found += [(ranked, cache) for ranked in rank(cache.index, view, query, scores, most=limit + _SPARE, at=moment)]
-    found.sort(key=lambda pair: -pair[0].score)
-    hits = (_hit(cache, ranked, at, include_archived) for ranked, cache in found)
+        best = rank(cache.index, view, query, rough_meanings(cache.index, query), scores, most=limit + _SPARE, at=moment)
+        found += [(ranked, cache) for ranked in best]
+    return _best(found, limit, at, include_archived)
+
+
+def search_apart(caches: Sequence[ProjectCache], query: Query, limits: Mapping[Part, int]) -> tuple[list[Hit], float]:
+    """The best of each part, so that many turns never crowd out a fact; and how well this project usually matches."""
+    at = now()
+    moment = at.timestamp()
+    views = {cache: view for cache in caches if (view := cache.index.view(moment)).chunks}
+    if not views:
+        return [], 0
+    keywords = keyword_scores([(cache.index, view) for cache, view in views.items()], query)
+    found: dict[Part, list[tuple[Ranked, ProjectCache]]] = {part: [] for part in limits}
+    samples = []
+    for cache, scores in zip(views, keywords, strict=True):
+        products, some = rough_meanings(cache.index, query), slice(None, None, len(scores) // _SAMPLE + 1)
+        for part, limit in limits.items():
+            if (view := cache.index.view(moment, part=part)).chunks:
+                best = rank(cache.index, view, query, products, scores, most=limit, at=moment)
+                found[part] += [(ranked, cache) for ranked in best]
+                samples.append((products[some] + scores[some])[view.rows[some]])
+    usual = sum(float(sample.sum()) for sample in samples) / (sum(map(len, samples)) + _UNRELATED)
+    hits = [hit for part, limit in limits.items() for hit in _best(found[part], limit, at, False)]
+    return sorted(hits, key=lambda hit: -hit.score), usual
+
+
+def _best(found: list[tuple[Ranked, ProjectCache]], limit: int, at: datetime, history: bool) -> list[Hit]:
+    hits = (_hit(cache, ranked, at, history) for ranked, cache in sorted(found, key=lambda pair: -pair[0].score))
     return list(islice(filter(None, hits), limit))
 
 
@@ -68,6 +104,17 @@ def refreshed(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list[Hit]:
     held = ((cache, hit, cache.memories.get(hit.memory.id)) for hit in hits for cache in caches)
     fresh = (_completed(cache, replace(hit, memory=m), at, False) for cache, hit, m in held if m and m.is_current(at))
     return list(filter(None, fresh))
+
+
+def hit_on(cache: ProjectCache, memory: Memory, parts: Mapping[str, float] | None = None) -> Hit:
+    """A memory that was found without a search. Its score is the sum of these parts."""
+    at, parts = now(), dict(parts or {})
+    return Hit(memory, sum(parts.values()), parts, other_sides(cache, memory, at), elsewhere=_elsewhere(cache, memory, at))
+
+
+def _elsewhere(cache: ProjectCache, memory: Memory, at: datetime) -> tuple[Memory, ...]:
+    others = map(cache.memories.get, memory.related if memory.only else cache.links["exception to", memory.id])
+    return tuple(one for one in others if one and one.kind == "fact" and one.is_current(at) and not one.rejected)
 
 
 def other_sides(cache: ProjectCache, memory: Memory, at: datetime) -> tuple[Memory, ...]:
@@ -88,7 +135,7 @@ def _completed(cache: ProjectCache, hit: Hit, at: datetime, history: bool) -> Hi
         for source in fact.sources:
             if source.episode == memory.id:
                 if fact.is_current(at) and not source.outdated:
-                    facts[fact.id] = Hit(fact, hit.score, hit.parts, other_sides(cache, fact, at))
+                    facts[fact.id] = replace(hit_on(cache, fact), score=hit.score, parts=hit.parts)
                 elif source.sentence:
                     outdated.append(source.sentence)
     if outdated and not history:
@@ -98,7 +145,7 @@ def _completed(cache: ProjectCache, hit: Hit, at: datetime, history: bool) -> Hi
         chunk = _likest(passages(left), hit.passage())
     others = {other.id: other for other in other_sides(cache, memory, at)}
     others |= {other.id: other for fact in facts.values() for other in fact.disputed_by}
-    return Hit(memory, hit.score, hit.parts, tuple(others.values()), tuple(facts.values()), chunk)
+    return Hit(memory, hit.score, hit.parts, tuple(others.values()), tuple(facts.values()), chunk, _elsewhere(cache, memory, at))
 
 
 def _likest(pieces: list[str], passage: str) -> int:

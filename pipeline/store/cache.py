@@ -1,17 +1,21 @@
 """One project's current records, held in memory so that a read costs no query."""
 
+import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
 from pipeline.domain.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
+from pipeline.index.cues import cue_labels, cues_of
 from pipeline.index.index import Index
 from pipeline.store.subjects import MOST_PAIRS, Subject, subject_of
 from pipeline.text import plain
 
 Labels = Callable[[Versioned], Iterable[Hashable]]
+
+_SHOWN_FIELDS = ("body", "title", "summary", "state", "standing", "pinned", "rejected", "only")
 
 
 class Lookup:
@@ -61,6 +65,12 @@ def links(record: Versioned) -> Iterator[Hashable]:
             yield "handoff"
         elif record.state == "active":
             yield ("filed", record.path) if record.path or record.refiled else "unfiled"
+        if record.state == "active" and record.kind != "episode":
+            yield from cue_labels(cues_of(record))
+            if record.only:
+                yield from (("exception to", general) for general in record.related)
+            if record.category != "handoff" and (record.origin != "imported" or record.category):
+                yield "lesson"
         if record.kind == "pattern":
             yield from ("pattern", *(("member", member) for member in record.members))
             if record.members and record.state == "active" and not record.summary:
@@ -98,6 +108,10 @@ class ProjectCache:
         self.links = Lookup(links)
         self.index = Index()
         self.generation = 0
+        self._learned: dict[str, float] = {}
+        """When each memory other than a turn came to say what it does. The latest is last."""
+        self._loaded = 0.0
+        self._same_since: dict[str, int] = {}
         self._values: dict[str, list[Memory]] = {}
         """By memory, all on its subject, as found since the last change."""
 
@@ -114,11 +128,13 @@ class ProjectCache:
         for record in records:
             self._relabel(self.get(record.id), record)
             if isinstance(record, Memory):
+                self._note_change(self.memories.get(record.id), record)
                 self.memories[record.id] = record
                 memories.append(record)
             else:
                 self.others[record.id] = record
         self.index.put(memories)
+        self._loaded = self._loaded or time.time()
 
     def remove(self, record_ids: Iterable[str]) -> None:
         gone = [record for record_id in record_ids if (record := self.get(record_id))]
@@ -127,6 +143,31 @@ class ProjectCache:
             self._relabel(record, None)
             self.memories.pop(record.id, None)
             self.others.pop(record.id, None)
+            self._learned.pop(record.id, None)
+            self._same_since.pop(record.id, None)
+
+    def _note_change(self, old: Memory | None, new: Memory) -> None:
+        if old and all(getattr(old, name) == getattr(new, name) for name in _SHOWN_FIELDS):
+            self._same_since.setdefault(new.id, old.version - old.refiled)
+            return
+        self._same_since.pop(new.id, None)
+        if new.kind != "episode" or new.pinned:
+            self._learned.pop(new.id, None)
+            self._learned[new.id] = time.time()
+
+    def learned_since(self, at: float) -> list[str]:
+        """The ids of the memories, turns aside, that have been added or changed since then."""
+        if at < self._loaded:
+            # No commit's time is known from before the load, so the time of saying stands for it.
+            return [key for key, when in self._learned.items() if when > self._loaded or self._said(key) > at]
+        return list(takewhile(lambda key: self._learned[key] > at, reversed(self._learned)))
+
+    def _said(self, memory_id: str) -> float:
+        return self.memories[memory_id].said_at.timestamp()
+
+    def same_since(self, memory: Memory) -> int:
+        """The earliest version that is known to say what this one does. Being filed or said again is no news."""
+        return self._same_since.get(memory.id, memory.version - memory.refiled)
 
     def _relabel(self, old: Versioned | None, new: Versioned | None) -> None:
         self._values.clear()

@@ -45,24 +45,30 @@ def search(query: tuple[str, ...], explain: bool, as_json: bool, **options: Any)
 
 
 @click.command()
-@click.argument("prompt", nargs=-1, required=True)
-@click.option("--standing", is_flag=True, help="Add the standing rules, as at the start of a conversation.")
+@click.argument("prompt", nargs=-1)
+@click.option("--standing", "--brief", "standing", is_flag=True, help="Add the brief that opens a conversation.")
+@click.option("--subagent", is_flag=True, help="Give the brief of a subagent.")
+@click.option("--file", "files", multiple=True, help="A path that the agent reads or edits. May be repeated.")
+@click.option("--command", "commands", multiple=True, help="A command that the agent runs. May be repeated.")
+@click.option("--failure", help="The output of a command that failed.")
 @click.option("--previous", help="The text of the turn before.")
 @explain_option
 @project_option
 @json_option
 def recall(prompt: tuple[str, ...], as_json: bool, **options: Any) -> None:
-    """Show what would be handed to the model for this prompt."""
+    """Show what would be handed to the model for a prompt, a file, a command or a failure. With none, the brief."""
+    is_asked = prompt or options["files"] or options["commands"] or options["failure"]
+    options["standing"] = options["standing"] or options["subagent"] or not is_asked
 
     def show(recalled: Json) -> str:
-        text = recalled["text"] or "Nothing would be recalled."
+        text = "\n\n".join(filter(None, (recalled["text"] or "Nothing would be recalled.", recalled.get("notice"))))
         if not options["explain"]:
             return str(text)
         rows = (
-            (short(c["id"]), f"{c['score']:.2f}", _parts(c), c["left_out"] or "given", c["title"])
+            (short(c["id"]), c["occasion"], f"{c['score']:.2f}", _parts(c), c["left_out"] or "given", c["title"])
             for c in recalled.get("candidates", ())
         )
-        return f"{text}\n\n" + table(("ID", "SCORE", "PARTS", "VERDICT", "TITLE"), rows, "There are no candidates.")
+        return f"{text}\n\n" + table(("ID", "FOR", "SCORE", "PARTS", "VERDICT", "TITLE"), rows, "There are no candidates.")
 
     settings = load_settings(open_home())
     limits = {"limit": settings.recall_limit, "tokens": settings.recall_tokens}

@@ -1,6 +1,10 @@
 """Recall for a prompt, ranked or navigated, and the record of how it went."""
 
+import sqlite3
 import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from msgspec import Meta
@@ -10,25 +14,23 @@ from pipeline.activity.events import Trace
 from pipeline.log import log
 from pipeline.recall.navigate import MOST_TITLES, Navigation, top_nodes
 from pipeline.recall.query import understand
-from pipeline.recall.recall import Recalled, RecallRequest, Shared, is_usable, traced_recall
+from pipeline.recall.recall import Conversation, Recalled, RecallRequest, Shared, is_usable, traced_recall
 from pipeline.recall.render import MOST_SUMMARIES
 from pipeline.recall.search import Hit, refreshed, search
 from pipeline.store.catalog import Path, is_within
 from workers.operations.call import Call
 from workers.operations.chat import NextStep
 from workers.operations.declare import operation
+from workers.operations.news import new_rules, news_for
 from workers.operations.projects import new_hints
 
 
 @operation("recall")
 def recall_for_prompt(call: Call, arguments: RecallRequest) -> Recalled:
-    started = time.perf_counter()
+    started = time.monotonic()
     _note_prompt(call, arguments)
     with call.service.foreground():
-        recalled, trace = traced_recall(arguments, call.service.models, call.reading, shared=_ask_team(call, arguments))
-    seconds = time.perf_counter() - started
-    call.afterwards.append(lambda: _note(call, "ranked", seconds, trace))
-    return _with_hints(call, arguments, recalled)
+        return _recall(call, arguments, "ranked", started)
 
 
 class Navigate(RecallRequest, frozen=True, kw_only=True):
@@ -49,9 +51,7 @@ def navigate(call: Call, arguments: Navigate) -> NextStep:
         return [hit for hit in hits if is_usable(hit, arguments)]
 
     def finish(picked: list[Hit] | None) -> Recalled:
-        recalled, trace = traced_recall(arguments, service.models, call.reading, picked, _ask_team(call, arguments))
-        _note(call, "fallback" if picked is None else "navigated", time.monotonic() - started, trace)
-        return _with_hints(call, arguments, recalled)
+        return _recall(call, arguments, "fallback" if picked is None else "navigated", started, picked, later=False)
 
     with service.foreground():
         query = understand(arguments.prompt, service.models, previous=arguments.previous)
@@ -63,9 +63,32 @@ def navigate(call: Call, arguments: Navigate) -> NextStep:
     return NextStep(loan=service.lending.open_request(navigation.ask(hits, nodes)))
 
 
-def _with_hints(call: Call, request: RecallRequest, recalled: Recalled) -> Recalled:
-    hints = [] if request.failure else new_hints(call)
-    return replace(recalled, notice="\n".join(hints)) if hints else recalled
+def _recall(
+    call: Call, request: RecallRequest, mode: str, started: float, picked: Sequence[Hit] | None = None, later: bool = True
+) -> Recalled:
+    """`later` leaves the bookkeeping until the reply has gone."""
+    session, shared = call.caller.session, _ask_team(call, request)
+    with call.reading() as caches:
+        at, is_news = time.time(), None if request.standing else news_for(call, caches)
+    conversation = Conversation(session or request.session, call.caller.branch, is_news)
+    recalled, trace = traced_recall(request, call.service.models, call.reading, conversation, picked, shared)
+    notices = [recalled.notice]
+    is_opening = bool(request.standing or request.prompt)
+    if session and (is_opening or is_news):
+        with suppress(sqlite3.OperationalError):  # On a full disk recall still works.
+            if request.standing or is_news:
+                call.service.activity.note_brief(session, at)
+            with call.reading() as caches:
+                notices += [] if request.subagent else new_rules(call, caches)
+        notices += new_hints(call) if is_opening else []
+    # Most tool calls concern no lesson, and leave no record.
+    if is_opening or request.failure or recalled.memories or not (request.files or request.commands):
+        note = partial(_note, call, mode, time.monotonic() - started, trace)
+        if later:
+            call.afterwards.append(note)
+        else:
+            note()
+    return replace(recalled, notice="\n".join(filter(None, notices)) or None)
 
 
 def _note_prompt(call: Call, request: RecallRequest) -> None:
@@ -79,8 +102,8 @@ def _ask_team(call: Call, request: RecallRequest) -> Shared | None:
 
 def _note(call: Call, mode: str, seconds: float, trace: Trace) -> None:
     milliseconds = round(seconds * 1000, 2)
-    depths = dict(zip(("titles", "summaries", "contents"), trace.depths, strict=True))
-    log("recall", ran=True, mode=mode, milliseconds=milliseconds, found=trace.found, **depths, nothing=trace.nothing)
+    counts = {"found": trace.found, "given": len(trace.scores)}
+    log("recall", ran=True, mode=mode, milliseconds=milliseconds, **counts, nothing=trace.nothing)
     if trace.scores:
         call.service.usage.note_used(trace.scores)
     if call.caller.session:

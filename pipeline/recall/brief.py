@@ -1,0 +1,81 @@
+"""What opens a conversation, whatever its prompt: the user's rules, and the lessons most likely to matter."""
+
+import heapq
+import math
+import re
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from pipeline.domain.records import Memory, now
+from pipeline.language.keywords import terms
+from pipeline.recall.outcome import lessons_in
+from pipeline.recall.search import Hit, hit_on
+from pipeline.store.cache import ProjectCache
+from pipeline.text import is_subsequence, sentences
+
+KINDS = {"rule": 1.0, "trap": 1.0, "decision": 0.5, "fact": 0.3, "fix": 0.0}
+REPEATS, BROAD, USERS, RECENT, HALF_LIFE_DAYS = 1.0, 1.0, 0.5, 1.0, 14
+DOUBTED = 2.0
+MOST_LESSONS = 120
+
+_MOST_KNOWN = 100_000
+_NEGATION = re.compile(r"\b(?:no|not|never|avoid|without)\b|n['’]t\b|[不别勿禁]", re.IGNORECASE)
+
+
+def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
+    """Pinned first, then those worth most."""
+    at = now()
+    rules = [hit_on(cache, rule, worth(rule, at)) for cache in caches for rule in cache.standing() if is_rule(rule)]
+    return sorted(rules, key=lambda hit: (hit.memory.pinned, hit.score, hit.memory.id), reverse=True)
+
+
+def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[Hit]:
+    """Best first. Saved and stated facts count as lessons; imported documents wait for a prompt that needs them."""
+    at = now()
+    lessons = [
+        (worth(memory, at), memory, cache)
+        for cache in caches
+        for memory in map(cache.memories.__getitem__, cache.links["lesson"])
+        if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or lessons_in(cache, memory))
+        and (not only_traps or _kind(memory) == "trap")
+    ]
+    best = heapq.nlargest(MOST_LESSONS, lessons, key=lambda each: (sum(each[0].values()), each[1].id))
+    return [hit_on(cache, memory, parts) for parts, memory, cache in best]
+
+
+def is_rule(memory: Memory) -> bool:
+    is_the_users = memory.pinned or (memory.standing and memory.speaker == "user" and not memory.rejected)
+    return is_the_users and memory.is_current(now())
+
+
+def worth(memory: Memory, at: datetime) -> dict[str, float]:
+    """How likely a conversation is to need it, in parts that add up. Having had to say it again counts most."""
+    days = max((at - memory.last_said()).total_seconds(), 0) / 86400
+    return {
+        "repeats": REPEATS * math.log2(max(memory.conversations(), len(memory.members))),
+        "kind": KINDS[_kind(memory)] + BROAD * memory.broad + USERS * (memory.speaker == "user"),
+        "age": RECENT * (2 ** (-days / HALF_LIFE_DAYS) - 1),
+        "feedback": -DOUBTED * (memory.unhelpful + bool(memory.stale)),
+    }
+
+
+def says_already(instructions: str) -> Callable[[Memory], bool]:
+    """A test of whether the instructions have each sentence of a memory: its keywords in order, and negated alike."""
+    lines = [_outline(sentence) for sentence in sentences(instructions[:_MOST_KNOWN])]
+    held = {word for _, words in lines for word in words}
+
+    def is_said(sentence: str) -> bool:
+        negated, words = _outline(sentence)
+        return held.issuperset(words) and any(negated == no and is_subsequence(words, line) for no, line in lines)
+
+    return lambda memory: bool(lines) and all(map(is_said, sentences(memory.content)))
+
+
+def _kind(memory: Memory) -> str:
+    if memory.category in KINDS:
+        return memory.category
+    return "trap" if memory.kind == "pattern" else "decision"
+
+
+def _outline(sentence: str) -> tuple[bool, list[int]]:
+    return bool(_NEGATION.search(sentence)), terms(_NEGATION.sub(" ", sentence))

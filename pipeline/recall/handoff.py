@@ -1,0 +1,54 @@
+"""Where the work of the latest conversations stopped."""
+
+import time
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.domain.records import Memory, handoff_id, now
+from pipeline.recall.filters import latest
+from pipeline.recall.search import Hit, refreshed
+from pipeline.store.cache import ProjectCache
+
+_MOST_LOOKED_AT = 400
+
+
+def handoffs(
+    caches: Sequence[ProjectCache],
+    session: str,
+    most: int,
+    *,
+    branch: str | None = None,
+    edges: NDArray[np.float64] | None = None,
+) -> list[Hit]:
+    """One for each other conversation, the latest first: its note or, if that is missing or older, its last turn.
+
+    `branch` keeps to that branch, and `edges` to the periods that start and end there.
+    """
+    found = [(memory, cache) for cache in caches for memory in _latest_turns(cache, session, edges)]
+    last: dict[str | None, Hit | None] = {}
+    for memory, cache in sorted(found, key=lambda pair: (pair[0].said_at, pair[0].turn or 0), reverse=True):
+        if memory.session not in last and (not branch or memory.branch in (None, branch)) and not memory.rejected:
+            last[memory.session] = _handoff(cache, memory)
+            if sum(map(bool, last.values())) == most:
+                break
+    return list(filter(None, last.values()))
+
+
+def _latest_turns(cache: ProjectCache, session: str, edges: NDArray[np.float64] | None) -> list[Memory]:
+    """With the notes, which may outlast their turns."""
+    index, at = cache.index, time.time()
+    wanted = index.view(at, part="turns").slots | (index.view(at).slots & index.slots["handoff"])
+    wanted &= (index.slots["conversation"] != 0) & (index.slots["conversation"] != hash(session))
+    if edges is not None and len(edges):
+        wanted &= edges.searchsorted(index.slots["said"], side="right") % 2 == 1
+    return [index.memory(slot) for slot in latest(index, wanted, _MOST_LOOKED_AT).tolist()]
+
+
+def _handoff(cache: ProjectCache, last: Memory) -> Hit | None:
+    note = cache.memories.get(handoff_id(last.session or ""))
+    if note and (note.rejected or not note.is_current(now())):
+        return None
+    told = note if note and (note.turn or 0) >= (last.turn or 0) else last
+    return next(iter(refreshed([cache], [Hit(told, 0, {})])), None)

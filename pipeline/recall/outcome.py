@@ -1,0 +1,87 @@
+"""What a match leads to: a turn's lessons or what came of it, and the lessons that a pattern was made of."""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+
+from pipeline.domain.records import Memory, now
+from pipeline.domain.trust import is_the_users
+from pipeline.language.cut import TROUBLE
+from pipeline.recall.outdated import without
+from pipeline.recall.search import Hit, hit_on, refreshed
+from pipeline.store.cache import ProjectCache
+from pipeline.text import negations
+
+MOST_TRIES = 5
+_OPENING = 200
+_MOST_SUCCESSORS = 16
+
+
+def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hit]:
+    """What is handed over for this hit. `past` says that the prompt asks what happened, so a turn speaks for itself."""
+    memory = hit.memory
+    cache = next(cache for cache in caches if memory.id in cache.memories)
+    if memory.kind != "episode":
+        return [replace(hit_on(cache, told), score=hit.score, parts=hit.parts) for told in lessons_in(cache, memory)] or [hit]
+    facts = [*_patterns(caches, hit), *_successors(cache, hit)]
+    facts += [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
+    is_overtaken = any(fact.memory.id not in {own.memory.id for own in hit.facts} for fact in facts)
+    if not memory.pinned and ((memory.distilled and not past) or is_overtaken or _says_no_more(hit)):
+        return facts
+    return [*(fact for fact in facts if fact.memory.is_lesson()), *_with_outcome(cache, hit)]
+
+
+def lessons_in(cache: ProjectCache, pattern: Memory) -> list[Memory]:
+    """The current lessons that a pattern only repeats. They have its cues and sources, and get revised."""
+    members = () if is_the_users(pattern) else map(cache.memories.get, pattern.members)
+    return [one for one in members if one and one.is_lesson() and one.is_current(now()) and not one.rejected][-1:]
+
+
+def _patterns(caches: Sequence[ProjectCache], hit: Hit) -> Iterator[Hit]:
+    for cache in caches:
+        for pattern in (cache.memories[pattern_id] for pattern_id in cache.links["member", hit.memory.id]):
+            if pattern.is_current(now()) and not pattern.rejected:
+                yield replace(hit_on(cache, pattern), score=hit.score, parts=hit.parts)
+
+
+def _successors(cache: ProjectCache, hit: Hit) -> Iterator[Hit]:
+    """What has replaced the turn's lessons. The turn itself would give the discarded value."""
+    for fact in cache.derived_from(hit.memory.id):
+        later: Memory | None = fact if fact.is_lesson() and fact.state == "superseded" else None
+        for _ in range(_MOST_SUCCESSORS):
+            if later and later.state == "superseded":
+                later = cache.memories.get(later.superseded_by or "")
+        if later and later.is_current(now()) and not later.rejected:
+            yield replace(hit_on(cache, later), score=hit.score, parts=hit.parts)
+
+
+def _says_no_more(hit: Hit) -> bool:
+    """Whether a turn holds only the statements that became facts, which are shorter and get revised."""
+    sources = (source for fact in hit.facts for source in fact.memory.sources if source.episode == hit.memory.id)
+    stated = [source.sentence for source in sources if source.sentence]
+    return bool(stated) and not without(hit.memory.parts, stated)
+
+
+def _with_outcome(cache: ProjectCache, hit: Hit) -> list[Hit]:
+    """The first turn from this one on that the user let stand, with the tries before it and the turn after it."""
+    tries: list[Memory] = []
+    while len(tries) <= MOST_TRIES:
+        after = _turn_after(cache, hit.memory)
+        if not (hit.memory.rejected or (after and _may_object(after.memory))):
+            return [replace(hit, tries=tuple(tries), after=after.memory if after else None)]
+        if not after:
+            break
+        tries.append(hit.memory)
+        hit = replace(after, score=hit.score, parts=hit.parts)
+    return []
+
+
+def _turn_after(cache: ProjectCache, turn: Memory) -> Hit | None:
+    after = cache.index.turn_after(turn.id) if turn.parts.result else None
+    return next(iter(refreshed([cache], [Hit(after, 0, {})])), None) if after else None
+
+
+def _may_object(turn: Memory) -> bool:
+    """It errs towards yes, which only adds this turn to the one before it."""
+    request = turn.parts.request
+    return bool(negations(request[:_OPENING]) or TROUBLE.search(request))

@@ -1,0 +1,52 @@
+"""What has been learned since a conversation's brief, and the line that tells the user of a new rule."""
+
+from collections.abc import Sequence
+
+from pipeline.domain.records import Memory, Proposal
+from pipeline.recall.brief import is_rule
+from pipeline.recall.recall import IsNews
+from pipeline.recall.render import SHORT_ID
+from pipeline.store.cache import ProjectCache
+from pipeline.store.proposing import proposal_id
+from pipeline.text import shorten
+from workers.operations.call import Call
+
+MOST_ANNOUNCED = 5
+"""At once. The others wait for the next prompt."""
+_RULE_LENGTH = 200
+
+
+def news_for(call: Call, caches: Sequence[ProjectCache]) -> IsNews | None:
+    """None if the conversation has had no brief, or nothing has been learned since."""
+    session, activity = call.caller.session, call.service.activity
+    if not session or (briefed := activity.briefed_at(session)) is None:
+        return None
+    learned = {memory_id for cache in caches for memory_id in cache.learned_since(briefed)}
+    if not learned:
+        return None
+
+    def is_news(memory: Memory) -> bool:
+        # Another conversation that is still going on would otherwise report each of its turns.
+        if memory.category == "handoff" and (memory.said_at.timestamp() > briefed or memory.version > 1):
+            return False
+        return memory.id in learned and memory.session != session
+
+    return is_news
+
+
+def new_rules(call: Call, caches: Sequence[ProjectCache]) -> list[str]:
+    """A line for each rule that came from a conversation, and that the user has not been told of."""
+    rules = {
+        rule.id: (rule, cache)
+        for cache in caches
+        for rule in cache.standing()
+        if rule.standing and rule.origin in ("stated", "distilled") and is_rule(rule)
+    }
+    return [_announcement(*rules[rule_id]) for rule_id in call.service.activity.announce(rules, MOST_ANNOUNCED)]
+
+
+def _announcement(rule: Memory, cache: ProjectCache) -> str:
+    short, proposal = rule.id[:SHORT_ID], cache.get(proposal_id("globalize", rule))
+    is_offered = isinstance(proposal, Proposal) and proposal.state == "open"
+    line = f"Learned a rule: “{shorten(rule.content, _RULE_LENGTH)}”. To undo: /memory wrong {short}"
+    return f"{line}  For all projects: /memory everywhere {short}" if is_offered else line
