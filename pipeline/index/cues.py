@@ -16,7 +16,9 @@ _MOST_MENTIONS = 4
 _WILDCARD = re.compile(r"[*?\[]")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _CODE = re.compile(r"`([A-Za-z./][^`\n]{1,120})`")
-_PATH = re.compile(r"(?<![\w:/.*@-])(?:[\w.*-]*/[\w.*/-]*[\w*/]|[\w.*-]*[\w*]\.[a-z]{1,5}\b|\.[a-z][\w.-]+\w)", re.ASCII)
+_PATH = re.compile(
+    r"(?<![\w:/.*@-])(?:[\w.*-]*/[\w.*/-]*[\w*/]|[\w.*-]*[\w*]\.[a-z]{1,5}\b|\.[a-z][\w.-]+\w)", re.ASCII
+)
 _NO_CUES = Cues()
 
 
@@ -42,7 +44,7 @@ def cue_labels(cues: Cues) -> Iterator[Label]:
 def file_labels(path: str) -> list[Label]:
     """Those under which a cue that matches this path may be found."""
     steps = _steps(path)
-    return [("file", name) for name in (*steps, f"*.{steps[-1].rpartition('.')[2]}", "*")] if steps else []
+    return [("file", name) for step in steps for name in (step, f"*.{step.rpartition('.')[2]}", "*")]
 
 
 def command_labels(commands: list[Words]) -> list[Label]:
@@ -91,7 +93,9 @@ def _is_within(glob: list[str], steps: list[str]) -> bool:
             ends = set(range(min(ends), len(steps) + 1))
         else:
             # Some frameworks name folders `[id]`, which is no wildcard there.
-            ends = {end + 1 for end in ends if end < len(steps) and (steps[end] == step or fnmatchcase(steps[end], step))}
+            ends = {
+                end + 1 for end in ends if end < len(steps) and (steps[end] == step or fnmatchcase(steps[end], step))
+            }
         if not ends:
             return False
     return True

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pipeline.domain.records import Kind, Memory, State
+from pipeline.domain.turn import Turn
 from pipeline.index.chunking import cue_texts
 from pipeline.index.chunks import ChunkColumns
 from pipeline.index.columns import Columns
@@ -24,13 +25,13 @@ SHARED_SCAN_ROWS = 20_000
 """From here on, a second thread saves more time than it takes to wake."""
 
 Part = Literal["all", "facts", "turns"]
-"""`facts` leaves out the handoff notes, and `turns` the routine ones."""
+"""`facts` leaves out the handoff notes, and `turns` all but the last of each routine."""
 
 _helper = ThreadPoolExecutor(1)
 # The chunks of one long paste are much alike, so they are not each a new chance of a match.
 _MOST_RIVALS = 12
-# A turn is routine once this many others have had its request and its last words, as scheduled runs do.
-_USUAL_REPEATS = 2
+# A turn is routine once this many have had its request and its last words, as scheduled runs do.
+_ROUTINE = 3
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 _KINDS = {kind: number for number, kind in enumerate(get_args(Kind))}
 _STATES = {state: number for number, state in enumerate(get_args(State))}
@@ -55,7 +56,9 @@ _SLOT_COLUMNS = {
     "conversation": np.int64,
     "cues": np.int32,
     "handoff": np.bool_,
+    "shape": np.int64,
     "routine": np.bool_,
+    "repeated": np.bool_,
 }
 _ROW_COLUMNS: dict[str, DTypeLike] = {
     "slot": np.intp,
@@ -110,17 +113,14 @@ class Index:
         self._slot_of.update(zip(new, range(len(self.slots), self.slots.grow(len(new)).stop), strict=True))
         self._memories += [None] * len(new)
         places = [self._slot_of[memory_id] for memory_id in latest]
-        routine = []
+        self._shapes.subtract(self.slots["shape"][places].tolist())
         for place, memory in zip(places, latest.values(), strict=True):
-            self._count(old := self._memories[place], -1)
-            is_common = self._count(memory, 1) > _USUAL_REPEATS
-            routine.append(is_common and (old is None or self.slots["routine"][place]))
             self._memories[place] = memory
         slots = np.array(places, np.intp)
-        self.slots["routine"][slots] = routine
         sessions_left = self.slots["session"][slots]
         for name, values in _describe(latest.values()).items():
             self.slots[name][slots] = values
+        self._mark_routines(self.slots["shape"][slots].tolist())
         self.slots["before"][slots] = self.slots["after"][slots] = NOBODY
         self._link(np.concatenate([sessions_left, self.slots["session"][slots]]))
 
@@ -152,7 +152,7 @@ class Index:
         self._views.clear()
         gone = [slot for memory_id in memory_ids if (slot := self._slot_of.pop(memory_id, NOBODY))]
         for slot in gone:
-            self._count(self._memories[slot], -1)
+            self._shapes[int(self.slots["shape"][slot])] -= 1
             self._memories[slot] = None
         self.slots["used"][gone] = self.slots["active"][gone] = False
         self._link(self.slots["session"][gone])
@@ -169,7 +169,7 @@ class Index:
                 slots &= self.slots["expires"] > at
             if part != "all":
                 is_turn = self.slots["kind"] == _KINDS["episode"]
-                slots &= is_turn & ~self.slots["routine"] if part == "turns" else ~is_turn & ~self.slots["handoff"]
+                slots &= is_turn & ~self.slots["repeated"] if part == "turns" else ~is_turn & ~self.slots["handoff"]
             rows = slots[self.rows["slot"]]
             until = math.inf if expired else float(self.slots["expires"][slots].min(initial=math.inf))
             length = float(self.rows["length"][rows].sum(dtype=np.float64))
@@ -208,13 +208,14 @@ class Index:
         slots = slots[np.argsort(-best[slots], kind="stable")][:most]
         return [(self.memory(slot).id, min(float(best[slot]), 1.0)) for slot in slots.tolist()]
 
-    def _count(self, memory: Memory | None, change: int) -> int:
-        """Keeps count of the turns that are like this one, and returns how many there now are."""
-        if not memory or isinstance(memory.body, str):
-            return 0
-        shape = hash((memory.body.request.translate(_NO_DIGITS), memory.body.result[-40:].translate(_NO_DIGITS)[-9:]))
-        self._shapes[shape] += change
-        return self._shapes[shape] or self._shapes.pop(shape)
+    def _mark_routines(self, added: list[int]) -> None:
+        self._shapes.update(added)
+        if common := [shape for shape in set(added) if shape and self._shapes[shape] >= _ROUTINE]:
+            slots = self.slots
+            members = np.flatnonzero(np.isin(slots["shape"], common) & slots["used"])
+            members = members[np.lexsort([slots["said"][members], slots["shape"][members]])]
+            slots["routine"][members] = True
+            slots["repeated"][members] = np.append(np.diff(slots["shape"][members]) == 0, False)
 
     def _link(self, sessions: NDArray[np.int64]) -> None:
         """Chain the episodes of these sessions in the order in which they were said."""
@@ -275,7 +276,12 @@ def _describe(memories: Collection[Memory]) -> dict[str, object]:
         "conversation": [hash(memory.session) if memory.session else 0 for memory in memories],
         "cues": [len(cue_texts(memory)) for memory in memories],
         "handoff": [memory.category == "handoff" for memory in memories],
+        "shape": [0 if isinstance(memory.body, str) else _shape(memory.body) for memory in memories],
     }
+
+
+def _shape(turn: Turn) -> int:
+    return hash((turn.request[:400].translate(_NO_DIGITS), turn.result[-40:].translate(_NO_DIGITS)[-9:]))
 
 
 def _dots(vector: NDArray[np.int8], rows: NDArray[np.int8]) -> NDArray[np.float32]:

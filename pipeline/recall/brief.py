@@ -8,7 +8,7 @@ from datetime import datetime
 
 from pipeline.domain.records import Memory, now
 from pipeline.language.keywords import terms
-from pipeline.recall.outcome import lessons_in
+from pipeline.recall.outcome import fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
 from pipeline.text import is_subsequence, sentences
@@ -36,7 +36,7 @@ def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[
         (worth(memory, at), memory, cache)
         for cache in caches
         for memory in map(cache.memories.__getitem__, cache.links["lesson"])
-        if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or lessons_in(cache, memory))
+        if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or fact_for(cache, memory))
         and (not only_traps or _kind(memory) == "trap")
     ]
     best = heapq.nlargest(MOST_LESSONS, lessons, key=lambda each: (sum(each[0].values()), each[1].id))
@@ -77,5 +77,5 @@ def _kind(memory: Memory) -> str:
     return "trap" if memory.kind == "pattern" else "decision"
 
 
-def _outline(sentence: str) -> tuple[bool, list[int]]:
-    return bool(_NEGATION.search(sentence)), terms(_NEGATION.sub(" ", sentence))
+def _outline(sentence: str) -> tuple[bool, list[str]]:
+    return bool(_NEGATION.search(sentence)), list(map(str, terms(_NEGATION.sub(" ", sentence))))

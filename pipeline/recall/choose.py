@@ -29,7 +29,9 @@ def choose(
             continue
         # Two facts with the same words may say opposite things, so only a turn is dropped for adding no word.
         said = words(hit.passage()) if is_turn else frozenset()
-        if not hit.disputed_by and (any(said <= other for other in turns) if is_turn else plain(memory.content) in texts):
+        if not hit.disputed_by and (
+            any(said <= other for other in turns) if is_turn else plain(memory.content) in texts
+        ):
             reasons[memory.id] = "repeats a better match"
             continue
         groups.append(group)

@@ -10,7 +10,9 @@ from pipeline.text import text_length, word_list
 _MOST_READ, _MOST_LINES = 20_000, 12
 _LEAST_LENGTH = 14
 _WORDS_A_MISS = 7
-_VARYING = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]|(?<![\w'\"])(?:[A-Z]:)?[\\/][\w.\\/-]+|\b0x[0-9a-f]+|\b\d+(?:m?s)?\b")
+_VARYING = re.compile(
+    r"\x1b\[[0-9;]{0,20}[A-Za-z]|(?<![\w'\"])(?:[A-Z]:)?[\\/][\w.\\/-]+|\b0x[0-9a-f]+|\b\d+(?:m?s)?\b"
+)
 _QUOTED = re.compile(r"""(?<!\w)['"‘“]([^\s'"’”]{1,80})['"’”]""")
 _STATUS = re.compile(r"\b[45]\d\d\b(?![:.]\d)")
 _EXIT = re.compile(r"(?:command )?(?:failed with |exited with |exit )+(?:code|status):?", re.IGNORECASE)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pipeline.index.chunking import cue_texts
 from pipeline.index.index import Part
 from pipeline.recall.errors import Error
 from pipeline.recall.outcome import resolved
@@ -14,9 +15,12 @@ from pipeline.store.cache import ProjectCache
 from pipeline.text import text_length
 
 # The best of n unrelated chunks lies about sqrt(2 ln n) deviations above chance, so the bar rises in step with that.
-FACT_BAR, TURN_BAR, BAR_SLOPE = 1.35, 1.0, 1.17
+# A lesson has several cues that are worded as prompts are, so it matches more easily than a bare fact.
+FACT_BAR, CUED_BAR, TURN_BAR, BAR_SLOPE = 0.5, 2.0, 1.0, 1.17
 # What a turn needs on top if the user seems to have objected to it, or if either request is too short to be specific.
 DOUBT = 1.5
+_HALF_DOUBT = 100
+"""The chunks of turns at which half of that applies. Among a few turns, a match is seldom a look-alike."""
 GAP = 2.3
 """How far a match may be behind the best."""
 MOST_TURNS = 2
@@ -36,12 +40,13 @@ def judge_prompt(caches: Sequence[ProjectCache], query: Query, prompt: str, limi
     hits, usual = search_apart(caches, query, {"facts": limit, "turns": _TURN_CANDIDATES})
     if query.only_time and any(hit.parts["time"] for hit in hits):
         return _judged(caches, hits, ["" if hit.parts["time"] else "not from that time" for hit in hits], past=True)
-    for_fact, for_turn = usual + _bar(caches, "facts", FACT_BAR), usual + _bar(caches, "turns", TURN_BAR)
+    facts, turns = _rivals(caches, "facts"), _rivals(caches, "turns")
     pasted, verdicts = Error(prompt), []
     for hit in hits:
-        needed = for_turn if hit.memory.kind == "episode" else for_fact
-        if hit.memory.kind == "episode" and match(hit) >= needed and not query.past:
-            needed += DOUBT * _is_doubtful(caches, hit, query)
+        if hit.memory.kind != "episode":
+            needed = usual + _chance(facts) + (CUED_BAR if cue_texts(hit.memory) else FACT_BAR)
+        elif match(hit) >= (needed := usual + _chance(turns) + TURN_BAR) and _is_doubtful(caches, hit, query):
+            needed += DOUBT * turns / (turns + _HALF_DOUBT)
         is_match = match(hit) >= needed or (hit.memory.cues and pasted.is_explained_by(hit.memory))
         verdicts.append("" if is_match else f"weak match: {match(hit):.1f} is under {needed:.1f}")
     for is_turn in (False, True):
@@ -57,8 +62,7 @@ def judge_failure(caches: Sequence[ProjectCache], query: Query, failure: str, li
     verdicts = ["" if _is_about(error, hit) else "another error" for hit in hits]
     judged = _judged(caches, hits, verdicts, past=False)
     # A turn's lessons may be about something else that happened in it.
-    facts = [hit for hit in judged.passed if hit.memory.kind == "pattern" or _is_about(error, hit)]
-    facts = [hit for hit in facts if hit.memory.kind != "episode"]
+    facts = [hit for hit in judged.passed if hit.memory.kind != "episode" and _may_explain(caches, error, hit)]
     return judged._replace(passed=facts or [hit for hit in judged.passed if hit.memory.kind == "episode"][:1])
 
 
@@ -71,14 +75,23 @@ def _is_about(error: Error, hit: Hit) -> bool:
     return error.is_explained_by(hit.memory) or error.is_quoted_by(hit.memory)
 
 
-def _bar(caches: Sequence[ProjectCache], part: Part, base: float) -> float:
-    rivals = sum(cache.index.view(time.time(), part=part).rivals for cache in caches)
-    return base + BAR_SLOPE * math.sqrt(2 * math.log(max(rivals, _FEWEST_CHUNKS)))
+def _may_explain(caches: Sequence[ProjectCache], error: Error, hit: Hit) -> bool:
+    """For what a turn with this error led to."""
+    is_pattern = hit.memory.kind == "pattern" or any(cache.links.count(("member", hit.memory.id)) for cache in caches)
+    return _is_about(error, hit) or (is_pattern and not (hit.memory.cues and hit.memory.cues.error))
+
+
+def _rivals(caches: Sequence[ProjectCache], part: Part) -> int:
+    return sum(cache.index.view(time.time(), part=part).rivals for cache in caches)
+
+
+def _chance(rivals: int) -> float:
+    return BAR_SLOPE * math.sqrt(2 * math.log(max(rivals, _FEWEST_CHUNKS)))
 
 
 def _is_doubtful(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> bool:
     is_vague = min(text_length(query.text), text_length(hit.memory.parts.request)) < _SPECIFIC_LENGTH
-    return is_vague or any(told.tries for told in resolved(caches, hit, past=False))
+    return not query.past and (is_vague or any(told.tries for told in resolved(caches, hit, past=False)))
 
 
 def _judged(caches: Sequence[ProjectCache], hits: list[Hit], verdicts: Sequence[str], *, past: bool) -> Judged:

@@ -39,7 +39,8 @@ def handoffs(
 def _latest_turns(cache: ProjectCache, session: str, edges: NDArray[np.float64] | None) -> list[Memory]:
     """With the notes, which may outlast their turns."""
     index, at = cache.index, time.time()
-    wanted = index.view(at, part="turns").slots | (index.view(at).slots & index.slots["handoff"])
+    wanted = index.view(at, part="turns").slots & ~index.slots["routine"]
+    wanted |= index.view(at).slots & index.slots["handoff"]
     wanted &= (index.slots["conversation"] != 0) & (index.slots["conversation"] != hash(session))
     if edges is not None and len(edges):
         wanted &= edges.searchsorted(index.slots["said"], side="right") % 2 == 1

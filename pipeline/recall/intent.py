@@ -28,7 +28,7 @@ _RESUMING = (
     "昨天的工作还剩什么没做完？",
     "我们之前在做什么？",
 )
-_LIKE_RESUMING = 0.62
+_LIKE_RESUMING, _SURELY_RESUMING = 0.5, 0.75
 _LONGEST_RESUMING = 120
 
 
@@ -41,9 +41,13 @@ def asks_about_the_past(text: str) -> bool:
     return bool(_PAST.search(text))
 
 
-def asks_to_resume(text: str, vector: Vector, models: Models) -> bool:
-    """Whether it asks where earlier work stopped. People put that in too many ways to list, so meanings are compared."""
-    return text_length(text) <= _LONGEST_RESUMING and float((_resuming(models) @ vector).max()) >= _LIKE_RESUMING
+def asks_to_resume(text: str, vector: Vector, models: Models, *, is_first: bool) -> bool:
+    """Whether it asks where earlier work stopped. People put that in too many ways to list, so meanings are compared.
+
+    After a conversation's first prompt, "what now?" is mostly about that conversation.
+    """
+    needed = _LIKE_RESUMING if is_first else _SURELY_RESUMING
+    return text_length(text) <= _LONGEST_RESUMING and float((_resuming(models) @ vector).max()) >= needed
 
 
 @lru_cache(maxsize=2)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pipeline.domain.records import Memory, now
+from pipeline.domain.records import GLOBAL, Memory, now
 from pipeline.domain.trust import is_the_users
 from pipeline.language.cut import TROUBLE
 from pipeline.recall.outdated import without
@@ -21,27 +21,34 @@ def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hi
     """What is handed over for this hit. `past` says that the prompt asks what happened, so a turn speaks for itself."""
     memory = hit.memory
     cache = next(cache for cache in caches if memory.id in cache.memories)
-    if memory.kind != "episode":
-        return [replace(hit_on(cache, told), score=hit.score, parts=hit.parts) for told in lessons_in(cache, memory)] or [hit]
-    facts = [*_patterns(caches, hit), *_successors(cache, hit)]
-    facts += [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
-    is_overtaken = any(fact.memory.id not in {own.memory.id for own in hit.facts} for fact in facts)
-    if not memory.pinned and ((memory.distilled and not past) or is_overtaken or _says_no_more(hit)):
+    if memory.kind == "pattern":
+        return [_in_place_of(hit, cache, fact_for(cache, memory) or memory)]
+    if memory.kind == "fact":
+        return [hit] if hit.disputed_by or memory.pinned else list(_patterns(caches, hit))[:1] or [hit]
+    later = [*_patterns(caches, hit), *_successors(cache, hit)]
+    facts = later + [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
+    if not memory.pinned and ((memory.distilled and not past) or later or _says_no_more(hit)):
         return facts
     return [*(fact for fact in facts if fact.memory.is_lesson()), *_with_outcome(cache, hit)]
 
 
-def lessons_in(cache: ProjectCache, pattern: Memory) -> list[Memory]:
-    """The current lessons that a pattern only repeats. They have its cues and sources, and get revised."""
-    members = () if is_the_users(pattern) else map(cache.memories.get, pattern.members)
-    return [one for one in members if one and one.is_lesson() and one.is_current(now()) and not one.rejected][-1:]
+def fact_for(cache: ProjectCache, pattern: Memory) -> Memory | None:
+    """The one current fact that a pattern only repeats. That has the cues and the sources, and gets revised."""
+    if not pattern.members or is_the_users(pattern) or pattern.project == GLOBAL:
+        return None
+    facts = [one for one in map(cache.memories.get, pattern.members) if one and one.kind == "fact"]
+    return facts[0] if len(facts) == 1 and facts[0].is_current(now()) else None
+
+
+def _in_place_of(hit: Hit, cache: ProjectCache, memory: Memory) -> Hit:
+    return hit if memory is hit.memory else replace(hit_on(cache, memory), score=hit.score, parts=hit.parts)
 
 
 def _patterns(caches: Sequence[ProjectCache], hit: Hit) -> Iterator[Hit]:
     for cache in caches:
         for pattern in (cache.memories[pattern_id] for pattern_id in cache.links["member", hit.memory.id]):
             if pattern.is_current(now()) and not pattern.rejected:
-                yield replace(hit_on(cache, pattern), score=hit.score, parts=hit.parts)
+                yield _in_place_of(hit, cache, fact_for(cache, pattern) or pattern)
 
 
 def _successors(cache: ProjectCache, hit: Hit) -> Iterator[Hit]:
@@ -52,7 +59,7 @@ def _successors(cache: ProjectCache, hit: Hit) -> Iterator[Hit]:
             if later and later.state == "superseded":
                 later = cache.memories.get(later.superseded_by or "")
         if later and later.is_current(now()) and not later.rejected:
-            yield replace(hit_on(cache, later), score=hit.score, parts=hit.parts)
+            yield _in_place_of(hit, cache, later)
 
 
 def _says_no_more(hit: Hit) -> bool:

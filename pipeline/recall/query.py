@@ -52,7 +52,7 @@ def understand(text: str, models: Models, *, previous: str = "") -> Query:
     text = well_formed(gist(text))
     calibration = calibration_of(models)
     vector = calibration.own(models.embed_query(text, max_tokens=_MOST_TOKENS))
-    words, resumes = terms(text), asks_to_resume(text, vector, models)
+    words, resumes = terms(text), asks_to_resume(text, vector, models, is_first=not previous.strip())
     if previous.strip() and text_length(text) <= _FOLLOW_UP_LENGTH and _REFERS_BACK.search(text):
         earlier = well_formed(shorten(gist(previous), _PREVIOUS_LENGTH))
         vector = unit(vector + _PREVIOUS_SHARE * calibration.own(models.embed_query(earlier, max_tokens=_MOST_TOKENS)))

@@ -156,13 +156,17 @@ def traced_recall(
     selection = Selection(seen, lambda hit: _unusable(hit, request))
     _add_brief(selection, request, found, conversation)
     in_brief = set(selection.given)
-    _add_relevant(selection, request, found, Reader(conversation.branch, set(query.terms.tolist()) if query else ()), shared)
+    _add_relevant(
+        selection, request, found, Reader(conversation.branch, set(query.terms.tolist()) if query else ()), shared
+    )
     given = [
         Given(memory.id, memory.version, memory.source, title_of(memory), memory.id in in_brief)
         for memory in (hit.memory for hit in selection.given.values())
     ]
     candidates = _explain(selection) if request.explain else None
-    notice = _rules_left_out(selection, found.rules) if not request.subagent else None
+    notice = (
+        _rules_left_out(selection, found.rules) if not (request.subagent or selection.has_seen(found.rules)) else None
+    )
     lacking = "none picked" if picked is not None else "no memories" if query else "no prompt"
     return Recalled(frame(selection.entries), given, candidates, notice), selection.trace(lacking)
 
@@ -192,11 +196,12 @@ def _find(
             lessons=likely_lessons(caches, only_traps=request.subagent),
         )
     if query and (query.resumes or query.only_time) and not request.failure.strip():
-        here = handoffs(caches, session, 1, branch=branch, edges=query.edges)
-        anywhere = handoffs(caches, session, _MOST_HANDOFFS, edges=query.edges)
         # People say "yesterday" of the last working day.
-        if resumed := here + anywhere or (handoffs(caches, session, _MOST_HANDOFFS) if query.resumes else []):
-            found = found._replace(resumed=resumed)
+        for edges in (query.edges, None) if query.resumes else (query.edges,):
+            here = handoffs(caches, session, 1, branch=branch, edges=edges) if branch else []
+            if resumed := here + handoffs(caches, session, _MOST_HANDOFFS, edges=edges):
+                found = found._replace(resumed=resumed)
+                break
     if picked is not None:
         # Read afresh, since one may have been changed or erased while a model was picking.
         hits = refreshed(caches, picked)

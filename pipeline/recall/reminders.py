@@ -6,7 +6,7 @@ from pipeline.domain.records import Memory, now
 from pipeline.index.cues import command_labels, command_match, cues_of, file_labels, file_match
 from pipeline.language.shell import Words, simple_commands
 from pipeline.recall.brief import worth
-from pipeline.recall.outcome import lessons_in
+from pipeline.recall.outcome import fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
 
@@ -24,7 +24,8 @@ def reminders(caches: Sequence[ProjectCache], files: Sequence[str], lines: Seque
     for cache in caches:
         for memory_id in {found for label in labels for found in cache.links.latest(label, _MOST_A_LABEL)}:
             memory = cache.memories[memory_id]
-            if (cue := _match(memory, files, commands)) and memory.is_current(at) and not lessons_in(cache, memory):
+            if (cue := _match(memory, files, commands)) and memory.is_current(at):
+                memory = fact_for(cache, memory) or memory
                 parts = {"cue": float(cue)} | worth(memory, at)
                 hits.append(hit_on(cache, memory, parts))
     return sorted(hits, key=lambda hit: (-hit.score, hit.memory.id))

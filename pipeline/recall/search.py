@@ -66,7 +66,9 @@ def search(
     keywords = keyword_scores([(cache.index, view) for cache, view in views.items()], query)
     found = []
     for (cache, view), scores in zip(views.items(), keywords, strict=True):
-        best = rank(cache.index, view, query, rough_meanings(cache.index, query), scores, most=limit + _SPARE, at=moment)
+        best = rank(
+            cache.index, view, query, rough_meanings(cache.index, query), scores, most=limit + _SPARE, at=moment
+        )
         found += [(ranked, cache) for ranked in best]
     return _best(found, limit, at, include_archived)
 
@@ -109,7 +111,9 @@ def refreshed(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list[Hit]:
 def hit_on(cache: ProjectCache, memory: Memory, parts: Mapping[str, float] | None = None) -> Hit:
     """A memory that was found without a search. Its score is the sum of these parts."""
     at, parts = now(), dict(parts or {})
-    return Hit(memory, sum(parts.values()), parts, other_sides(cache, memory, at), elsewhere=_elsewhere(cache, memory, at))
+    return Hit(
+        memory, sum(parts.values()), parts, other_sides(cache, memory, at), elsewhere=_elsewhere(cache, memory, at)
+    )
 
 
 def _elsewhere(cache: ProjectCache, memory: Memory, at: datetime) -> tuple[Memory, ...]:
@@ -145,7 +149,15 @@ def _completed(cache: ProjectCache, hit: Hit, at: datetime, history: bool) -> Hi
         chunk = _likest(passages(left), hit.passage())
     others = {other.id: other for other in other_sides(cache, memory, at)}
     others |= {other.id: other for fact in facts.values() for other in fact.disputed_by}
-    return Hit(memory, hit.score, hit.parts, tuple(others.values()), tuple(facts.values()), chunk, _elsewhere(cache, memory, at))
+    return Hit(
+        memory,
+        hit.score,
+        hit.parts,
+        tuple(others.values()),
+        tuple(facts.values()),
+        chunk,
+        _elsewhere(cache, memory, at),
+    )
 
 
 def _likest(pieces: list[str], passage: str) -> int:

@@ -48,12 +48,14 @@ class Selection:
 
         What is in the context or not `wanted` is taken out last, so that weaker memories never move up into its place.
         """
-        if not hits:
+        if not (hits := list({hit.memory.id: hit for hit in hits}.values())):
             return 0
         for hit in hits:
             if reason := self._unusable(hit):
                 self.leave_out(heading, [hit], reason)
-        groups, passed_over = choose(hits, 5 * len(hits) if limit is None else limit, self._settled, most_turns=most_turns)
+        groups, passed_over = choose(
+            hits, 5 * len(hits) if limit is None else limit, self._settled, most_turns=most_turns
+        )
         entries = fit(groups, reader, tokens - cost([heading]), in_full=MOST_CONTENTS if limit or len(hits) == 1 else 0)
         for group in groups:
             if wanted is None or any(wanted(note.hit.memory) for note in group):
@@ -64,10 +66,15 @@ class Selection:
                 self.note(heading, hit, passed_over[hit.memory.id])
         return cost([heading, *entries.values()]) if entries else 0
 
+    def has_seen(self, hits: Sequence[Hit]) -> bool:
+        return any(hit.memory.id in self._seen for hit in hits)
+
     def trace(self, lacking: str) -> Trace:
         """`lacking` is the reason for giving nothing if there was no candidate."""
         scores = {key: round(hit.score, 2) for key, hit in self.given.items()}
-        parts = {key: {name: round(part, 2) for name, part in hit.parts.items() if part} for key, hit in self.given.items()}
+        parts = {
+            key: {name: round(part, 2) for name, part in hit.parts.items() if part} for key, hit in self.given.items()
+        }
         nothing = None if self.given else next(iter(self.reasons.values()), lacking).partition(":")[0]
         return Trace(len(self.considered), scores, nothing, {key: found for key, found in parts.items() if found})
 

@@ -73,8 +73,6 @@ def links(record: Versioned) -> Iterator[Hashable]:
                 yield "lesson"
         if record.kind == "pattern":
             yield from ("pattern", *(("member", member) for member in record.members))
-            if record.members and record.state == "active" and not record.summary:
-                yield "unworded"
     elif isinstance(record, Ability):
         yield from ("ability", ("ability", record.pattern))
         if record.state in INSTALLED:

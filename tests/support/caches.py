@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from pipeline.domain.depths import turn_content
-from pipeline.domain.records import Memory, derived_id, now
+from pipeline.domain.records import Memory, derived_id, now, turn_id
+from pipeline.domain.turn import Turn
 from pipeline.index.chunking import chunk_terms, chunk_texts
 from pipeline.index.chunks import ChunkColumns
 from pipeline.recall.query import understand
-from pipeline.recall.recall import RecallRequest, recall
+from pipeline.recall.recall import Conversation, RecallRequest, recall
 from pipeline.recall.search import search
 from pipeline.store.cache import ProjectCache
 
@@ -20,8 +20,21 @@ def fact(content, **fields):
     return Memory(body=content, **defaults | {"id": derived_id(content)} | fields)
 
 
-def turn(request, result="", commands="", **fields):
-    return fact(turn_content(request, result, commands), **{"kind": "episode", "confidence": 0.55} | fields)
+def lesson(content, category="fact", **fields):
+    return fact(content, **{"origin": "distilled", "category": category, "speaker": "assistant"} | fields)
+
+
+def turn(request, result="", *steps, **fields):
+    body = Turn(request=request, result=result, steps=steps)
+    return fact(body, **{"kind": "episode", "origin": "captured", "confidence": 0.55} | fields)
+
+
+def talk(*turns, session="earlier", **fields):
+    """The turns of one conversation, each a request, a result and maybe steps."""
+    return [
+        turn(*said, id=turn_id(session, number), session=session, turn=number, **fields)
+        for number, said in enumerate(turns, 1)
+    ]
 
 
 def columns(memories, embed):
@@ -57,8 +70,9 @@ class Store:
     def search(self, text, limit=10, **options):
         return search(self.caches, understand(text, self.models), limit=limit, **options)
 
-    def recall(self, prompt="", **fields):
-        return recall(RecallRequest(prompt=prompt, **fields), self.models, lambda: nullcontext(self.caches))
+    def recall(self, prompt="", branch=None, **fields):
+        request = RecallRequest(prompt=prompt, **fields)
+        return recall(request, self.models, lambda: nullcontext(self.caches), Conversation(request.session, branch))
 
     def given(self, prompt="", **fields):
         return [memory.id for memory in self.recall(prompt, **fields).memories]

@@ -68,7 +68,9 @@ def recall(prompt: tuple[str, ...], as_json: bool, **options: Any) -> None:
             (short(c["id"]), c["occasion"], f"{c['score']:.2f}", _parts(c), c["left_out"] or "given", c["title"])
             for c in recalled.get("candidates", ())
         )
-        return f"{text}\n\n" + table(("ID", "FOR", "SCORE", "PARTS", "VERDICT", "TITLE"), rows, "There are no candidates.")
+        return f"{text}\n\n" + table(
+            ("ID", "FOR", "SCORE", "PARTS", "VERDICT", "TITLE"), rows, "There are no candidates."
+        )
 
     settings = load_settings(open_home())
     limits = {"limit": settings.recall_limit, "tokens": settings.recall_tokens}

@@ -19,7 +19,7 @@ from pipeline.recall.render import MOST_SUMMARIES
 from pipeline.recall.search import Hit, refreshed, search
 from pipeline.store.catalog import Path, is_within
 from workers.operations.call import Call
-from workers.operations.chat import NextStep
+from workers.operations.chat import NextStep, stop_notices
 from workers.operations.declare import operation
 from workers.operations.news import new_rules, news_for
 from workers.operations.projects import new_hints
@@ -64,7 +64,12 @@ def navigate(call: Call, arguments: Navigate) -> NextStep:
 
 
 def _recall(
-    call: Call, request: RecallRequest, mode: str, started: float, picked: Sequence[Hit] | None = None, later: bool = True
+    call: Call,
+    request: RecallRequest,
+    mode: str,
+    started: float,
+    picked: Sequence[Hit] | None = None,
+    later: bool = True,
 ) -> Recalled:
     """`later` leaves the bookkeeping until the reply has gone."""
     session, shared = call.caller.session, _ask_team(call, request)
@@ -80,7 +85,7 @@ def _recall(
                 call.service.activity.note_brief(session, at)
             with call.reading() as caches:
                 notices += [] if request.subagent else new_rules(call, caches)
-        notices += new_hints(call) if is_opening else []
+        notices += [*new_hints(call), *stop_notices(call)] if is_opening else []
     # Most tool calls concern no lesson, and leave no record.
     if is_opening or request.failure or recalled.memories or not (request.files or request.commands):
         note = partial(_note, call, mode, time.monotonic() - started, trace)
@@ -92,7 +97,7 @@ def _recall(
 
 
 def _note_prompt(call: Call, request: RecallRequest) -> None:
-    if call.caller.session and (request.prompt or request.standing):
+    if call.caller.session and (request.prompt or request.standing) and not request.subagent:
         call.service.pacing.note_prompt(call.project, call.caller.session)
 
 

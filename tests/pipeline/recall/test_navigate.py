@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.pipeline.consolidate.test_catalog import TOPICS, load
-from tests.support.chat_model import TURNS, finish_turn, learn, repay, spent
+from tests.support.chat_model import TURNS, learn, repay, spent, teach
 from tests.support.worker import model_in
 
 HANG = "The integration tests hang again"
@@ -18,19 +18,19 @@ def given(worker, prompt=HANG, **fields):
     return worker.call("recall", LATER, prompt=prompt, **fields)["memories"]
 
 
-def test_a_lesson_stands_in_for_its_turn_until_it_is_marked_wrong(worker):
+def test_a_lesson_stands_in_for_its_turn_even_when_it_is_marked_wrong(worker):
     episode, lesson = learn(worker)
     assert [memory["id"] for memory in given(worker)] == [lesson]
-    assert given(worker, seen=[{"id": episode, "version": 1}]) == []
     worker.call("reject", id=lesson)
-    assert [memory["id"] for memory in given(worker)] == [episode]
+    assert given(worker) == []
+    assert episode in [found["id"] for found in worker.search(HANG)]
 
 
-def test_being_filed_does_not_bring_a_memory_into_the_context_again(worker):
-    episode = finish_turn(worker, *TURNS[0])
+def test_being_said_again_does_not_bring_a_lesson_into_the_context_again(worker):
+    _, lesson = learn(worker)
     seen = given(worker)
-    worker.call("govern")
-    assert (worker.get(episode)["version"], given(worker, seen=seen)) == (2, [])
+    teach(worker, ("The integration tests are stuck again", "Redis was down."), reply={"again": [{"id": "m1", "turns": [1]}]})
+    assert (worker.get(lesson)["version"], given(worker, seen=seen)) == (2, [])
 
 
 def test_each_recall_is_kept_with_its_scores_or_why_it_gave_nothing(worker):

@@ -13,7 +13,7 @@ from pipeline.index.chunking import CHUNK_LENGTH, chunk_texts, cut
 from pipeline.index.index import Index, highest
 from pipeline.index.postings import Postings
 from pipeline.language.gist import GIST_LENGTH, gist
-from pipeline.language.keywords import names, terms, topics
+from pipeline.language.keywords import names, terms
 from pipeline.language.periods import find_periods
 from pipeline.models.calibration import Calibration
 from pipeline.recall.query import Query
@@ -38,7 +38,7 @@ def vector_of(text, length=16):
 def ranked(cache, text):
     keywords = np.unique(np.array(terms(text), np.uint32))
     rng = Calibration(np.zeros((16, 1), np.float32), 1, 1, 1)
-    query = Query(text, vector_of(text), rng, keywords, np.zeros(len(keywords), np.intp), 0, np.array([]), False)
+    query = Query(text, vector_of(text), rng, keywords, np.zeros(len(keywords), np.intp), np.array([]), False)
     return {hit.memory.id: hit.score for hit in search([cache], query, limit=20)}
 
 
@@ -157,10 +157,8 @@ def test_other_spellings_share_their_keywords(written, asked):
     assert set(terms(written)) >= set(terms(asked)) > set()
 
 
-def test_names_and_topics():
+def test_names():
     assert names("call getUser for the order") == set(terms("getuser"))
-    assert topics(terms("pnpm")) == topics(terms("怎么安装")) != set()
-    assert topics(terms("a request")) == set()
 
 
 @pytest.mark.parametrize(
