@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tests.pipeline.consolidate.test_catalog import TOPICS, load
-from tests.support.chat_model import TURNS, learn, repay, spent, teach
+from tests.support.chat_model import learn, repay, spent, teach
 from tests.support.worker import model_in
 
 HANG = "The integration tests hang again"
@@ -29,7 +29,11 @@ def test_a_lesson_stands_in_for_its_turn_even_when_it_is_marked_wrong(worker):
 def test_being_said_again_does_not_bring_a_lesson_into_the_context_again(worker):
     _, lesson = learn(worker)
     seen = given(worker)
-    teach(worker, ("The integration tests are stuck again", "Redis was down."), reply={"again": [{"id": "m1", "turns": [1]}]})
+    teach(
+        worker,
+        ("The integration tests are stuck again", "Redis was down."),
+        reply={"again": [{"id": "m1", "turns": [1]}]},
+    )
     assert (worker.get(lesson)["version"], given(worker, seen=seen)) == (2, [])
 
 
