@@ -2,31 +2,25 @@
 
 import json
 import threading
-import time
 
 import pytest
 
-from tests.support.chat_model import TURNS, create
-from tests.support.dsh import frames
+from tests.support.chat_model import LESSONS, TURNS
+from tests.support.dsh import frames, needs_new_dsh
+from tests.support.product import eventually
+from workers.hosts.dsh.mock_model import Failure
 
 pytestmark = pytest.mark.dsh
 
 HANG = "The integration tests hang again"
+REPLY = json.dumps({"lessons": [LESSONS[0] | {"turns": [1]}]})
 
 
 @pytest.fixture
 def dsh(dsh, product):
     product.cli("worker", "start")
-    dsh.side_call = lambda request: json.dumps([create()])
+    dsh.side_call = lambda request: REPLY
     return dsh
-
-
-def eventually(check):
-    deadline = time.monotonic() + 60
-    while not (found := check()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return found
 
 
 def totals(product):
@@ -37,21 +31,37 @@ def side_calls(dsh):
     return [request for request in dsh.model.requests if not request.is_step]
 
 
-def test_a_turn_becomes_a_lesson_that_a_new_conversation_is_given(dsh, product):
-    with dsh.running() as say:
+def lessons(product):
+    return [memory for memory in product.memories() if memory["content"] == LESSONS[0]["text"]]
+
+
+def use_a_custom_provider(dsh):
+    """One that is declared by hand, with OpenAI's wire format."""
+    route = {"apiKeyEnv": "DEEPSEEK_API_KEY", "api": "openai-completions", "baseURL": dsh.model.url}
+    dsh.patches.append({"id": "llm-pi-ai", "config": {"providers": {"own": route | {"models": [{"id": "local"}]}}}})
+    return {"provider": "own", "model": "local"}
+
+
+@pytest.mark.parametrize("is_custom", [False, pytest.param(True, marks=needs_new_dsh)], ids=["deepseek", "custom"])
+def test_a_turn_becomes_a_lesson_for_a_new_conversation_despite_an_outage(dsh, product, is_custom):
+    faults = [Failure(400), Failure(402)] if is_custom else [Failure(429, retry_after=7)]
+    dsh.side_call = lambda request: faults.pop(0) if faults else REPLY
+    with dsh.running(**use_a_custom_provider(dsh) if is_custom else {}) as say:
         say(*TURNS[0])
-        (node,) = eventually(lambda: product.json("catalog")["nodes"])
+        product.ask("end", session="talk")
+        eventually(lambda: lessons(product))
         say(HANG, session="later")
         (frame,) = frames(dsh.steps[-1])
-        (call,) = side_calls(dsh)
-    assert node["nodes"][0]["path"] == ["Testing", "Integration"]
-    assert "which starts Redis" in frame
+        call = side_calls(dsh)[-1]
+    assert "they wait for Redis" in frame
     assert "They waited for Redis" not in frame
-    assert call.body["max_tokens"] == 600
-    assert call.body["thinking"] == {"type": "disabled"}
+    assert call.body.get("thinking") == (None if is_custom else {"type": "disabled"})
     eventually(lambda: totals(product)["main"]["calls"] == 2)
     assert all(totals(product)[purpose]["uncached"] for purpose in ("main", "consolidation"))
+    assert totals(product)["consolidation"]["retried"] == 0
     logged = product.home.joinpath("debug/runtime.jsonl").read_text()
+    (stop,) = [line for line in map(json.loads, logged.splitlines()) if "wait" in line]
+    assert (stop["reason"], stop["wait"]) == (("balance", 5) if is_custom else ("rate", 7))
     assert not [word for word in ("Redis", "integration", str(product.root)) if word in logged]
 
 
@@ -69,8 +79,8 @@ def test_one_shot_runs_get_lessons_and_exit_without_waiting(dsh, product):
     eventually(lambda: product.json("queue", "list")["jobs"][0]["state"] == "waiting")
     assert totals(product)["consolidation"]["aborted"] == 1
 
-    dsh.side_call = lambda request: json.dumps([create()])
-    dsh.headless("hello", lambda request: eventually(lambda: product.json("catalog")["nodes"]) and "Hi.")
+    dsh.side_call = lambda request: REPLY
+    dsh.headless("hello", lambda request: eventually(lambda: lessons(product)) and "Hi.")
     assert product.json("queue", "status")["waiting"] == 0
 
 
