@@ -76,7 +76,7 @@ def test_a_writer_paused_in_mid_commit_cannot_land_it_after_its_successor(team, 
         while team.queue.status().backlog:
             successor.step()
         if then != "nothing":
-            successor.table._pruned_at = float("-inf")
+            successor.table.bucket.pruned_at = float("-inf")
             upkeep.drop_old_versions(successor.table, erasing=then == "erasure")
         before = successor.table.lance.to_arrow().sort_by("id")
         released.set()
