@@ -6,9 +6,14 @@ from collections.abc import Iterable
 
 HAN = "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff"
 
+NEGATION = re.compile(
+    r"(?<![\w-])(?:not|no|never|none|nor|neither|nobody|nothing|cannot|without|avoid|dont)(?![\w-])|n['’]t\b"
+    "|不(?![同过仅断错管论])|没有?|勿|(?<![级识区类特分性个])别(?![名人的])|未(?![来知])|无(?![论状])|禁止|严禁|避免",
+    re.IGNORECASE | re.ASCII,
+)
+
 _WIDE = re.compile(f"[{HAN}\u3040-\u30ff\uac00-\ud7af]")
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+")
-_NEGATION = re.compile(r"\b(?:not|no|never|cannot|without)\b|n['’]t\b|[不没别勿]|禁止", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[。！？；])|(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n")
 
@@ -42,7 +47,7 @@ def is_subsequence(part: Iterable[str], whole: Iterable[str]) -> bool:
 
 
 def negations(text: str) -> int:
-    return len(_NEGATION.findall(text))
+    return len(NEGATION.findall(text))
 
 
 def wide_characters(text: str) -> int:

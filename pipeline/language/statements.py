@@ -8,16 +8,23 @@ import re
 from pipeline.language.cut import TROUBLE
 from pipeline.language.small_talk import is_small_talk
 from pipeline.language.standing import states_rule
-from pipeline.language.wording import MAX_SENTENCE_LENGTH, OPENER, PASSING, QUESTION, any_of, asks_to_keep, core_of
+from pipeline.language.wording import (
+    MAX_SENTENCE_LENGTH,
+    MOVED,
+    MOVED_ZH,
+    OPENER,
+    PASSING,
+    QUESTION,
+    UNSURE,
+    any_of,
+    asks_to_keep,
+    core_of,
+)
 from pipeline.text import sentences, text_length, word_list
 
 MAX_STATEMENTS = 3
 
 _NOT_PROSE = any_of(r"^[\s>$#/|+@<\[{\"“「]|```|~~~|[{}:：]$|=>|==|^(?-i:[A-Z]{4,})\b:|^\d{2,4}[-:/]\d")
-_UNSURE = any_of(
-    r"\b(?:maybe|perhaps|might|could|would|probably|seems?|i think|says?|said)\b|^if\b",
-    "也许|可能|或许|大概|好像|似乎|假如|假设|^如果|觉得|据说|听说",
-)
 # What these words point at is in the conversation, so the sentence can't stand alone.
 _POINTING = any_of(
     r"^(?:it|they|there|he|she)\b|\b(?:this|these|those|here|below|above|option \w+)\b(?! (?:project|repo|codebase))"
@@ -26,17 +33,15 @@ _POINTING = any_of(
 )
 _WE = r"^(?:(?:in|for|on) [^,]{1,40},? )?(?:we|the team)(?:'ve|'re| have| has| are)?(?: \w+ly| just| now| also)?"
 _THING = r"^(?:(?!(?:i|you|we|when|if|to|that|which|and|is|make|please)\b)[\w./'-]+ ){1,5}"
-_MOVED = "(?:mov|switch|migrat|upgrad|downgrad|renam|chang)ed"
-_MOVED_ZH = "(?:(?:迁移?|切换?|更?换|[修更]?改|改名|[升降]级?|调整|搬)[到成为至回]|[改换]用|改由|交接?给)"
 _CHANGE = any_of(
-    rf"{_WE} (?:{_MOVED} (?:\S+ ){{0,4}}(?:to|from|off)|replaced|dropped(?! some)|stopped using|no longer|chose|adopted"
+    rf"{_WE} (?:{MOVED} (?:\S+ ){{0,4}}(?:to|from|off)|replaced|dropped(?! some)|stopped using|no longer|chose|adopted"
     r"|do(?:n't| not) (?:use|support)|(?:decided|agreed) (?:to|on|that|against)|(?:going|went) with|went back"
     r"|(?:switching|moving|migrating|upgrading) (?:to|from))\b",
-    rf"{_THING}(?:(?:was |has been )?{_MOVED} (?:to|from)|no longer (?:uses|owns|runs|needs)|took over"
+    rf"{_THING}(?:(?:was |has been )?{MOVED} (?:to|from)|no longer (?:uses|owns|runs|needs)|took over"
     r"|handed (?:\S+ ){0,3}over)\b|^let's (?:go|stick) with (?!the\b)",
     r"^you (?:no longer (?:need|have) to|do(?:n't| not) (?:need|have) to\b.* any ?more)\b",
-    "^(?:我们|咱们|团队|项目)[^，,]{0,12}(?:决定|不再|弃用|不用.{1,20}了)|^(?:以后)?(?:不用再|不再需要)",
-    rf"^(?![把将帮请给你])(?!我[^们])[^，,]{{2,30}}{_MOVED_ZH}(?:了.+|[^，,]+了(?:[，,。！!]|$))",
+    "^(?:我们|咱们|团队|项目)[^，,]{0,12}(?:决定|不再|弃用|不用.{1,20}了)|^以后不用|^不(?:用再|再需要)",
+    rf"^(?![把将帮请给你])(?!我[^们])[^，,]{{2,30}}(?:{MOVED_ZH}|交接?给)(?:了.+|[^，,]+了(?:[，,。！!]|$))",
 )
 _FACT = any_of(
     rf"{_WE} (?:us(?:e|ing)(?! the)|deploy|host|store|keep|follow|target|support|release|ship|run|write|pin|require)\b",
@@ -80,7 +85,7 @@ def _lasts(sentence: str) -> bool:
         return False
     if asks_to_keep(sentence) and not re.search(r"(?i)\bremember to\b|记得|\bnote\b", sentence):
         return True
-    if _UNSURE.search(core) or _POINTING.search(core):
+    if UNSURE.search(core) or _POINTING.search(core):
         return False
     clauses = list(filter(None, _CLAUSE_BREAK.split(core)))
     rest = clauses[2:] if _LEADS_IN.search(clauses[0]) else clauses[1:]

@@ -34,6 +34,18 @@ PASSING = any_of(
     "|以后再",
     "(?:这一?个?|本|当前) ?(?:任务|需求|改动|会话|对话|函数|方法|脚本|页面|组件|pr)|就这一?个",
 )
+REPORTING = (
+    r"\b(?:says?|said|wrote|claims|told|tells?|according to|suggests?|recommends?|quot(?:ed|ing)"
+    r"|thinks|believes|insists)\b|[他她它上里中人]说|据说|听说|写着|写道|提到|声称|认为"
+)
+UNSURE = any_of(
+    r"\b(?:maybe|perhaps|might|could|would|probably|seems?|i think)\b|^if\b",
+    "也许|可能|或许|大概|好像|似乎|假如|假设|^如果|觉得",
+    REPORTING,
+)
+# The verbs of a change that has been made. "Old files are moved to the archive" is a routine.
+MOVED = r"\b(?<!\bis )(?<!\bare )(?<!\bbe )(?:mov|switch|migrat|chang|upgrad|downgrad|renam|bump|rais|lower)ed\b"
+MOVED_ZH = "(?:(?:迁移?|切换?|更?换|[修更]?改|改名|[升降]级?|调整?|搬)[到成为至回]|[改换]用|改由)"
 KEEP_REQUEST = any_of(
     r"^(?:(?:can|could|will) you |i want you to )?(?:please )?(?:remember|memori[sz]e|keep in mind|bear in mind"
     r"|don't forget(?= that|:)|(?:make a )?note|(?:save|store|record|write)(?= (?:this|that|it)\b[\w ]{0,40}:"

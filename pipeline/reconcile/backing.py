@@ -7,11 +7,12 @@ from functools import cached_property
 from pipeline.domain.records import Memory
 from pipeline.language.clauses import own_clauses, quoted_clauses
 from pipeline.language.standing import is_standing, states_rule
-from pipeline.language.terms import gaps, read_terms
+from pipeline.language.terms import gaps, missing, read_terms
 from pipeline.language.wording import any_of, asks_to_keep, core_of
 from pipeline.models.serve import Models
 from pipeline.reconcile.compare import compare
-from pipeline.reconcile.restating import cosine, missing, says_the_same, subject_words
+from pipeline.reconcile.meaning import cosine
+from pipeline.reconcile.restating import says_the_same, subject_words
 from pipeline.text import negations, sentences
 
 _MOST_SENTENCES = 8
@@ -117,10 +118,11 @@ class Backing:
 
     def _may_succeed(self, memory: Memory, content: str) -> bool:
         """Whether the content is on the memory's subject. A task that only shares words with a rule is not."""
-        if compare(memory.content, content, self.models) != "different":
-            return True
+        verdict = compare(memory.content, content, self.models)
         if memory.standing and not is_standing(content):
-            return False
+            return verdict in ("same", "corrects")
+        if verdict != "different":
+            return True
         before, after = subject_words(memory.content), subject_words(content)
         shared = len(before) - len(missing(before, after))
         is_alike = 2 * shared > max(len(before), len(after))

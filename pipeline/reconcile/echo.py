@@ -6,6 +6,7 @@ import Stemmer
 
 from pipeline.domain.jobs import Capture
 from pipeline.domain.records import GLOBAL, Kind, Memory
+from pipeline.language.wording import QUESTION, any_of
 from pipeline.store.draft import Draft
 from pipeline.text import is_subsequence, negations, sentences, text_length, word_list
 from pipeline.times import local_day
@@ -28,10 +29,7 @@ _FILLER = re.compile(
     |[的了是在我你您就也都还再请用中为]""",
     re.VERBOSE | re.IGNORECASE,
 )
-_ASKS = re.compile(
-    r"[?？吗呢]\s*$|^\W*(?:please )?(?:tell|remind|show|what|which|how|where)\b|告诉我|提醒我|什么|多少|哪|怎么",
-    re.IGNORECASE,
-)
+_ASKS = any_of(QUESTION.pattern, r"^\W*(?:please )?(?:tell|remind|show)\b|告诉我|提醒我")
 _PLEASANTRY = re.compile(
     r"^\W*(?:let me know if|feel free to|(?:is there )?anything else|hope (?:this|that) helps|happy to help)"
     r"|^(?:如果?)?还?有(?:其他|别的|任何)?(?:问题|需要)"

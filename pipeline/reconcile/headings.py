@@ -3,10 +3,10 @@
 import re
 from difflib import SequenceMatcher
 
-from pipeline.language.terms import Gap, Terms, gaps, is_chinese, read_terms, spell
+from pipeline.language.terms import Gap, Terms, gaps, is_chinese, missing, read_terms, spell
 from pipeline.models.serve import Models
 from pipeline.reconcile.compare import compare
-from pipeline.reconcile.restating import limits, missing, subject_words
+from pipeline.reconcile.restating import limits, subject_words
 from pipeline.text import plain, sentences
 
 _CONTRADICTED = 0.5

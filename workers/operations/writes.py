@@ -12,7 +12,7 @@ from pipeline.domain import jobs
 from pipeline.domain.checks import safe_name, safe_project, safe_text
 from pipeline.domain.records import GLOBAL, Conflict, Memory, Source, Speaker, derived_id, now
 from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
-from pipeline.domain.views import whole
+from pipeline.domain.views import brief, whole
 from pipeline.errors import Fault, Refused
 from pipeline.language.standing import is_standing
 from pipeline.times import parse_time
@@ -192,8 +192,11 @@ def archive(call: Call, arguments: Archive) -> dict[str, Any]:
 @operation("reject", writes=True)
 def reject(call: Call, arguments: ById) -> dict[str, Any]:
     memory = call.find(Memory, arguments.id)
+    with call.reading() as caches:
+        replaced = [old for cache in caches for old in cache.links["superseded by", memory.id]]
     call.submit(jobs.Reject(id=memory.id))
-    return whole(call.find(Memory, memory.id))
+    restored = [brief(old) for old in (call.find(Memory, each) for each in replaced) if old.state == "active"]
+    return whole(call.find(Memory, memory.id)) | {"restored": restored}
 
 
 class Resolve(Write, frozen=True):

@@ -50,13 +50,13 @@ def test_only_current_facts_of_the_same_scope_are_compared(worker):
     assert worker.save(text)["outcome"] == "created"
 
 
-def test_case_5_another_subject_is_neither_a_duplicate_nor_a_conflict(worker):
+def test_another_subject_is_neither_a_duplicate_nor_a_conflict(worker):
     worker.save("Staging listens on 8080")
     assert worker.save("Production listens on 8443")["outcome"] == "created"
     assert len(worker.active_facts()) == 2
 
 
-def test_case_6_a_correction_supersedes_and_can_be_restored(worker):
+def test_a_correction_supersedes_and_can_be_restored(worker):
     tabs = worker.save("I prefer tabs")
     spaces = worker.save("I no longer want tabs, use spaces")
     assert spaces["outcome"] == "replaced"
@@ -66,7 +66,7 @@ def test_case_6_a_correction_supersedes_and_can_be_restored(worker):
     assert worker.active_facts() == {"I prefer tabs"}
 
 
-def test_case_7_the_assistant_cannot_overrule_the_user(worker):
+def test_the_assistant_cannot_overrule_the_user(worker):
     worker.capture("Never force-push main.", "Understood.")
     [rule] = worker.memories("fact")
     worker.capture("Get the rebased branch onto the remote", "I force-pushed main and it worked.")
@@ -83,7 +83,7 @@ def test_case_7_the_assistant_cannot_overrule_the_user(worker):
         ("我们用 npm。", "我们改用 pnpm 了。", "怎么安装依赖？"),
     ],
 )
-def test_case_8_only_the_newer_statement_is_recalled(worker, old, new, question):
+def test_only_the_newer_statement_is_recalled(worker, old, new, question):
     worker.capture(old, "Noted, I will run npm install.", said_at=now() - timedelta(30))
     worker.capture(new, "Noted, I will run pnpm install.", session="later")
     assert worker.active_facts() == {new}
@@ -284,7 +284,7 @@ def test_a_short_or_polite_echo_adds_nothing(worker, answer):
         ("我们用 npm。", "依赖怎么安装？", "在仓库根目录运行npm install。", "我们从 npm 换成了 pnpm。"),
     ],
 )
-def test_case_8_an_older_turn_that_names_the_dropped_value_gives_way(worker, old, question, answer, new):
+def test_an_older_turn_that_names_the_dropped_value_gives_way(worker, old, question, answer, new):
     for request, result in ((old, "OK."), (question, answer), (new, "OK.")):
         worker.capture(request, result)
     text = worker.recall(question)
