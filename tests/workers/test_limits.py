@@ -20,7 +20,7 @@ from pipeline.domain.jobs import Erase
 from pipeline.domain.turn import Turn
 from pipeline.errors import Fault
 from pipeline.index.chunking import passages
-from pipeline.language.keywords import keywords
+from pipeline.language.keywords import terms
 from pipeline.language.periods import find_periods
 from pipeline.language.redact import redact
 from pipeline.language.statements import lasting_statements
@@ -218,7 +218,7 @@ def test_any_text_can_be_parsed(text):
     assert len(find_periods(text, now)[1]) <= len(text)
     assert all(map(str.strip, lasting_statements(text)))
     assert redact(redact(text)) == redact(text)
-    assert all(0 <= term < 2**32 for passage in passages(Turn(request=text)) for term in keywords(passage))
+    assert all(0 <= term < 2**32 for passage in passages(Turn(request=text)) for term in terms(passage))
     assert all("action" in found for found in objects_with("action", text))
     assert isinstance(normalise_origin(text.replace("\0", ""), Path("/shop")), str)
     with suppress(Fault):
