@@ -172,10 +172,11 @@ def test_a_lesson_said_in_three_conversations_proposes_its_guard_without_a_call(
 def test_recall_gives_a_repeated_lesson_and_not_its_pattern(worker):
     lesson = repeated_rule(worker)
     assert patterns(worker)
-    for standing in (True, False):
-        assert given_for(worker, prompt="Can I git push --force or open a pull request?", standing=standing) == [
-            lesson.id
-        ]
+    prompt = "Can I git push --force or open a pull request?"
+    assert given_for(worker, prompt=prompt) == [lesson.id]
+    # The brief also has the last turn, in place of a handoff note.
+    opening = [worker.store.find(memory) for memory in given_for(worker, prompt=prompt, standing=True)]
+    assert [memory.id for memory in opening if memory.kind != "episode"] == [lesson.id]
 
 
 def test_a_pattern_follows_its_lesson_until_that_is_revised(worker):
