@@ -11,7 +11,7 @@ from workers.hook.context import Context
 
 AWAITED_SECONDS = 600
 MOST_CONVERSATIONS = 5
-"""Of those that wait, the latest. Each may add to the brief once."""
+"""Of those that wait, the latest."""
 JOBS_LOOKED_AT = 500
 _UNCOMMITTED = -1
 """Stands for a model's reply that was in the main queue already. No job has this receipt."""

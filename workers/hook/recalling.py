@@ -47,8 +47,11 @@ class Recalls:
         return self._ask_with_late_lessons(request, request.session, place, is_private)
 
     def _ask_with_late_lessons(self, request: Recall, session: str, place: Place, is_private: bool) -> Json:
-        """Once an earlier conversation has been distilled, the brief is asked for again, and gives what is new."""
-        awaited = self._awaited.get(session)
+        """The worker adds new lessons to any recall. While some are on their way, `awaiting` asks for one at each step.
+
+        Such an empty request reaches the worker only once they have come.
+        """
+        awaited, receipts = self._awaited.get(session), frozenset[int]()
         if request.standing:
             awaited = awaited_lessons(self._context, place.caller.project, session)
         elif not awaited:
@@ -57,8 +60,7 @@ class Recalls:
             awaited = awaited._replace(receipts=awaited.receipts - receipts)
             if not (request.prompt or request.failure):
                 request = replace(request, prompt=awaited.prompt, can_lend=False)
-            request = replace(request, standing=True)
-        has_occasion = request.prompt or request.failure or request.standing
+        has_occasion = request.prompt or request.failure or request.standing or receipts
         reply = self._ask(request, place, is_private) if has_occasion else _NOTHING
         if not awaited.receipts or time.monotonic() > awaited.until:
             self._awaited.pop(session, None)
@@ -97,7 +99,7 @@ class Recalls:
             first_turn = request.turn if request.standing else 0
         if request.session and first_turn is not None:
             arguments |= {"session": request.session, "first_turn": first_turn}
-        if request.standing:
+        if request.standing or request.prompt:
             arguments["known"] = loaded_instructions(place.folder)
         return arguments
 

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from pipeline.domain.turn import Action, Call, RawTurn
+from pipeline.domain.turn import NO_OUTPUT, Action, Call, RawTurn
 from pipeline.errors import Fault
 from pipeline.text import well_formed
 
@@ -115,4 +115,4 @@ def _unanswered(tool: str, arguments: str, folder: str) -> Call:
 
 def _printed(output: str, failed: bool) -> str:
     """Without the lines that DSH adds to a failure's output."""
-    return (_MARKER.sub("", output).strip() or "no output") if failed else output
+    return (_MARKER.sub("", output).strip() or NO_OUTPUT) if failed else output

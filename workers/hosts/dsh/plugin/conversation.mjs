@@ -22,12 +22,12 @@ export class Conversation {
   /** The memories that the model still sees, and the earliest turn that it does. */
   seen = []
   firstTurn = null
-  reminders = null
   model = null
   calls = []
   retrying = false
 
-  constructor(notices) {
+  constructor(notices, reminders) {
+    this.reminders = reminders
     this.notices = notices
   }
 
@@ -35,11 +35,12 @@ export class Conversation {
   follow({ type, time, data, surfaceOp }, cwd) {
     if (typeof surfaceOp !== 'object') this.#count(type, data)
     if (type === 'turn/start') {
-      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN, reminders: null })
+      Object.assign(this, { turn: data.turn, events: [], failures: [], fixesLeft: FIXES_A_TURN })
       this.faulty = this.recovered = false
       this.notices.startTurn()
     }
-    if (type === 'compaction/end') Object.assign(this, { briefDue: true, reminders: null })
+    if (type === 'compaction/end') this.briefDue = true
+    if (type === 'turn/start' || type === 'compaction/end') this.reminders.reset()
     if (!TURN_EVENTS.has(type) || typeof surfaceOp === 'object') return
     if (type === 'user/message' && !isUsers(data)) return
     // An assistant's event also holds its reasoning and its stream, which are long and never kept.

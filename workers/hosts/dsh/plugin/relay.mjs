@@ -71,11 +71,8 @@ export class Relay {
   /** Starts asking about a tool call that is about to run, and waits for nothing. */
   noteCall(call) {
     const { session } = call.agent
-    const here = this.#of(session)
     const target = targetOf(call, this.#movedTo(session))
-    if (!target) return
-    here.reminders ??= new Reminders((fields) => this.#remind(session, fields), { slow: here.faulty })
-    here.reminders.note(target)
+    if (target) this.#of(session).reminders.note(target)
   }
 
   async follow(session, event) {
@@ -137,15 +134,15 @@ export class Relay {
       here.notices.addRecall(reply)
       return message
     }
-    const recalled = await this.#recall(step, waited)
-    const messages = recalled?.text ? [handOver(recalled)] : []
-    messages.push(...((await here.reminders?.take(here.seen, signal)) ?? []).map(handOver))
+    const messages = (await here.reminders.take(here.seen, signal, !here.faulty)).map(handOver)
+    const recalled = await this.#recall(step, waited, messages).catch(() => null)
+    if (recalled?.text) messages.push(handOver(recalled))
     if (!isSubagent(agent.session)) await here.notices.show(agent, signal).catch(() => {})
     return messages
   }
 
   /** Recalls for a prompt, a failure or the brief, or for the lessons that the brief came too early for. */
-  async #recall({ agent: { session }, messages, signal }, waited) {
+  async #recall({ agent: { session }, messages, signal }, waited, handed) {
     const here = this.#of(session)
     const prompt = isSubagent(session) ? '' : messages.filter(isUsers).map(textOf).join('\n')
     const failures = here.failures.splice(0)
@@ -154,7 +151,7 @@ export class Relay {
     if (!prompt && (here.faulty || !(failure || here.briefDue || here.awaiting))) return null
 
     const history = session.deriveMessages()
-    const ours = history.flatMap(({ source }) => (source?.kind === KIND ? source : []))
+    const ours = [...history, ...handed].flatMap(({ source }) => (source?.kind === KIND ? source : []))
     const standing = (here.briefDue &&= !ours.some((source) => source.standing))
     here.seen = ours.flatMap((source) => source.memories ?? [])
     here.firstTurn = here.turn - history.filter(isUsers).length
@@ -222,7 +219,8 @@ export class Relay {
 
   #of(session) {
     if (!this.#conversations.has(session)) {
-      this.#conversations.set(session, new Conversation(new Notices(this.#ctx, this.#printed)))
+      const reminders = new Reminders((fields) => this.#remind(session, fields))
+      this.#conversations.set(session, new Conversation(new Notices(this.#ctx, this.#printed), reminders))
       if (!isSubagent(session)) this.#open.set(session.id, session)
     }
     return this.#conversations.get(session)

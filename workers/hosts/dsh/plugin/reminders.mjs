@@ -5,7 +5,7 @@ import { isFault } from './hook.mjs'
 import { within } from './waiting.mjs'
 
 // The answer has nearly always come by the time the step is ready. A later one goes with a later step.
-const GRACE_MS = 150
+const GRACE_MS = 250
 const MOST_FAULTS = 3
 const MOST_TARGETS = 256
 const PATH_CHARS = 4096
@@ -23,7 +23,7 @@ export function targetOf({ name, arguments: args }, folder) {
   return file.length < PATH_CHARS / 2 ? { file } : null
 }
 
-/** The reminders of one turn. `ask(fields)` sends a recall, and never rejects. */
+/** One conversation's reminders. `ask(fields)` sends a recall, and never rejects. */
 export class Reminders {
   #ask
   #asked = new Set()
@@ -31,11 +31,17 @@ export class Reminders {
   #answers = []
   #asking = null
   #faults = 0
-  #slow
+  #slow = false
 
-  constructor(ask, { slow }) {
+  constructor(ask) {
     this.#ask = ask
-    this.#slow = slow
+  }
+
+  /** For a new turn, or after compaction. An answer that is still held stays, since the worker gives news only once. */
+  reset() {
+    this.#asked.clear()
+    this.#faults = 0
+    this.#slow = false
   }
 
   note(target) {
@@ -46,8 +52,8 @@ export class Reminders {
   }
 
   /** The replies that have something new. A worker that has been slow once is not waited for again in this turn. */
-  async take(seen, signal) {
-    if (this.#asking && !this.#slow) {
+  async take(seen, signal, mayWait) {
+    if (this.#asking && mayWait && !this.#slow) {
       await within(GRACE_MS, this.#asking, signal)
       this.#slow = Boolean(this.#asking)
     }
