@@ -13,7 +13,7 @@ from workers.hosts.dsh.mock_model import Failure
 pytestmark = pytest.mark.dsh
 
 HANG = "The integration tests hang again"
-REPLY = json.dumps({"lessons": [LESSONS[0] | {"turns": [1]}]})
+REPLY = json.dumps({"lessons": [LESSONS[0] | {"turns": [1]}], "handoff": {"about": "The integration tests hang"}})
 
 
 @pytest.fixture
