@@ -20,7 +20,7 @@ def slot(terms: Terms, start: int, end: int) -> Slot:
     """A condition counts as a part of the subject."""
     before, after = terms[:start], terms[end:]
     lead = {term.word for term in before}
-    is_order = terms[0].word in MOODS | CHOOSING or terms[0].sort == "negation"
+    is_order = terms[0].word in MOODS | CHOOSING or terms[0].sort == "negation" or bool(lead & {"必须", "要"})
     is_verb = bool(after) and after[0].after_article
     if not (is_order or is_verb) and _is_in_subject(before, after):
         return "subject"
@@ -39,7 +39,7 @@ def slot(terms: Terms, start: int, end: int) -> Slot:
     if lead & (COPULAS | CHOOSING) and not modifies:
         return "value"
     # In "store logs in S3", the value is still to come.
-    return "object" if is_order or any(term.literal for term in after) else "value"
+    return "object" if is_order or any(term.sort in ("name", "code") for term in after) else "value"
 
 
 def _is_in_subject(before: Terms, after: Terms) -> bool:

@@ -22,7 +22,7 @@ def word_set(spaced: str) -> frozenset[str]:
 ARTICLES = word_set("a an the")
 SPEAKERS = word_set("i we our my me you your project repo team this 我们 咱们 我 你 项目 这个 团队")
 COPULAS = word_set("is are am was were be been 是 为")
-MOODS = word_set("always must should will do does did has have 要 必须 应该 需要 会 都 总是 一律 统一 始终 永远 默认")
+MOODS = word_set("always must should will do does did has have 要 必须 应该 需要 会 都 总是 一律 统一 始终 永远 默认 有")
 CHOOSING = word_set("use uses using used prefer prefers want wants like 用 使用 采用 喜欢 偏好 习惯")
 PREPOSITIONS = word_set("in on at to from with by as of into under per via for 在 到 从 由 按 以 于 把 里 上")
 # The words that limit or order a statement, by what they mean.
@@ -54,7 +54,7 @@ _CHINESE_GRAMMAR = "|".join(sorted((word for word in _GRAMMAR if not word.isasci
 _TOKEN = re.compile(
     rf"(?P<quoted>`[^`]+`|(?<!{_LETTER})'[^'\s]+'|\"[^\"]+\"|“[^”]+”|「[^」]+」)"
     rf"|(?P<word>(?:(?<!{_LETTER})[-./~$@#]+)?{_LETTER}+(?:(?:[-./:@\\]+|,(?=\d{{3}})){_LETTER}+)*[+#%/]*)"
-    rf"|(?P<negation>(?=[{HAN}])(?:{NEGATION.pattern}))|(?P<han>用[户例]|[启停禁应调]用|[前后][端台缀]|[功性]能|{_CHINESE_GRAMMAR}|[{HAN}])"
+    rf"|(?P<negation>(?=[{HAN}])(?:{NEGATION.pattern}))|(?P<han>用[户例]|[启停禁应调占引费复]用|[前后][端台缀]|[功性]能|{_CHINESE_GRAMMAR}|[{HAN}])"
     r"|(?P<pause>[,;:、]|\s[-–—]+\s)|(?P<filler>['\"`“”‘’。]|[.!](?!\S))|(?P<symbol>\S)"
 )
 _CODE = re.compile(r"[\W\d_]|.[A-Z]")

@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from pipeline.language.keywords import terms
+from pipeline.language.small_talk import is_small_talk
 from pipeline.text import HAN, negations, sentences, text_length
 
 SHORTEST_PHRASE = 10
@@ -149,7 +150,7 @@ class TextMatcher:
         spans = _sentence_spans(text)
         lost = set(_copies(text, spans, phrases, only_whole))
         if paraphrases:
-            told = (_Words.of(text[start:end]) for start, end in spans)
+            told = (_Words.of(_without_opening(text[start:end])) for start, end in spans)
             lost |= {n for n, words in enumerate(told) if self._is_paraphrase(words)}
         if not lost:
             return text, []
@@ -175,6 +176,12 @@ def _copies(text: str, spans: list[Span], phrases: list[_Phrase], only_whole: bo
             elif _is_denied(text[max(starts[first], start - 40) : start]):
                 continue
             yield from range(first, last + 1)
+
+
+def _without_opening(sentence: str) -> str:
+    """The sentence without a first clause such as "Okay,", whose words would pass for another claim."""
+    opening, *rest = _CLAUSE_END.split(sentence, maxsplit=1)
+    return rest[0] if rest and is_small_talk(opening) and not negations(opening) else sentence
 
 
 def _is_denied(before: str) -> bool:

@@ -22,7 +22,7 @@ from pipeline.language.terms import (
     spell,
 )
 from pipeline.models.serve import Models
-from pipeline.reconcile.meaning import closeness, distance, judge
+from pipeline.reconcile.meaning import closeness, distance, judge, judge_reads_chinese
 from pipeline.text import plain, sentences, text_length
 
 Verdict = Literal["different", "same", "conflicts", "corrects"]
@@ -37,9 +37,9 @@ _MAX_CHANGED_SENTENCES = 3
 _MAX_GAPS = 2
 _MOST_REWORDED = {False: 5, True: 21}
 """Five words in both texts together, or seven Chinese characters."""
-_LIKELY, _SURE, _CERTAIN, _BEYOND_DOUBT = 0.6, 0.8, 0.95, 0.995
+_LIKELY, _SURE, _CERTAIN = 0.6, 0.8, 0.95
 _CLOSE, _SYNONYMOUS = 0.5, 0.85
-_NEAR = 0.5
+_NEAR, _DOUBT = 0.5, 30
 _NEW_CLAIM = frozenset(word for word in CHOOSING | COPULAS | LIMITS.keys() if word.isascii()) | {"for", "做", "用"}
 
 _ABBREVIATION = re.compile(r"\b([A-Z]|Inc|Ltd|Co|Corp|Jr|Sr|St|Mrs?|Ms|Dr|vs)\. ")
@@ -142,7 +142,8 @@ def _says_the_same(old: str, new: str, found: list[Gap], models: Models) -> bool
     swapped = [gap for gap in exchanged if gap.old and gap.new]
     names_things = any(_slot(before, after, gap) != "value" for gap in swapped)
     if is_chinese(old):
-        is_near = swapped == exchanged and not names_things and distance(old, new, models) <= _NEAR
+        most_apart = 2 * _NEAR if judge_reads_chinese(models) else _NEAR
+        is_near = swapped == exchanged and not names_things and distance(old, new, models) <= most_apart
         return is_near and judge(old, new, models).entailment >= _SURE
     near = min((closeness(spell(gap.old), spell(gap.new), models) for gap in swapped), default=_CLOSE)
     # The judge can't tell "reviews" from "ratings", so another noun needs the embedder's word too.
@@ -201,9 +202,11 @@ def _is_one_of_our_tools(terms: Terms, gap: Gap) -> bool:
 def _contradicts(old: str, new: str, gap: Gap, models: Models) -> bool:
     contradiction, entailment = judge(old, new, models)
     if is_chinese(old):
-        # The further apart the embedder puts them, the less sure the judge need be.
         apart = distance(old, new, models)
-        return contradiction >= (_LIKELY if apart >= 1 else _CERTAIN if apart >= _NEAR else _BEYOND_DOUBT)
+        if judge_reads_chinese(models):
+            return entailment < 1 - _LIKELY and apart >= _NEAR / 2
+        # A judge trained on English makes out only a part, so the nearer the texts, the surer it must be.
+        return apart**3 > _DOUBT * entailment
     # The judge may not know two values that the embedder finds unlike.
     is_unknown = len(gap.old) == len(gap.new) == 1 and entailment < 1 - _LIKELY
     return (

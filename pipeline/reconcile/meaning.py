@@ -9,6 +9,7 @@ from pipeline.models.serve import Models, Vector
 # Cosines are read on the scale that these pairs span, so the thresholds hold for another embedder too.
 _SYNONYMS = "buy:purchase big:large error:mistake help:assist 购买:采购 帮助:协助 方法:办法 保护:维护"
 _NEIGHBOURS = "table:chair price:weight server:printer river:road 桌子:椅子 价格:重量 服务器:打印机 河流:道路"
+_CHINESE_WORDS = "我们公司已经开始工作"
 
 
 class Judgement(NamedTuple):
@@ -22,6 +23,11 @@ class Judgement(NamedTuple):
 def judge(first: str, second: str, models: Models) -> Judgement:
     forth, back = models.infer(first, second), models.infer(second, first)
     return Judgement(min(forth.contradiction, back.contradiction), min(forth.entailment, back.entailment))
+
+
+def judge_reads_chinese(models: Models) -> bool:
+    """A model that was trained on Chinese has whole Chinese words in its vocabulary."""
+    return len(models.judge.tokenize(_CHINESE_WORDS)) < len(_CHINESE_WORDS)
 
 
 def closeness(first: str, second: str, models: Models) -> float:
