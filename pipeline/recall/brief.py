@@ -36,7 +36,7 @@ def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[
         (worth(memory, at), memory, cache)
         for cache in caches
         for memory in map(cache.memories.__getitem__, cache.links["lesson"])
-        if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or fact_for(cache, memory))
+        if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or fact_for(caches, memory))
         and (not only_traps or _kind(memory) == "trap")
     ]
     best = heapq.nlargest(MOST_LESSONS, lessons, key=lambda each: (sum(each[0].values()), each[1].id))

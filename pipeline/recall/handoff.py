@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pipeline.domain.records import Memory, handoff_id, now
 from pipeline.recall.filters import latest
+from pipeline.recall.outcome import says_no_more
 from pipeline.recall.search import Hit, refreshed
 from pipeline.store.cache import ProjectCache
 
@@ -29,8 +30,13 @@ def handoffs(
     found = [(memory, cache) for cache in caches for memory in _latest_turns(cache, session, edges)]
     last: dict[str | None, Hit | None] = {}
     for memory, cache in sorted(found, key=lambda pair: (pair[0].said_at, pair[0].turn or 0), reverse=True):
-        if memory.session not in last and (not branch or memory.branch in (None, branch)) and not memory.rejected:
-            last[memory.session] = _handoff(cache, memory)
+        if memory.session in last or (branch and memory.branch not in (None, branch)) or memory.rejected:
+            continue
+        note = cache.memories.get(handoff_id(memory.session or ""))
+        if note and (note.rejected or not note.is_current(now())):
+            last[memory.session] = None
+        elif hit := _handoff(cache, memory, note):
+            last[memory.session] = hit
             if sum(map(bool, last.values())) == most:
                 break
     return list(filter(None, last.values()))
@@ -47,9 +53,7 @@ def _latest_turns(cache: ProjectCache, session: str, edges: NDArray[np.float64] 
     return [index.memory(slot) for slot in latest(index, wanted, _MOST_LOOKED_AT).tolist()]
 
 
-def _handoff(cache: ProjectCache, last: Memory) -> Hit | None:
-    note = cache.memories.get(handoff_id(last.session or ""))
-    if note and (note.rejected or not note.is_current(now())):
-        return None
+def _handoff(cache: ProjectCache, last: Memory, note: Memory | None) -> Hit | None:
+    """None for a turn in which the user only stated something."""
     told = note if note and (note.turn or 0) >= (last.turn or 0) else last
-    return next(iter(refreshed([cache], [Hit(told, 0, {})])), None)
+    return next((hit for hit in refreshed([cache], [Hit(told, 0, {})]) if not says_no_more(hit)), None)

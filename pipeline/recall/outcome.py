@@ -20,49 +20,55 @@ _MOST_SUCCESSORS = 16
 def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hit]:
     """What is handed over for this hit. `past` says that the prompt asks what happened, so a turn speaks for itself."""
     memory = hit.memory
-    cache = next(cache for cache in caches if memory.id in cache.memories)
     if memory.kind == "pattern":
-        return [_in_place_of(hit, cache, fact_for(cache, memory) or memory)]
+        return [_in_place_of(hit, caches, fact_for(caches, memory) or memory)]
     if memory.kind == "fact":
         return [hit] if hit.disputed_by or memory.pinned else list(_patterns(caches, hit))[:1] or [hit]
-    later = [*_patterns(caches, hit), *_successors(cache, hit)]
+    later = [*_patterns(caches, hit), *_successors(caches, hit)]
     facts = later + [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
-    if not memory.pinned and ((memory.distilled and not past) or later or _says_no_more(hit)):
+    if not memory.pinned and ((memory.distilled and not past) or later or says_no_more(hit)):
         return facts
-    return [*(fact for fact in facts if fact.memory.is_lesson()), *_with_outcome(cache, hit)]
+    return [*(fact for fact in facts if fact.memory.is_lesson()), *_with_outcome(cache_of(caches, memory), hit)]
 
 
-def fact_for(cache: ProjectCache, pattern: Memory) -> Memory | None:
+def fact_for(caches: Sequence[ProjectCache], pattern: Memory) -> Memory | None:
     """The one current fact that a pattern only repeats. That has the cues and the sources, and gets revised."""
     if not pattern.members or is_the_users(pattern) or pattern.project == GLOBAL:
         return None
-    facts = [one for one in map(cache.memories.get, pattern.members) if one and one.kind == "fact"]
+    facts = [one for cache in caches for one in map(cache.memories.get, pattern.members) if one and one.kind == "fact"]
     return facts[0] if len(facts) == 1 and facts[0].is_current(now()) else None
 
 
-def _in_place_of(hit: Hit, cache: ProjectCache, memory: Memory) -> Hit:
-    return hit if memory is hit.memory else replace(hit_on(cache, memory), score=hit.score, parts=hit.parts)
+def cache_of(caches: Sequence[ProjectCache], memory: Memory) -> ProjectCache:
+    return next(cache for cache in caches if memory.id in cache.memories)
+
+
+def _in_place_of(hit: Hit, caches: Sequence[ProjectCache], memory: Memory) -> Hit:
+    if memory is hit.memory:
+        return hit
+    return replace(hit_on(cache_of(caches, memory), memory), score=hit.score, parts=hit.parts)
 
 
 def _patterns(caches: Sequence[ProjectCache], hit: Hit) -> Iterator[Hit]:
     for cache in caches:
         for pattern in (cache.memories[pattern_id] for pattern_id in cache.links["member", hit.memory.id]):
             if pattern.is_current(now()) and not pattern.rejected:
-                yield _in_place_of(hit, cache, fact_for(cache, pattern) or pattern)
+                yield _in_place_of(hit, caches, fact_for(caches, pattern) or pattern)
 
 
-def _successors(cache: ProjectCache, hit: Hit) -> Iterator[Hit]:
+def _successors(caches: Sequence[ProjectCache], hit: Hit) -> Iterator[Hit]:
     """What has replaced the turn's lessons. The turn itself would give the discarded value."""
+    cache = cache_of(caches, hit.memory)
     for fact in cache.derived_from(hit.memory.id):
         later: Memory | None = fact if fact.is_lesson() and fact.state == "superseded" else None
         for _ in range(_MOST_SUCCESSORS):
             if later and later.state == "superseded":
                 later = cache.memories.get(later.superseded_by or "")
         if later and later.is_current(now()) and not later.rejected:
-            yield _in_place_of(hit, cache, later)
+            yield _in_place_of(hit, caches, later)
 
 
-def _says_no_more(hit: Hit) -> bool:
+def says_no_more(hit: Hit) -> bool:
     """Whether a turn holds only the statements that became facts, which are shorter and get revised."""
     sources = (source for fact in hit.facts for source in fact.memory.sources if source.episode == hit.memory.id)
     stated = [source.sentence for source in sources if source.sentence]

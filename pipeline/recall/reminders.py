@@ -6,7 +6,7 @@ from pipeline.domain.records import Memory, now
 from pipeline.index.cues import command_labels, command_match, cues_of, file_labels, file_match
 from pipeline.language.shell import Words, simple_commands
 from pipeline.recall.brief import worth
-from pipeline.recall.outcome import fact_for
+from pipeline.recall.outcome import cache_of, fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
 
@@ -25,9 +25,9 @@ def reminders(caches: Sequence[ProjectCache], files: Sequence[str], lines: Seque
         for memory_id in {found for label in labels for found in cache.links.latest(label, _MOST_A_LABEL)}:
             memory = cache.memories[memory_id]
             if (cue := _match(memory, files, commands)) and memory.is_current(at):
-                memory = fact_for(cache, memory) or memory
+                memory = fact_for(caches, memory) or memory
                 parts = {"cue": float(cue)} | worth(memory, at)
-                hits.append(hit_on(cache, memory, parts))
+                hits.append(hit_on(cache_of(caches, memory), memory, parts))
     return sorted(hits, key=lambda hit: (-hit.score, hit.memory.id))
 
 

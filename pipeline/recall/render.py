@@ -104,7 +104,7 @@ def _labels(note: Note, branch: str | None) -> list[str]:
 def _text(hit: Hit, asked: Collection[int], most: int) -> str:
     """A lesson is written to stand alone, and half a rule may mislead, so neither is shortened like a document."""
     memory = hit.memory
-    title = "" if memory.content.lstrip("# ").startswith(memory.title.removesuffix("…")) else memory.title
+    title = "" if memory.title.removesuffix("…") in memory.content else memory.title
     if memory.category or text_length(memory.content) <= (FULL if memory.standing or memory.pinned else most):
         return f"{title}\n{memory.content}"
     if memory.summary and most < FULL:

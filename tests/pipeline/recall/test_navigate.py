@@ -6,7 +6,6 @@ from contextlib import closing
 
 import pytest
 
-from tests.pipeline.consolidate.test_catalog import TOPICS, load
 from tests.support.chat_model import learn, repay, spent, teach
 from tests.support.worker import model_in
 
@@ -54,7 +53,9 @@ def pick(loan, *words):
 
 
 def test_the_model_alone_judges_in_three_narrowing_calls(worker):
-    load(worker, TOPICS[0] + TOPICS[1])
+    for subject in ("Postgres backups", "Postgres migrations", "CSS colours", "CSS fonts"):
+        worker.save(f"{subject} are looked after by the Oslo team.", key=f"{subject} owner")
+        worker.save(f"The wiki has a page on {subject}.", key=f"{subject} page")
     reply, shown = worker.call("navigate", LATER, prompt="Write a haiku about autumn"), []
     while "loan" in reply:
         shown.append(sum(label[0] == "m" for label in json.loads(reply["loan"]["text"])["choices"]))
