@@ -128,6 +128,7 @@ class _Reader:
         sources = self._sources(turns, given.quote)
         if not (by_user := _rests_on(content, sources)):
             sources = self._sources(turns, "")
+        _check_not_copied(content, turns)
         is_rule = given.kind == "rule"
         if is_rule and not by_user:
             # As a mere fact it would still reach the agent, and a pasted page could give it orders.
@@ -203,6 +204,14 @@ class _Reader:
         used = set(terms(text))
         held = self._keywords.union(terms(earlier.content)) if earlier else self._keywords
         return bool(used) and len(used & held) >= LEAST_GROUNDED * len(used)
+
+
+def _check_not_copied(lesson: str, turns: Sequence[Said]) -> None:
+    """A weak model gives a piece of the request back as a lesson. A question is none, and a paste may hold orders."""
+    copy = lesson.strip().rstrip(".。")
+    for request in (said.turn.request for said in turns):
+        if copy.casefold() in request.casefold() and (copy.endswith(("?", "？")) or not own_words(copy, request)):
+            raise _Unsound("copied from the request")
 
 
 def _rests_on(lesson: str, sources: Sequence[Source]) -> bool:
