@@ -6,7 +6,10 @@ from msgspec.structs import replace
 
 from pipeline.domain.records import GLOBAL, Memory, now
 from pipeline.domain.trust import is_the_users
+from pipeline.language.changes import read_change
 from pipeline.language.cut import TROUBLE
+from pipeline.language.keywords import terms
+from pipeline.language.terms import content, missing, read_terms
 from pipeline.recall.outdated import without
 from pipeline.recall.search import Hit, hit_on, refreshed
 from pipeline.store.cache import ProjectCache
@@ -15,6 +18,7 @@ from pipeline.text import negations
 MOST_TRIES = 5
 _OPENING = 200
 _MOST_SUCCESSORS = 16
+_MOST_STATED = 100
 
 
 def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hit]:
@@ -24,11 +28,17 @@ def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hi
         return [_in_place_of(hit, caches, fact_for(caches, memory) or memory)]
     if memory.kind == "fact":
         return [hit] if hit.disputed_by or memory.pinned else list(_patterns(caches, hit))[:1] or [hit]
-    later = [*_patterns(caches, hit), *_successors(caches, hit)]
+    cache = cache_of(caches, memory)
+    if not (current := refreshed([cache], [hit])):
+        return list(_successors(caches, hit, cache.derived_from(memory.id)))
+    hit, lessons = current[0], [fact for fact in cache.derived_from(memory.id) if fact.is_lesson()]
+    later = [*_patterns(caches, hit), *_successors(caches, hit, lessons)]
     facts = later + [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
     if not memory.pinned and ((memory.distilled and not past) or later or says_no_more(hit)):
         return facts
-    return [*(fact for fact in facts if fact.memory.is_lesson()), *_with_outcome(cache_of(caches, memory), hit)]
+    turns = _with_outcome(cache, hit)
+    changes = [_in_place_of(hit, caches, change) for turn in turns for change in _changes_since(cache, turn)]
+    return [*(fact for fact in facts if fact.memory.is_lesson()), *changes, *turns]
 
 
 def fact_for(caches: Sequence[ProjectCache], pattern: Memory) -> Memory | None:
@@ -56,16 +66,29 @@ def _patterns(caches: Sequence[ProjectCache], hit: Hit) -> Iterator[Hit]:
                 yield _in_place_of(hit, caches, fact_for(caches, pattern) or pattern)
 
 
-def _successors(caches: Sequence[ProjectCache], hit: Hit) -> Iterator[Hit]:
-    """What has replaced the turn's lessons. The turn itself would give the discarded value."""
+def _successors(caches: Sequence[ProjectCache], hit: Hit, facts: Sequence[Memory]) -> Iterator[Hit]:
+    """What has replaced these facts of the turn. The turn itself would give the discarded value."""
     cache = cache_of(caches, hit.memory)
-    for fact in cache.derived_from(hit.memory.id):
-        later: Memory | None = fact if fact.is_lesson() and fact.state == "superseded" else None
+    for fact in facts:
+        later: Memory | None = fact if fact.state == "superseded" else None
         for _ in range(_MOST_SUCCESSORS):
             if later and later.state == "superseded":
                 later = cache.memories.get(later.superseded_by or "")
         if later and later.is_current(now()) and not later.rejected:
             yield _in_place_of(hit, caches, later)
+
+
+def _changes_since(cache: ProjectCache, hit: Hit) -> Iterator[Memory]:
+    """The user's later statements that something which the turn names has been given up."""
+    stated = (cache.memories[fact_id] for fact_id in cache.links.latest("stated", _MOST_STATED))
+    later = [fact for fact in stated if fact.said_at > hit.memory.said_at and fact.is_current(now())]
+    changes = [(fact, change) for fact in later if not fact.rejected and (change := read_change(fact.content))]
+    named = {term for turn in (*hit.tries, hit.memory) for term in terms(turn.content)} if changes else set()
+    for fact, change in changes:
+        replaced = " ".join(cache.memories[old].content for old in cache.links.latest(("superseded by", fact.id), 1))
+        dropped = change.dropped or missing(content(read_terms(replaced)), change.subject + change.adopted)
+        if (wanted := set(terms(" ".join(term.text for term in dropped)))) and wanted <= named:
+            yield fact
 
 
 def says_no_more(hit: Hit) -> bool:

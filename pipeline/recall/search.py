@@ -74,7 +74,10 @@ def search(
 
 
 def search_apart(caches: Sequence[ProjectCache], query: Query, limits: Mapping[Part, int]) -> tuple[list[Hit], float]:
-    """The best of each part, so that many turns never crowd out a fact; and how well this project usually matches."""
+    """The best of each part, so that many turns never crowd out a fact; and how well this project usually matches.
+
+    The turns are whole, with any sentences that no longer hold.
+    """
     at = now()
     moment = at.timestamp()
     views = {cache: view for cache in caches if (view := cache.index.view(moment)).chunks}
@@ -91,7 +94,7 @@ def search_apart(caches: Sequence[ProjectCache], query: Query, limits: Mapping[P
                 found[part] += [(ranked, cache) for ranked in best]
                 samples.append((products[some] + scores[some])[view.rows[some]])
     usual = sum(float(sample.sum()) for sample in samples) / (sum(map(len, samples)) + _UNRELATED)
-    hits = [hit for part, limit in limits.items() for hit in _best(found[part], limit, at, False)]
+    hits = [hit for part, limit in limits.items() for hit in _best(found[part], limit, at, True)]
     return sorted(hits, key=lambda hit: -hit.score), usual
 
 

@@ -67,6 +67,8 @@ def links(record: Versioned) -> Iterator[Hashable]:
             yield ("filed", record.path) if record.path or record.refiled else "unfiled"
         if record.state == "active" and record.kind != "episode":
             yield from cue_labels(cues_of(record))
+            if record.origin == "stated":
+                yield "stated"
             if record.only:
                 yield from (("exception to", general) for general in record.related)
             if record.category != "handoff" and (record.origin != "imported" or record.category):
