@@ -22,7 +22,9 @@ def word_set(spaced: str) -> frozenset[str]:
 ARTICLES = word_set("a an the")
 SPEAKERS = word_set("i we our my me you your project repo team this 我们 咱们 我 你 项目 这个 团队")
 COPULAS = word_set("is are am was were be been 是 为")
-MOODS = word_set("always must should will do does did has have 要 必须 应该 需要 会 都 总是 一律 统一 始终 永远 默认 有")
+MOODS = word_set("always must should will do does did has have") | word_set(
+    "要 必须 应该 需要 会 都 总是 一律 统一 始终 永远 默认 有"
+)
 CHOOSING = word_set("use uses using used prefer prefers want wants like 用 使用 采用 喜欢 偏好 习惯")
 PREPOSITIONS = word_set("in on at to from with by as of into under per via for 在 到 从 由 按 以 于 把 里 上")
 # The words that limit or order a statement, by what they mean.

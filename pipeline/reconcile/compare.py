@@ -39,7 +39,7 @@ _MOST_REWORDED = {False: 5, True: 21}
 """Five words in both texts together, or seven Chinese characters."""
 _LIKELY, _SURE, _CERTAIN = 0.6, 0.8, 0.95
 _CLOSE, _SYNONYMOUS = 0.5, 0.85
-_NEAR, _DOUBT = 0.5, 30
+_NEAR, _DOUBT = 0.5, 100
 _NEW_CLAIM = frozenset(word for word in CHOOSING | COPULAS | LIMITS.keys() if word.isascii()) | {"for", "做", "用"}
 
 _ABBREVIATION = re.compile(r"\b([A-Z]|Inc|Ltd|Co|Corp|Jr|Sr|St|Mrs?|Ms|Dr|vs)\. ")
