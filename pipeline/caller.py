@@ -18,6 +18,8 @@ class Caller(Struct, frozen=True, kw_only=True, omit_defaults=True):
     within: str | None = None
     """The repository that this folder lies in without being part of it."""
     branch: str | None = None
+    package: str = ""
+    """The folder of the repository's package that the caller works in, unless that is its top."""
     role: Role = "user"
     """Who calls: the user, a model in a conversation, or an MCP client, which confirms its model's calls itself."""
     session: str | None = None

@@ -23,6 +23,7 @@ _REMOTE = re.compile(
 _HOME_VARIABLE = "USERPROFILE" if os.name == "nt" else "HOME"
 
 Stamp = tuple[int, int, int] | None
+_MANIFESTS = ("package.json", "pyproject.toml", "Cargo.toml", "go.mod", "pom.xml", "build.gradle", "build.gradle.kts")
 
 
 class _Files:
@@ -71,7 +72,7 @@ class _Found(NamedTuple):
 def identify(cwd: Path, project: str | None = None) -> Caller:
     caller = _find(cwd).caller
     if named := project or os.environ.get("EVOLVING_MEMORY_PROJECT"):
-        return Caller(project=well_formed(named), branch=caller.branch)
+        return Caller(project=well_formed(named), branch=caller.branch, package=caller.package)
     return caller
 
 
@@ -121,11 +122,18 @@ def _inspect(cwd: Path, *_environment: str | None) -> _Found:
     whole = _repository_caller(repository, files, own)
     holds_home = Path(os.path.expanduser("~")).resolve().is_relative_to(repository.top)  # noqa: PTH111 (never raises)
     if _is_part(cwd, repository, files, holds_home):
-        return _Found(whole, repository.root, files)
+        return _Found(replace(whole, package=_package(cwd, repository.top)), repository.root, files)
     caller = _caller(Sight(cwd), files, within=whole.project)
     # To exclude one's dotfiles is not to exclude everything in the home folder.
     inherited = () if holds_home else (whole.project, *whole.earlier)
     return _Found(replace(caller, earlier=caller.earlier + inherited), cwd, files)
+
+
+def _package(cwd: Path, top: Path) -> str:
+    """The nearest folder below the top that has a manifest of its own, as the packages of a monorepo do."""
+    inner = (folder for folder in (cwd, *cwd.parents) if top in folder.parents)
+    found = next((folder for folder in inner if any(stamp(str(folder / name)) for name in _MANIFESTS)), None)
+    return well_formed(found.relative_to(top).as_posix()) if found else ""
 
 
 def _repository_at(folder: Path, files: _Files) -> _Repository | None:

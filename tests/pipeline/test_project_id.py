@@ -293,3 +293,15 @@ def test_an_excluded_project_stays_so_under_a_new_origin(product, entry):
         git(product.cwd, "remote", "set-url", "origin", f"https://{origin}.git")
         assert not product.capture("Why is the checkout page slow?", "It lacks an index.", wait=False)
     assert "excluded" in product.run("save", FACT).stderr
+
+
+def test_a_folder_of_a_monorepo_knows_its_package(tmp_path):
+    subprocess.run(["git", "init", "-q", tmp_path], check=True)
+    (tmp_path / "packages/web/src").mkdir(parents=True)
+    for folder in (tmp_path, tmp_path / "packages/web"):
+        (folder / "package.json").write_text("{}")
+    assert [identify(tmp_path / inner).package for inner in ("", "packages", "packages/web/src")] == [
+        "",
+        "",
+        "packages/web",
+    ]
