@@ -26,6 +26,7 @@ class Capture(Job, frozen=True, kw_only=True):
     project: str
     former: str | None = None
     branch: str | None = None
+    package: str = ""
     session: str
     turn: int
     said_at: datetime
