@@ -17,10 +17,12 @@ def test_the_plugins_options_reach_the_worker_or_are_refused_and_no_turn_is_lent
     for options in ({"distillDailyTokens": 0}, {"distill": False}, {"endpointUrl": "http://127.0.0.1:1"}):
         assert product.capture(*TURN, wait=False, options=options, **MODEL)
     assert "`endpointUrl`" in product.recall("docker", options=options)["warning"]
+    product.ask("end", session="earlier")
     product.cli("queue", "wait")
     assert "loan" not in product.ask("borrow", **MODEL) and product.memories()
 
     assert product.capture("Why do the tests hang?", "They waited for Redis.", session="other", **MODEL)
+    product.ask("end", session="other")
     elsewhere = {"cwd": str(product.root), "options": {"excludeProjects": [f"{product.cwd}/"]}}
     assert "loan" not in product.ask("borrow", **MODEL, **elsewhere)
     assert product.json("queue", "status")["waiting"] == 0

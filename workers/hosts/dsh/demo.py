@@ -45,7 +45,6 @@ class Agent:
         self._waits = waits_for_lessons
         self._turn: Turn | None = None
         self._steps: story.Steps | None = None
-        self._last_call: ToolCall | None = None
 
     def begin(self, turn: Turn) -> None:
         self._turn, self._steps = turn, None
@@ -59,20 +58,19 @@ class Agent:
         try:
             if self._steps is None:
                 self._steps = self._turn(request)
-                self._last_call = next(self._steps)
+                call = next(self._steps)
             else:
-                self._last_call = self._steps.send(request)
+                call = self._steps.send(request)
         except StopIteration as finished:
-            self._last_call = None
             return str(finished.value)
-        return self._last_call
+        self.commands.append(call.arguments.get("command") or f"{call.name} {call.arguments['file_path']}")
+        if self.commands[-1] != story.TESTS:
+            print(f"         {self.commands[-1]}")
+        return call
 
     def _show(self, request: Request) -> None:
-        if call := self._last_call:
-            action = call.arguments.get("command") or f"{call.name} {call.arguments['file_path']}"
-            result = ("  ✗ fails" if story.has_failed(request) else "  ✓ passes") if action == story.TESTS else ""
-            self.commands.append(action)
-            print(f"         {action}{result}")
+        if self._steps and self.commands[-1:] == [story.TESTS]:
+            print(f"         {story.TESTS}  {'✗ fails' if story.has_failed(request) else '✓ passes'}")
         shown = len(story.handed(self.last_request)) if self.last_request else 0
         for frame in story.handed(request)[shown:]:
             lines = (textwrap.fill(line, 100, subsequent_indent="  ") for line in frame.splitlines())

@@ -232,12 +232,13 @@ def test_a_failed_command_is_captured_with_its_fix_which_comes_back_when_it_fail
         "[ -f .env.local ] || { echo 'Error: ENOCONFIG tenant manifest missing from .env.local' >&2; exit 3; }\n"
     )
     build = bash("sh build.sh")
-    dsh.headless("Build the project for me", build, bash("touch .env.local"), build, "It builds now.")
-    product.cli("queue", "wait")
-    (product.cwd / ".env.local").unlink()
-    dsh.headless("Tidy the changelog's wording", build, build)
-    assert [len(frames(step)) for step in dsh.steps[-3:]] == [0, 1, 1]
-    assert "touch .env.local" in frames(dsh.steps[-1])[0]
+    with dsh.running() as say:
+        say("Build the project for me", build, bash("touch .env.local"), build, "It builds now.")
+        say(HANG, REDIS)  # The next brief tells of the last turn, and so not of the fix.
+        product.cli("queue", "wait")
+        (product.cwd / ".env.local").unlink()
+        say("Tidy the changelog's wording", build, build, session="later")
+    assert ["".join(frames(step)).count("touch .env.local") for step in dsh.steps[-3:]] == [0, 1, 1]
 
 
 def test_standing_rules_open_each_conversation_and_reach_subagents(dsh, product):
