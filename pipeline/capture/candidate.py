@@ -49,6 +49,7 @@ def read_turn(turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownS
         project=caller.project,
         former=caller.former,
         branch=caller.branch,
+        package=caller.package,
         session=caller.session,
         turn=caller.turn,
         said_at=said_at,

@@ -19,6 +19,8 @@ from pipeline.language.terms import (
 from pipeline.language.wording import MAX_SENTENCE_LENGTH, MOVED, MOVED_ZH, UNSURE, any_of, statement_of
 from pipeline.text import negations, text_length
 
+Effect = Literal["corrects", "conflicts"] | None
+
 
 class Change(NamedTuple):
     dropped: Terms
@@ -93,30 +95,33 @@ def _split_purpose(phrase: str) -> tuple[Terms, Terms]:
     return content(read_terms(value)), content(read_terms("".join(purpose)))
 
 
-def effect(change: Change, statement: str) -> Literal["corrects", "conflicts"] | None:
-    """`conflicts` if the statement says other things too, which may still hold."""
+def effect(change: Change, statement: str) -> Effect:
+    """`conflicts` if the change may be about something else, or the statement says other things too."""
     earlier = read_change(statement)
     terms = earlier.subject + earlier.adopted if earlier else read_terms(statement)
     said = content(terms)
     is_about_it = 3 * len(missing(change.subject, said)) <= len(change.subject)
-    if not is_about_it or (change.adopted and not missing(change.adopted, said)):
+    if not is_about_it or "not" in keys(terms) or (change.adopted and not missing(change.adopted, said)):
         return None
     if any("/" in term.text for term in missing(said, change.subject + change.dropped)):
         return None  # It is about one folder, and the change may have been made in another.
-    if change.dropped and not missing(change.dropped, said):
-        is_ended = _holds(terms, change)
-    else:
-        is_ended = _has_other_value(said, change) and "not" not in keys(terms)
-    if not is_ended:
+    if not change.dropped:
+        found = _effect_of_new_value(change, terms)
+    elif missing(change.dropped, said):
         return None
-    is_compound = any(term.word in ("and", "or", "和", "或", ",") for term in terms[1:] if term.key != "not")
-    return "conflicts" if is_compound and keys(said) != keys(change.dropped) else "corrects"
+    else:
+        found = "corrects" if _holds(terms, change) else "conflicts" if change.subject else None
+    is_compound = any(term.word in ("and", "or", "和", "或", ",") for term in terms)
+    return "conflicts" if found and is_compound and keys(said) != keys(change.dropped) else found
+
+
+def extends_name(old: Terms, new: Terms) -> bool:
+    """A tool that is named after another is there to replace it: npm and pnpm, vim and neovim."""
+    return len(old) == len(new) == 1 and len(old[0].word) > 2 and new[0].word.endswith(old[0].word)
 
 
 def _holds(terms: Terms, change: Change) -> bool:
-    """Whether the statement has the dropped value as its own, and not in a ban or a name ("the npm registry")."""
-    if "not" in keys(terms):
-        return False
+    """Whether the statement has the dropped value as its own, and not in a name ("the npm registry")."""
     if len(missing(content(terms), change.dropped + change.subject)) <= bool(change.subject):
         return True
     at = next(at for at, term in enumerate(terms) if term.key == change.dropped[0].key)
@@ -127,19 +132,20 @@ def _holds(terms: Terms, change: Change) -> bool:
     return not modifies and (is_chosen or is_its_order or not content(rest))
 
 
-def _has_other_value(said: Terms, change: Change) -> bool:
-    """For a change that names no old value: whether the statement gives the same thing a value of the same sort."""
-    if change.dropped or not change.adopted:
-        return False
+def _effect_of_new_value(change: Change, terms: Terms) -> Effect:
+    """For a change that names no old value. It corrects only where the statement has just one place for the new."""
+    said = content(terms)
     old, new = missing(said, change.subject + change.adopted), missing(change.adopted, said)
-    if not change.subject and len(new) == len(change.adopted):
-        # With nothing else in common, only a name that holds the old one names it: npm and pnpm, vim and neovim.
-        return len(old) == len(new) == 1 and len(old[0].word) > 2 and new[0].word.endswith(old[0].word)
+    if not (old and new):
+        return None
+    if not change.subject and new == change.adopted:
+        return "corrects" if extends_name(old, new) else None
+    numbers = tuple(term for term in old if term.sort == "number")
     if any(term.sort == "number" for term in new):
-        values = [term for term in old if term.sort == "number"]
-    else:
-        values = [term for term in old if term.sort in ("name", "code")] or list(old[-1:])
-    # What may be left is the verb. More would narrow the subject, as "read" does "the timeout".
-    rest = missing(old, tuple(values))
-    is_narrower = bool(rest) and said[0] in rest
-    return len(values) == 1 and len(rest) <= 2 and not is_narrower
+        # What is left may be a verb. A word before the subject narrows it, as "read" does "the timeout".
+        rest = missing(old, numbers)
+        return "corrects" if len(numbers) == 1 and len(rest) <= 2 and said[0] not in rest else None
+    if numbers or said[0] in old or not (len(old) == 1 or all(term.literal for term in old)):
+        return None
+    # "The API uses REST" survives "the API moved to AWS", but "the database is MySQL" no move of the database.
+    return "corrects" if terms[terms.index(old[0]) - 1].word in COPULAS else "conflicts"

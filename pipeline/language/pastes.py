@@ -9,7 +9,8 @@ from pipeline.text import sentences
 # Of a long message only the ends can be the user's own words.
 _EDGE = 3000
 
-_FENCED = re.compile(r"(?:[:：]\s*)?^[ \t]*(```|~~~).*?(?:^[ \t]*\1[^\n]*|\Z)|^<(\w+)[^<>\n]*>.*?</\2>", re.M | re.S)
+_FENCED = re.compile(r"(?:[:：]\s*)?^[ \t]*(```|~~~).*?(?:^[ \t]*\1[^\n]*|\Z)", re.M | re.S)
+_TAGGED = re.compile(r"^<(\w+)[^<>\n]*>.*?</\1>", re.M | re.S)
 _QUOTATION = re.compile(r"\"[^\"]*\"|“[^“”]*”|「[^「」]*」|(?<!\w)['‘][^'‘’]*['’](?!\w)")
 _NOT_PROSE = any_of(r"^(?: {4}|\t|\s*(?:[>|+]|\$ |//|/\*|\[\d|\d{2,4}[-:/]\d|at \S+ \(|\w*(?:error|warn\w*|hint)[:!]))")
 _READING = r"\b(?:translate|summari[sz]e|proofread)\b|翻译|总结|润色"
@@ -44,7 +45,7 @@ def own_sentences(message: str, *, strict: bool) -> list[str]:
     text = _FENCED.sub("\n", message)
     if len(text) > 2 * _EDGE:
         text = f"{text[:_EDGE]}…\n…{text[-_EDGE:]}"
-    text = _QUOTATION.sub(lambda found: "“…”" if len(sentences(found[0])) > 1 else found[0], text)
+    text = _QUOTATION.sub(lambda found: "“…”" if len(sentences(found[0])) > 1 else found[0], _TAGGED.sub("", text))
     found: list[str] = []
     for sentence in _own(text, strict):
         if _POINTS_BACK.search(sentence) or (strict and _MAY_POINT_BACK.search(sentence)):

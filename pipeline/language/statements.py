@@ -39,7 +39,7 @@ _CHANGE = any_of(
     r"|(?:switching|moving|migrating|upgrading) (?:to|from))\b",
     rf"{_THING}(?:(?:was |has been )?{MOVED} (?:to|from)|no longer (?:uses|owns|runs|needs)|took over"
     r"|handed (?:\S+ ){0,3}over)\b|^let's (?:go|stick) with (?!the\b)",
-    r"^you (?:no longer (?:need|have) to|do(?:n't| not) (?:need|have) to\b.* any ?more)\b",
+    r"^you no longer (?:need|have) to\b|^(?:you )?do(?:n't| not) .* any ?more\b|^我不再",
     "^(?:我们|咱们|团队|项目)[^，,]{0,12}(?:决定|不再|弃用|不用.{1,20}了)|^以后不用|^不(?:用再|再需要)",
     rf"^(?![把将帮请给你])(?!我[^们])[^，,]{{2,30}}(?:{MOVED_ZH}|交接?给)(?:了.+|[^，,]+了(?:[，,。！!]|$))",
 )

@@ -51,7 +51,7 @@ def admit(
     memory = _folded(twin, new) if twin else new
     opposed = [(old, verdict) for old, verdict in rivals if verdict != "same" and not new.is_expired(now())]
     opposed = [(old, verdict) for old, verdict in opposed if old.id not in judged]
-    if elsewhere := [old.id for old, _ in opposed if not holds_everywhere(_placed(new), old)]:
+    if elsewhere := [old.id for old, _ in opposed if not _reaches(new, old)]:
         opposed = [(old, verdict) for old, verdict in opposed if old.id not in elsewhere]
         memory = memory if twin else replace(_placed(memory), related=(*memory.related, *elsewhere))
     retired, disputed, successor = _contest(memory, opposed)
@@ -85,6 +85,10 @@ def holds_everywhere(new: Memory, old: Memory) -> bool:
     if new.only == "branch":
         return new.branch in (*TRUNKS, old.branch)
     return new.only in ("", old.only)
+
+
+def _reaches(new: Memory, old: Memory) -> bool:
+    return holds_everywhere(new, old) and holds_everywhere(_placed(new), old)
 
 
 def _placed(memory: Memory) -> Memory:
@@ -235,7 +239,7 @@ def _folded(old: Memory, new: Memory) -> Memory:
         title=old.title or new.title,
         summary=old.summary or new.summary,
         path=old.path or new.path,
-        only=old.only and _placed(new).only,
+        only=old.only if old.only in (new.only, _placed(new).only) else "",
         related=tuple(dict.fromkeys(other for other in old.related + new.related if other != old.id)),
         confidence=max(old.confidence, new.confidence),
         expires_at=_later_expiry(old.expires_at, new.expires_at),

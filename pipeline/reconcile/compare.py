@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Literal, get_args
 
-from pipeline.language.changes import effect, read_change, without_revising
+from pipeline.language.changes import effect, extends_name, read_change, without_revising
 from pipeline.language.slots import Slot, slot
 from pipeline.language.terms import (
     CHOOSING,
@@ -196,7 +196,7 @@ def _is_one_of_our_tools(terms: Terms, gap: Gap) -> bool:
     """Nothing in "we use Redis" says whether it excludes another."""
     rest = terms[: gap.old_at] + terms[gap.old_at + len(gap.old) :]
     is_used = terms[0].word in SPEAKERS and any(term.key in ("use", "用") for term in rest)
-    return is_used and not content(rest)
+    return is_used and not content(rest) and not (extends_name(gap.old, gap.new) or extends_name(gap.new, gap.old))
 
 
 def _contradicts(old: str, new: str, gap: Gap, models: Models) -> bool:

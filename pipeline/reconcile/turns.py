@@ -41,6 +41,7 @@ def candidates(job: Capture) -> list[Memory]:
             confidence=USER_CONFIDENCE,
             speaker="user",
             standing=is_standing(sentence),
+            only="" if is_standing(sentence) else job.package,
             sources=(Source.of(job.session, job.turn, sentence),),
         )
         for number, sentence in enumerate(job.statements)

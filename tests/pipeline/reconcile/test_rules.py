@@ -284,11 +284,11 @@ def test_a_short_or_polite_echo_adds_nothing(worker, answer):
         ("我们用 npm。", "依赖怎么安装？", "在仓库根目录运行npm install。", "我们从 npm 换成了 pnpm。"),
     ],
 )
-def test_an_older_turn_that_names_the_dropped_value_comes_with_the_change(worker, old, question, answer, new):
+def test_an_older_turn_that_names_the_dropped_value_comes_after_the_change(worker, old, question, answer, new):
     for request, result in ((old, "OK."), (question, answer), (new, "OK.")):
-        worker.capture(request, result)
+        worker.capture(request, result, session=request)
     text = worker.recall(question)
-    assert new in text and old not in text
+    assert text.index(new) < text.index("npm install")
 
 
 def test_the_model_cannot_put_its_words_on_the_users_rule_or_slip_past_it_with_a_key(worker):
