@@ -14,6 +14,7 @@ from workers.operations import (
     recalling,
     review,
     timeline,
+    week,
     writes,
 )
 from workers.operations.declare import OPERATIONS, tool_schemas
@@ -34,5 +35,6 @@ __all__ = [
     "review",
     "timeline",
     "tool_schemas",
+    "week",
     "writes",
 ]

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from pipeline.activity.events import Activity
+from pipeline.activity.handovers import Handovers
 from pipeline.activity.trends import Trends
 from pipeline.activity.usage import Usage
 from pipeline.caller import Caller
@@ -59,6 +60,10 @@ class Service:
     @cached_property
     def trends(self) -> Trends:
         return Trends(self.home)
+
+    @cached_property
+    def handovers(self) -> Handovers:
+        return Handovers(self.home)
 
     @cached_property
     def queue(self) -> Queue:
