@@ -7,12 +7,14 @@ import re
 import shutil
 import tempfile
 import warnings
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
+import onnx
 import torch
 from onnxruntime.quantization import quantize_dynamic
 from sentence_transformers import CrossEncoder, SentenceTransformer
@@ -63,12 +65,17 @@ def export(source: Path, role: Role, target: Path) -> None:
         raise Fault(f"sentence-transformers cannot load the {role}: {error}") from error
     card = _describe(model, role)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix="exporting-") as scratch:
-        draft = Path(scratch) / "model"
+        draft, float_file = Path(scratch) / "model", Path(scratch) / "float32.onnx"
         draft.mkdir()
         _write_tokenizer(model.tokenizer, draft)
         with _first_token_only(model, role):
-            _write_graph(model, role, Path(scratch) / "float32.onnx", draft / "model.onnx")
-        _check_parity(model, role, Network(draft, card))
+            _write_graph(model, role, float_file)
+        for is_partial in (False, True):
+            _quantize(float_file, draft / "model.onnx", _feed_forward_outputs(float_file) if is_partial else [])
+            if (parity := _parity(model, role, Network(draft, card))) >= MIN_PARITY:
+                break
+        else:
+            raise Fault(f"The int8 {role} agrees with the original only to {parity:.2f}. Name another in config.toml.")
         (draft / "card.json").write_bytes(msgspec.json.encode(card))
         shutil.rmtree(target, ignore_errors=True)
         draft.rename(target)
@@ -131,35 +138,57 @@ def _first_token_only(model: Any, role: Role) -> AbstractContextManager[object]:
     return hook
 
 
-def _write_graph(model: Any, role: Role, float_file: Path, int8_file: Path) -> None:
-    example = model.tokenizer(list(PROBES[:2]), list(PROBES[2:4]), padding=True, return_tensors="pt")
-    inputs = list(example)
-    # The tracer and the quantiser both warn at length about things that the parity check settles.
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The tracer and the quantiser both warn at length about things that the parity check settles."""
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                _Graph(model, role, inputs).eval(),
-                tuple(example.values()),
-                str(float_file),
-                input_names=inputs,
-                dynamic_axes={name: {0: "texts", 1: "tokens"} for name in inputs},
-                opset_version=17,
-                dynamo=False,
-            )
-            # Full-range int8 overflows on x86 processors without VNNI: the cosine to the original falls to 0.5.
-            # Weights in a file of their own are mapped, so the unused part of the vocabulary takes no memory.
-            quantize_dynamic(float_file, int8_file, per_channel=True, reduce_range=True, use_external_data_format=True)
+            yield
     finally:
         logging.disable(logging.NOTSET)
 
 
-def _check_parity(model: Any, role: Role, network: Network) -> None:
+@_quietly()
+def _write_graph(model: Any, role: Role, float_file: Path) -> None:
+    example = model.tokenizer(list(PROBES[:2]), list(PROBES[2:4]), padding=True, return_tensors="pt")
+    inputs = list(example)
+    torch.onnx.export(
+        _Graph(model, role, inputs).eval(),
+        tuple(example.values()),
+        str(float_file),
+        input_names=inputs,
+        dynamic_axes={name: {0: "texts", 1: "tokens"} for name in inputs},
+        opset_version=17,
+        dynamo=False,
+    )
+
+
+@_quietly()
+def _quantize(float_file: Path, int8_file: Path, kept_in_float: list[str]) -> None:
+    for earlier in int8_file.parent.glob(f"{int8_file.name}*"):
+        earlier.unlink()  # ONNX would append to its file of weights.
+    # Full-range int8 overflows on x86 processors without VNNI: the cosine to the original falls to 0.5.
+    # Weights in a file of their own are mapped, so the unused part of the vocabulary takes no memory.
+    quantize_dynamic(
+        float_file,
+        int8_file,
+        per_channel=True,
+        reduce_range=True,
+        nodes_to_exclude=kept_in_float,
+        use_external_data_format=True,
+    )
+
+
+def _feed_forward_outputs(float_file: Path) -> list[str]:
+    """In some models, such as mDeBERTa, these layers get inputs with outliers that int8 cannot hold."""
+    nodes = onnx.load(float_file, load_external_data=False).graph.node
+    return [node.name for node in nodes if "/output/dense" in node.name and "attention" not in node.name]
+
+
+def _parity(model: Any, role: Role, network: Network) -> float:
     if role == "embedder":
         original = model.encode(list(PROBES), prompt="", normalize_embeddings=True)
-        parity = min(float(network.run(text) @ vector) for text, vector in zip(PROBES, original, strict=True))
-    else:
-        original = model.predict(PAIRS, activation_fn=torch.nn.Identity())
-        parity = float(np.corrcoef(np.ravel([network.run(*pair) for pair in PAIRS]), np.ravel(original))[0, 1])
-    if not parity >= MIN_PARITY:
-        raise Fault(f"The int8 {role} agrees with the original only to {parity:.2f}. Name another in config.toml.")
+        return min(float(network.run(text) @ vector) for text, vector in zip(PROBES, original, strict=True))
+    original = model.predict(PAIRS, activation_fn=torch.nn.Identity())
+    return float(np.corrcoef(np.ravel([network.run(*pair) for pair in PAIRS]), np.ravel(original))[0, 1])
