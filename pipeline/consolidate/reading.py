@@ -217,7 +217,7 @@ def _check_not_copied(lesson: str, turns: Sequence[Said]) -> None:
 def _rests_on(lesson: str, sources: Sequence[Source]) -> bool:
     """Whether the lesson is about what the user's words are about. Any sentence of theirs could be quoted otherwise."""
     used, said = set(terms(lesson)), {term for source in sources for term in terms(source.sentence)}
-    return len(used & said) >= max(LEAST_GROUNDED * min(len(used), len(said)), 1)
+    return len(used & said) >= max(int(LEAST_GROUNDED * min(len(used), len(said))), 1)
 
 
 def _cues(given: _Lesson) -> Cues | None:
