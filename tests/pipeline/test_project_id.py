@@ -91,7 +91,7 @@ def test_the_argument_then_the_variable_then_the_origin_then_the_root_then_the_f
     assert (identify(inner).project, identify(inner, "given").project) == ("named", "given")
 
 
-def test_case_18_memories_follow_a_repository_and_its_token_is_stored_nowhere(product):
+def test_memories_follow_a_repository_and_its_token_is_stored_nowhere(product):
     checkout, worktree = product.root / "checkout", product.root / "worktree"
     (checkout / "src").mkdir(parents=True)
     git(checkout, "init")

@@ -28,7 +28,7 @@ from pipeline.project import normalise_origin
 from pipeline.queue import broker
 from pipeline.settings import Settings
 from pipeline.times import parse_time
-from tests.pipeline.capture.test_turns import ended, ran, said
+from tests.support.dsh_events import ended, ran, said
 from tests.support.exchanging import read
 from tests.support.paths import DATA
 from tests.support.product import COMMAND

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from pipeline.home import Home
+from tests.support.faults import posix
 from tests.support.paths import ROOT
 from tests.support.product import COMMAND
-from tests.workers.daemon.test_faults import posix
 from workers.address import read_address
 
 CONFIG = ROOT / "config"

@@ -8,8 +8,8 @@ from pipeline.caller import Caller
 from pipeline.domain.jobs import Import
 from pipeline.domain.records import Memory, Node, new_id, now
 from pipeline.errors import Fault
-from tests.pipeline.erase.test_erase import traces, uncompressed  # noqa: F401
 from tests.support.chat_model import LESSONS, learn
+from tests.support.traces import traces, uncompressed  # noqa: F401
 
 TOPICS = (
     (

@@ -10,7 +10,7 @@ from tests.support.worker import InProcessWorker
 from workers.daemon import writer
 
 
-def test_case_22_single_saves_and_revisions_need_no_manual_upkeep(tmp_path, models, monkeypatch):
+def test_single_saves_and_revisions_need_no_manual_upkeep(tmp_path, models, monkeypatch):
     monkeypatch.setattr(writer, "RECEIPT_SECONDS", 0)
     # A fiftieth of the writes, so upkeep must come sooner for the same share of them to wait for it.
     monkeypatch.setattr(upkeep, "COMMITS_BETWEEN_UPKEEP", 10)

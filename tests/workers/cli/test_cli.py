@@ -101,7 +101,7 @@ def test_the_shell_completes_commands(product):
     assert subprocess.check_output([COMMAND], env=product.env | asking, text=True) == "plain,history\n"
 
 
-def test_case_16_no_read_route_shows_another_project(worker):
+def test_no_read_route_shows_another_project(worker):
     a, b = Caller(project="a"), Caller(project="b", session="s")
     fill(worker, "a", [f"Alpha service {n} listens on port {n}" for n in range(5000)])
     hidden = worker.save("Alpha gateway listens on port 1", a, key="port")["id"]

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pipeline.times import local_day, parse_recorded_time, parse_time
-from tests.workers.daemon.test_faults import posix
+from tests.support.faults import posix
 
 pytestmark = posix
 

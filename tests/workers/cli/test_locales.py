@@ -5,15 +5,15 @@ import pytest
 
 from pipeline.errors import Fault
 from pipeline.store.table import connect
+from tests.support.faults import posix
 from tests.support.product import Product
-from tests.workers.daemon.test_faults import posix
 
 SAID = "部署脚本为什么失败？😀 \ud83d"
 
 
 @posix
 @pytest.mark.parametrize("locale", ["C", "zh_CN.GBK"])
-def test_case_24_an_old_locale_and_a_chinese_home_keep_the_text(tmp_path, models, locale):
+def test_an_old_locale_and_a_chinese_home_keep_the_text(tmp_path, models, locale):
     product = Product(tmp_path / "王 小明")
     # Python would otherwise take the C locale to mean UTF-8.
     product.env |= {"LC_ALL": locale, "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

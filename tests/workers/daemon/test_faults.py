@@ -21,23 +21,12 @@ from pipeline.store.repair import is_whole, repair_table
 from pipeline.store.table import lance_folder, manifests, spare_manifest
 from pipeline.tasks import open_queue
 from tests.support import product as driving
+from tests.support.faults import PORT, QUESTION, contents, posix, remember_turn
 from tests.support.product import Refused
 from tests.support.queues import retry_at_once
 from workers import launch
 from workers.cli import doctor
 from workers.client import Client
-
-PORT = "The staging server listens on port 8080"
-QUESTION = "Which port does the staging server listen on?"
-posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")
-
-
-def remember_turn(product, number, **options):
-    return product.capture(f"Fix ticket T{number} in the parser", f"Patched branch b{number}.", **options)
-
-
-def contents(folder):
-    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 @posix

@@ -21,9 +21,9 @@ from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import migrate, table, upkeep
 from tests.support import product as driving
+from tests.support.faults import PORT, QUESTION, contents, posix, remember_turn
 from tests.support.paths import ROOT
 from tests.support.released import bodies, unpack
-from tests.workers.daemon.test_faults import PORT, QUESTION, contents, posix, remember_turn
 from workers.address import read_address
 from workers.cli import doctor
 from workers.daemon import writer
