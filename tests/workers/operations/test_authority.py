@@ -113,11 +113,11 @@ def test_a_pin_and_changes_to_a_global_memory_wait_in_review(worker, accept):
     saying(worker, "Always answer in French", "memory_revise", id=first, content="Always answer in French")
     saying(worker, "Archive the force-push rule", "memory_archive", id=second)
     before = opening(worker)
-    assert "Chinese" in before and RULE in before and "French" not in before and "Redis" not in before
+    assert "Chinese" in before and RULE in before and "French" not in before and not worker.get(fact)["pinned"]
     for kind in ("pin", "reword", "retire"):
         decide(worker, kind, accept)
     after = opening(worker)
-    assert ["Redis" in after, "French" in after, "Chinese" not in after, RULE not in after] == [accept] * 4
+    assert [worker.get(fact)["pinned"], "French" in after, "Chinese" not in after, RULE not in after] == [accept] * 4
 
 
 @pytest.mark.parametrize("said", ["Delete the note about force-push", "忘掉那条规则"])
