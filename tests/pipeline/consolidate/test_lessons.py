@@ -98,10 +98,9 @@ def test_a_fix_names_every_turn_and_the_failed_tries_are_marked(worker):
 
 def test_repeats_are_counted_by_conversation(worker):
     (rule,) = teach(worker, BUN, **BUN_RULE)
-    for _ in range(2):
-        assert (
-            teach(worker, ("no npm here!! how many times", "Switched to bun."), reply=mention("again", "Use bun")) == []
-        )
+    again = "no npm here!! how many times", "Switched to bun."
+    assert teach(worker, again, reply=mention("again", "Use bun")) == []
+    worker.capture(*again, session="third")  # An equal turn is counted without a model.
     assert worker.store.find(rule.id).conversations() == 3
 
 
