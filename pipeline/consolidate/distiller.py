@@ -70,7 +70,8 @@ class Distiller:
             self._pause()
             last, job = waiting[:TURNS_AT_ONCE][-1].row, waiting[0].job
             project = self._store.resolve(job.project)
-            is_due = len(waiting) >= TURNS_AT_ONCE or self._pacing.is_due(project, job.session, last.enqueued_at)
+            is_whole = job.backlog or len(waiting) >= TURNS_AT_ONCE
+            is_due = is_whole or self._pacing.is_due(project, job.session, len(waiting), last.enqueued_at)
             if project in self._asked or not is_due or waiting[0].delay:
                 waits.append(min(waiting[0].delay or POLL_SECONDS, POLL_SECONDS))
             elif (unfinished or last.id) < last.id or self._main.count_unfinished(SOON):

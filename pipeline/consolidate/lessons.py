@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from pipeline.domain.jobs import Learn, Lesson, Mention
 from pipeline.domain.records import GLOBAL, Memory, Source, new_id, now
 from pipeline.domain.trust import is_the_users
-from pipeline.reconcile.admit import admit, conflict_between, holds_everywhere, superseded
+from pipeline.reconcile.admit import TRUNKS, admit, conflict_between, holds_everywhere, superseded
 from pipeline.store.catalog import GOVERNANCE, missing_nodes, spelled_as_known
 from pipeline.store.draft import Draft
 from pipeline.store.proposing import propose
@@ -89,6 +89,14 @@ class _Learning:
             if sources != old.sources:
                 again = replace(old, sources=sources, said_at=max(old.said_at, mention.said_at), stale=None)
                 self.change("said again", "distilled", again)
+            if old.only == "branch" and mention.branch and mention.branch in TRUNKS:
+                self._spread(old.id)
+
+    def _spread(self, memory_id: str) -> None:
+        """A lesson of one branch has been met on the main one, so it replaces what it had left standing."""
+        self.change("revised", "its branch was merged", replace(self._draft.need(Memory, memory_id), only=""))
+        for other in filter(None, map(self._current, self._draft.need(Memory, memory_id).related)):
+            self._replace(other, self._draft.need(Memory, memory_id))
 
     def withdraw(self, mention: Mention) -> None:
         old = self._current(mention.id)

@@ -31,13 +31,15 @@ class Pacing:
     def note_end(self, session: str) -> None:
         self._ended[session] = time.time()
 
-    def is_due(self, project: str, session: str, last_queued: float) -> bool:
+    def is_due(self, project: str, session: str, turns: int, last_queued: float) -> bool:
+        """Whether these waiting turns are to be read now. In debt, a pause is not enough until more have gathered."""
         opener, opened = self._opened.get(project, (session, 0))
         if last_queued <= self._ended.get(session, 0) or (opener != session and last_queued <= opened):
             return True
         at, prompted = time.time(), self._prompted.get(session, 0)
         is_in_a_turn = last_queued < prompted > at - LONGEST_TURN_SECONDS
-        return abs(at - last_queued) >= IDLE_SECONDS and not is_in_a_turn and self._saved[project] > -MOST_OWED
+        is_affordable = self._saved[project] + TOKENS_A_TURN * (turns - 1) > -MOST_OWED
+        return abs(at - last_queued) >= IDLE_SECONDS and not is_in_a_turn and is_affordable
 
     def room_for_known(self, project: str, turns: int, other_tokens: int) -> int:
         return min(max(self._saved[project] + TOKENS_A_TURN * turns - other_tokens, LEAST_KNOWN), MOST_KNOWN)

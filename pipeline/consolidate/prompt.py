@@ -109,9 +109,9 @@ class Thread:
 
 
 def known_line(label: str, memory: Memory) -> str:
-    return (
-        f"{label} {'rule' if memory.standing else memory.category or 'fact'}: {shorten(memory.content, KNOWN_LENGTH)}"
-    )
+    kind = "rule" if memory.standing else memory.category or "fact"
+    place = f"branch {memory.branch}" if memory.only == "branch" else memory.only
+    return f"{label} {kind}{f' (only in {place})' if place else ''}: {shorten(memory.content, KNOWN_LENGTH)}"
 
 
 def _earlier(said: Said) -> dict[str, object]:

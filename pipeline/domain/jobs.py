@@ -52,6 +52,8 @@ class Distill(Job, frozen=True, kw_only=True):
     turn: int
     provider: str
     model: str
+    backlog: bool = False
+    """It is from an old conversation, so it waits for no pause, and new turns go ahead of it."""
     # These are given only for a turn that makes no episode.
     request: str = ""
     said_at: datetime | None = None

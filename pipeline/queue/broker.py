@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from pipeline.domain.jobs import Capture, Distill, Job, Save, Share
+from pipeline.domain.jobs import BULK, Capture, Distill, Job, Save, Share
 from pipeline.domain.records import new_id
 from pipeline.errors import Fault
 from pipeline.home import Home
@@ -178,6 +179,11 @@ class Queue(BaseQueue):
         """Returns once the job is on disk, in the queue that its task names."""
         self.storage.enqueue_together([self._entry(job, job_id or new_id())])
 
+    def enqueue_backlog(self, job: Distill) -> None:
+        """Queues a turn of an old conversation, behind those of the conversations that are going on."""
+        queue, data, _ = self._entry(replace(job, backlog=True), new_id())
+        self.storage.enqueue_together([(queue, data, BULK)])
+
     def enqueue_turn(self, capture: Capture | None, distill: Distill | None) -> None:
         """Queues both jobs for the price of one sync."""
         self.storage.enqueue_together([self._entry(job, new_id()) for job in (capture, distill) if job])
@@ -187,7 +193,7 @@ class Queue(BaseQueue):
         return self.huey.task_for(job).queue, self.encode(job, job_id), self.priority(job)
 
     def matching(self, fields: dict[str, str], most: int = MOST_JOBS) -> list[tuple[Row, float]]:
-        """The oldest pending jobs whose fields have these values, each with the seconds until it is due."""
+        """The next pending jobs whose fields have these values, each with the seconds until it is due."""
         return self.storage.matching(fields, most)
 
     def take(self, *ids: int) -> None:

@@ -100,11 +100,12 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
             cursor.executemany(_TAKE, [(receipt,) for receipt in receipts])
 
     def matching(self, fields: dict[str, str], most: int) -> list[tuple[Row, float]]:
-        """The oldest pending jobs whose fields have these values, each with the seconds until it is due."""
+        """The next pending jobs whose fields have these values, each with the seconds until it is due."""
         tests = "".join(" and json_extract(cast(data as text), ?) = ?" for _ in fields)
         values = [part for name, value in fields.items() for part in (f"$.value.kwargs.{name}", value)]
         query = f"""select {COLUMNS}, retry_at - {UNIX_TIME} from task
-            where queue = ? and state = 'pending' and json_valid(cast(data as text)) {tests} order by id limit ?"""
+            where queue = ? and state = 'pending' and json_valid(cast(data as text)) {tests}
+            order by priority desc, id limit ?"""
         found = self.sql(query, (self.name, *values, most), results=True)
         return [(Row(*row), wait if 0 < wait <= 60 else 0) for *row, wait in found]
 

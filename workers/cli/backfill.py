@@ -122,7 +122,7 @@ class _History:
                 yield Backfill(run=self._run.id, turns=captures)
             for job in (turn.distill for turn in batch if distill and turn.distill):
                 if not self._activity.is_kept_from_models(job.session):
-                    queue.enqueue(job)
+                    queue.enqueue_backlog(job)
                     self.distilling += 1
             advance(done := done + len(captures))
 

@@ -127,7 +127,9 @@ def _queue(home: Home, client: Client, batches: list[_Batch]) -> int:
     for project, session, (provider, model), turns in batches:
         for turn in turns:
             if (session, turn) not in waiting:
-                queue.enqueue(Distill(project=project, session=session, turn=turn, provider=provider, model=model))
+                queue.enqueue_backlog(
+                    Distill(project=project, session=session, turn=turn, provider=provider, model=model)
+                )
                 queued += 1
         client.call("end", {}, Caller(project=project, session=session))
     return queued

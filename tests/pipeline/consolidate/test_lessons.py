@@ -144,6 +144,15 @@ def test_what_holds_in_one_place_retires_nothing_elsewhere(worker, branch, only)
     assert not worker.call("memory_conflicts")["conflicts"]
 
 
+def test_a_branchs_lesson_replaces_the_old_one_once_it_is_met_on_main(worker):
+    teach(worker, WEBPACK, branch="main", **WEBPACK_FACT)
+    text = "The bundle is built with Vite."
+    (new,) = teach(worker, VITE, branch="try-vite", kind="decision", text=text, only="branch", replaces="Webpack")
+    turn = ("Why is the bundle so large?", "Vite inlined the fonts.")
+    teach(worker, turn, branch="main", reply=mention("again", "(only in branch try-vite)"))
+    assert (current(worker), worker.store.find(new.id).only) == ({text}, "")
+
+
 def test_an_older_conversation_that_is_read_late_replaces_nothing_newer(worker):
     (vite,) = teach(worker, VITE, kind="decision", text="The bundle is built with Vite.")
     finish_turn(worker, *WEBPACK, session="old", turn=1, said_at=now() - timedelta(30))

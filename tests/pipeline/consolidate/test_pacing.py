@@ -6,6 +6,7 @@ import pytest
 
 from pipeline.consolidate import pacing
 from pipeline.consolidate.distiller import TURNS_AT_ONCE
+from pipeline.domain.jobs import Distill
 from tests.support.chat_model import MODEL, TURNS, finish_turn, repay, shown, spent
 from tests.support.worker import model_in
 
@@ -54,6 +55,19 @@ def test_they_are_read_at_once_after(worker, wait, event):
     elif event == "another conversation":
         worker.recall("", model_in("next"), standing=True)
     assert offered(worker)
+
+
+def test_old_conversations_wait_for_no_pause_and_hold_up_no_new_one(worker, wait):
+    for session in ("january", "february"):
+        worker.capture(f"Tidy the {session} report", f"The {session} report is tidy.", session=session, turn=1)
+        worker.queue.enqueue_backlog(Distill(project="shop", session=session, turn=1, **MODEL))
+    finish_turn(worker, *TURNS[0])
+    asked = []
+    for seconds in (0, 45, 45):
+        wait(seconds)
+        asked.append(shown(request := offered(worker))["new"][0]["user"])
+        repay(worker, request, {"lessons": []})
+    assert asked == ["Tidy the january report", TURNS[0][0], "Tidy the february report"]
 
 
 def test_a_long_conversation_at_a_persons_pace_costs_at_most_1500_tokens_a_turn(worker, wait):
