@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from pipeline.domain.jobs import Erase
 from pipeline.domain.records import GLOBAL, Memory, Version
 from pipeline.erase.patterns import patterns_of, patterns_telling, turns_behind
+from pipeline.erase.retellings import find_retellings
 from pipeline.erase.trimming import Trimmed, Trimmer
 from pipeline.errors import Refused
 from pipeline.language.text_matcher import TextMatcher
@@ -61,19 +62,15 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
             unlisted[memory.id] = memory
         return memory.id not in spared and memory.id not in unlisted
 
-    trimmer = _trimmer(versions, job)
+    made_global = _made_global(store, earlier, projects)
+    trimmer = _trimmer(versions, job, histories, made_global)
     gone, trimmed = _select(store, histories, _named(store, job, versions, histories), trimmer, may_touch)
     ids = _ids(gone.values(), earlier)
-    trimmer = replace(trimmer, ids=ids)
-    # The others may hold an erased memory as a repeat.
-    versions_left = (version for memory_id in histories if memory_id not in gone for version in histories[memory_id])
-    quotes = {(m.id, repeat.content) for m in versions_left for repeat in m.repeats if trimmer.erases(repeat)}
-    trimmer = replace(trimmer, quotes=quotes)
-    quoting = {memory_id for memory_id, _ in quotes} | {
-        m.id for history in histories.values() for m in history for one in m.sources if trimmer.erases_quote(m, one)
-    }
-    hosts = (histories[memory_id] for memory_id in sorted(quoting - gone.keys()))
-    trimmed |= {history[-1].id: _trim(trimmer, history) for history in hosts if may_touch(history[-1])}
+    others = {memory_id: history for memory_id, history in (histories | made_global).items() if memory_id not in gone}
+    trimmer, quoting = _with_quotes(replace(trimmer, ids=ids), others)
+    for memory_id in sorted(quoting | made_global.keys()):
+        if (found := _trim(trimmer, others[memory_id])).lost and may_touch(others[memory_id][-1]):
+            trimmed[memory_id] = found
     staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
     held = {told.id for memory in staying for told in memory.sayings()}
     rivals = _rivals(store, versions[-1]) if versions else set()
@@ -117,24 +114,56 @@ def _named(store: Store, job: Erase, versions: list[Memory], histories: Historie
     turns = turns_behind(store.table, versions)
     return [
         memory
-        for *_, memory in histories.values()
+        for *before, memory in histories.values()
         if memory.id == job.id
         or memory.id in turns
         or (texts and memory.key in keys and plain(memory.content) in texts)
         or job.project == memory.project
         or (job.session and job.session == memory.session)
+        # Another conversation may have reworded its lesson since.
+        or (job.session and any(was.is_lesson() and was.session == job.session for was in before))
     ]
 
 
-def _trimmer(versions: list[Memory], job: Erase) -> Trimmer:
+def _made_global(store: Store, earlier: Histories, projects: set[str] | None) -> Histories:
+    """The global memories that began in these projects."""
+    if projects is None:
+        return {}
+    with store.reading([GLOBAL]) as (cache,):
+        histories = {m.id: [*earlier.get(m.id, ()), m] for m in cache.memories.values()}
+    return {
+        memory_id: history for memory_id, history in histories.items() if store.resolve(history[0].project) in projects
+    }
+
+
+def _trimmer(versions: list[Memory], job: Erase, histories: Histories, made_global: Histories) -> Trimmer:
     sources = {one for version in versions for one in version.sources}
     texts = {told.content for version in versions for told in version.sayings()} | {one.sentence for one in sources}
     # Many turns have a sentence in common, such as "All the tests pass now", without being copies of each other.
-    by_sentence = all(version.kind == "fact" for version in versions)
+    is_fact = all(version.kind == "fact" for version in versions)
     lesson = {text for was in versions if was.is_lesson() for text in (was.title, was.summary, was.content)}
-    matcher = TextMatcher(texts, by_sentence=by_sentence, lesson=lesson)
-    keys = {None, *(version.key for version in versions)}
-    return Trimmer(matcher, sources={one.episode for one in sources}, keys=keys, session=job.session)
+    began = (history[0] for history in made_global.values() if job.project)
+    sessions = {job.session, *(source.session for first in began for source in first.sources)}
+    trimmer = Trimmer(
+        TextMatcher(texts, by_sentence=is_fact, lesson=lesson),
+        sources={one.episode for one in sources},
+        keys={None, *(version.key for version in versions)},
+        sessions=set(filter(None, sessions)),
+        made_global=made_global.keys(),
+    )
+    if not (versions and is_fact):
+        return trimmer
+    retellings = find_retellings(versions, histories.values(), lambda turn: trimmer.trim(turn).memory)
+    return replace(trimmer, retellings=retellings)
+
+
+def _with_quotes(trimmer: Trimmer, staying: Histories) -> tuple[Trimmer, set[str]]:
+    """The trimmer with the erased repeats of these memories, and the ids of those that hold such a repeat or quote."""
+    versions = [version for history in staying.values() for version in history]
+    quotes = {(m.id, repeat.content) for m in versions for repeat in m.repeats if trimmer.erases(repeat)}
+    trimmer = replace(trimmer, quotes=quotes)
+    quoting = {m.id for m in versions for source in m.sources if trimmer.erases_quote(m, source)}
+    return trimmer, quoting | {memory_id for memory_id, _ in quotes}
 
 
 def _trim(trimmer: Trimmer, history: list[Memory]) -> Trimmed:

@@ -9,22 +9,29 @@ from msgspec.structs import replace
 from pipeline.domain import jobs
 from pipeline.domain.records import Memory, turn_id
 from pipeline.erase.plan import Erasure
-from pipeline.queue.broker import BaseQueue
+from pipeline.queue.broker import BaseQueue, Row
 
 
 def purge_queue(queue: BaseQueue, erasure: jobs.Erase, plan: Erasure, resolve: Callable[[str], str]) -> None:
-    """Dead letters, and jobs of a lower priority, may still hold what is being erased."""
+    for row, job, left in jobs_to_purge(queue, erasure, plan, resolve):
+        if left is None:
+            # A turn that a chat model is reading just now goes too.
+            queue.drop(row.id, running=isinstance(job, jobs.Distill))
+        else:
+            queue.rewrite(row, left)
+
+
+def jobs_to_purge(
+    queue: BaseQueue, erasure: jobs.Erase, plan: Erasure, resolve: Callable[[str], str]
+) -> Iterator[tuple[Row, jobs.Job, jobs.Job | None]]:
+    """The dead letters, and jobs of a lower priority, that hold what is being erased, and what is left of each."""
     purge = _Purge(erasure, plan, resolve, {memory.id for memory in plan.touched()} | plan.ids)
     for row, job in queue.jobs():
         if isinstance(job, jobs.Erase):
             purge.is_older = purge.is_older and job != erasure
         # A job that somebody is waiting for was asked for after the delete.
-        elif row.state == "failed" or queue.priority(job) < jobs.AWAITED:
-            if (left := purge.job(job)) is None:
-                # A turn that a chat model is reading just now goes too.
-                queue.drop(row.id, running=isinstance(job, jobs.Distill))
-            elif left != job:
-                queue.rewrite(row, left)
+        elif (row.state == "failed" or queue.priority(job) < jobs.AWAITED) and (left := purge.job(job)) != job:
+            yield row, job, left
 
 
 @dataclass
@@ -41,6 +48,8 @@ class _Purge:
         match job:
             case jobs.Capture():
                 return self._turn(job)
+            case jobs.Distill() if turn_id(job.session, job.turn) in self.plan.ids:
+                return None
             case jobs.Backfill():
                 return replace(job, turns=tuple(filter(None, map(self._turn, job.turns))))
             case jobs.Import():
@@ -77,8 +86,9 @@ class _Purge:
         return self._is_forgotten(part) or any(map(self.plan.trimmer.matcher.is_in, texts))
 
     def _is_forgotten(self, part: object) -> bool:
-        whole = (("project", self.erasure.project), ("session", self.erasure.session))
-        return self.is_older and any(name and getattr(part, field, None) == name for field, name in whole)
+        project, session = getattr(part, "project", None), getattr(part, "session", None)
+        in_project = project is not None and self.resolve(project) == self.erasure.project
+        return self.is_older and (in_project or (session is not None and session == self.erasure.session))
 
     def _is_in_reach(self, part: object) -> bool:
         project = getattr(part, "project", None)

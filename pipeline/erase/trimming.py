@@ -1,6 +1,6 @@
 """Takes erased sentences out of a memory that stays."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from pipeline.domain.records import Cues, Memory, Repeat, Source, turn_id
 from pipeline.domain.turn import Turn
+from pipeline.erase.retellings import Retelling
 from pipeline.language.small_talk import is_small_talk
 from pipeline.language.text_matcher import TextMatcher
 
@@ -25,23 +26,26 @@ class Trimmed(NamedTuple):
 class Trimmer:
     matcher: TextMatcher = field(default_factory=TextMatcher)
     sources: Collection[str] = ()
-    """The turns that the text came from. They and their lessons may tell it in other words."""
+    """The turns that the text came from. They may tell it in other words."""
     keys: Collection[str | None] = (None,)
     """The erased fact's keys. The same text under another, such as a port's number, is another fact."""
     ids: Collection[str] = ()
     """The erased memories, which others may hold as repeats."""
-    session: str | None = None
-    """The conversation that is being forgotten."""
+    sessions: Collection[str] = ()
+    """The conversations that are being forgotten."""
+    retellings: Mapping[str, Retelling] = field(default_factory=dict)
+    made_global: Collection[str] = ()
+    """The memories that have left the project to hold everywhere. They lose only what they quote from it."""
     quotes: Collection[tuple[str, str]] = ()
     """A memory's id and the words of an erased repeat, which its sources may quote in another version."""
 
     def erases(self, repeat: Repeat) -> bool:
         is_lesson = repeat.origin == "distilled" and turn_id(repeat.session or "", repeat.turn or 0) in self.ids
-        return is_lesson or repeat.id in self.ids or (self.session is not None and repeat.session == self.session)
+        return is_lesson or repeat.id in self.ids or repeat.session in self.sessions
 
     def erases_quote(self, memory: Memory, source: Source) -> bool:
         """Whether the user's words that a source keeps were said in something that is erased."""
-        is_erased = source.episode in self.ids or (self.session is not None and source.session == self.session)
+        is_erased = source.episode in self.ids or source.session in self.sessions
         is_quoted = (memory.id, source.sentence) in self.quotes
         return (is_erased or is_quoted) and source.sentence not in ("", memory.content)
 
@@ -49,27 +53,41 @@ class Trimmer:
         memory, lost = self._without_repeats(memory)
         # A fact that the user worded, and that says more in the same sentence, is a fact of its own.
         is_stated = memory.kind != "episode" and not memory.is_lesson() and not memory.members
-        if is_stated and memory.key not in self.keys:
-            return Trimmed(memory, lost)
-        is_source = memory.id in self.sources or (
-            memory.is_lesson() and any(one.episode in self.sources for one in memory.sources)
-        )
+        keeps_wording = memory.id in self.made_global or (is_stated and memory.key not in self.keys)
+        retelling = self.retellings.get(memory.id) if memory.is_lesson() else None
 
-        def rest(text: str) -> str:
-            left, sentences = (
-                self.matcher.split(text, only_whole=is_stated, paraphrases=is_source) if text else ("", [])
-            )
+        def rest(text: str, *, is_source: bool = memory.id in self.sources, is_quote: bool = False) -> str:
+            if not text or (keeps_wording and (not is_quote or text == memory.content)):
+                return text
+            only_whole = is_stated and (not is_quote or text == memory.content)
+            left, sentences = self.matcher.split(text, only_whole=only_whole, paraphrases=is_source)
+            if retelling and not is_quote:
+                left, retold = retelling.split(memory, left)
+                sentences += retold
             lost.extend(sentences)
             return "" if sentences and is_small_talk(left) else left
 
+        def rest_of_quote(source: Source) -> Source:
+            is_source = not is_stated and source.episode in self.sources
+            return replace(source, sentence=rest(source.sentence, is_source=is_source, is_quote=True))
+
+        body = _rest_of_turn(memory.body, rest) if isinstance(memory.body, Turn) else rest(memory.body)
+
+        def rest_of_cue(cue: str) -> str:
+            # A cue is a few words, which may be all that made the lost sentence worth erasing.
+            if retelling and body != memory.body and retelling.has_word(cue):
+                lost.append(cue)
+                return ""
+            return rest(cue)
+
         left = replace(
             memory,
-            body=_rest_of_turn(memory.body, rest) if isinstance(memory.body, Turn) else rest(memory.body),
+            body=body,
             title=rest(memory.title),
             summary=rest(memory.summary),
-            cues=memory.cues and _rest_of_cues(memory.cues, rest),
+            cues=memory.cues and _rest_of_cues(memory.cues, rest_of_cue),
             repeats=tuple(replace(one, content=text) for one in memory.repeats if (text := rest(one.content))),
-            sources=tuple(replace(one, sentence=rest(one.sentence)) for one in memory.sources),
+            sources=tuple(map(rest_of_quote, memory.sources)),
         )
         return Trimmed(left if lost else memory, list(dict.fromkeys(lost)))
 

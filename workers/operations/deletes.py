@@ -15,6 +15,7 @@ from pipeline.erase.commit import plan_catalogs
 from pipeline.erase.files import own_files
 from pipeline.erase.plan import Erasure, plan_erasure
 from pipeline.erase.previews import Listed
+from pipeline.erase.purge import jobs_to_purge
 from pipeline.errors import Fault
 from pipeline.text import shorten
 from workers.operations.call import Call, starting_with
@@ -190,6 +191,9 @@ def _also_erased(call: Call, job: jobs.Erase, plan: Erasure, files: list[str]) -
     for what, names in (("Skills and guards of these patterns", abilities), ("Catalog headings made from them", nodes)):
         if names:
             yield f"{what} ({len(names):,}) are part of this: {shorten('; '.join(sorted(names)), NOTE_LENGTH)}"
+    purged = jobs_to_purge(call.service.queue, job, plan, store.resolve)
+    if slight := sum(isinstance(waiting, jobs.Distill) and bool(waiting.request) for _, waiting, _ in purged):
+        yield f"Messages that only wait for a chat model to read them ({slight:,}) are part of this."
     if any(name.startswith("backups/damaged-") for name in files):
         yield "A backup of a damaged file may be the only copy of what its repair could not save."
 

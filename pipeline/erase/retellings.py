@@ -1,0 +1,76 @@
+"""Finds an erased fact in the lessons and handoff notes that a chat model wrote from the turns that told it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+from pipeline.capture.private import Message, PrivateWords
+from pipeline.domain.records import Memory
+from pipeline.language.keywords import terms
+from pipeline.language.text_matcher import TextMatcher
+from pipeline.text import sentences
+
+_LABELS = "Done Left"
+"""Every handoff note has these words."""
+
+
+@dataclass(frozen=True)
+class Retelling:
+    """How the erased text is known in one lesson or handoff note, which has other words for it."""
+
+    exact: TextMatcher
+    loose: TextMatcher
+    words: frozenset[int]
+    """Those of the erased text that the turns no longer have, so that the model can have had them only from it."""
+
+    def has_word(self, text: str) -> bool:
+        return not self.words.isdisjoint(terms(text))
+
+    def split(self, memory: Memory, text: str) -> tuple[str, list[str]]:
+        """One of the memory's texts without the sentences that retell the erased one, and those sentences."""
+        lost = [sentence for sentence in sentences(text) if self._rests_on(memory) or self._tells(memory, sentence)]
+        return TextMatcher(lost).split(text, only_whole=True)[0], lost
+
+    def _tells(self, memory: Memory, sentence: str) -> bool:
+        if self.exact.split(sentence, paraphrases=True)[1]:
+            return True
+        # A note is too terse to hold most of a sentence. A lesson that only shares a name teaches something else.
+        is_note = memory.category == "handoff"
+        return self.has_word(sentence) and (is_note or bool(self.loose.split(sentence, paraphrases=True)[1]))
+
+    def _rests_on(self, lesson: Memory) -> bool:
+        """Whether it was made from words of the user's that say nothing but the erased text."""
+        quotes = [source.sentence for source in lesson.sources if source.sentence and source.session == lesson.session]
+        return bool(quotes) and not any(self.exact.split(quote, only_whole=True)[0] for quote in quotes)
+
+
+def find_retellings(
+    erased: Sequence[Memory], histories: Collection[list[Memory]], trim: Callable[[Memory], Memory]
+) -> dict[str, Retelling]:
+    """By id, for what was written from a turn that told the fact. `erased` has its versions."""
+    lessons = [[m for m in history if m.is_lesson()] for history in histories if any(m.is_lesson() for m in history)]
+    sessions = {lesson.session for versions in lessons for lesson in versions}
+    sources = {source for version in erased for source in version.sources}
+    told = {source.episode: source.session for source in sources}
+    left: dict[str | None, dict[str, str]] = defaultdict(dict)
+    for *_, turn in histories:
+        if turn.kind == "episode" and turn.session in sessions:
+            rest = trim(turn)
+            left[turn.session][turn.id] = "\n".join(rest.parts.texts())
+            told |= {turn.id: turn.session} if rest.body != turn.body else {}
+    texts = {said.content for version in erased for said in version.sayings()}
+    exact, loose, telling = TextMatcher(texts), TextMatcher(texts, lesson=texts), set(told.values())
+    found = {}
+    for versions in lessons:
+        last, cited = versions[-1], {source for lesson in versions for source in lesson.sources}
+        if last.category == "handoff" and last.session in telling:
+            words = _only_in([*texts, *(one.sentence for one in sources)], [_LABELS, *left[last.session].values()])
+            found[last.id] = Retelling(exact, loose, words)
+        elif any(source.episode in told for source in cited):
+            words = _only_in(texts, (left[source.session].get(source.episode, "") for source in cited))
+            found[last.id] = Retelling(exact, loose, words)
+    return found
+
+
+def _only_in(erased: Iterable[str], kept: Iterable[str]) -> frozenset[int]:
+    return PrivateWords().during(Message("", "\n".join(erased))).telling.difference(terms("\n".join(kept)))
