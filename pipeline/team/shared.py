@@ -10,7 +10,7 @@ from pipeline.domain.jobs import Archive, Revise, Share
 from pipeline.domain.records import Memory, Record, Speaker
 from pipeline.errors import Refused
 from pipeline.reconcile import edits
-from pipeline.reconcile.admit import admit, conflict_between
+from pipeline.reconcile.admit import TRUNKS, admit, conflict_between
 from pipeline.store.draft import Draft
 from pipeline.store.history import successor_of
 from pipeline.store.subjects import MOST_PAIRS, strength
@@ -31,13 +31,16 @@ class Copy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     expires_at: Annotated[datetime, Meta(tz=True)] | None = None
     speaker: Speaker
     said_at: Annotated[datetime, Meta(tz=True)]
+    only: Annotated[str, Meta(max_length=1000)] = ""
+    """The folder of the one package that it holds in."""
     holds: bool = True
     """False once it is archived, superseded or rejected."""
 
     @classmethod
     def of(cls, memory: Memory) -> Self:
         fields = {name: getattr(memory, name) for name in ("kind", *WORDING, "speaker", "said_at")}
-        return cls(**fields, holds=memory.state == "active" and not memory.rejected)
+        only = "" if memory.only == "branch" else memory.only
+        return cls(**fields, only=only, holds=memory.state == "active" and not memory.rejected)
 
     def changes_from(self, old: "Copy | None") -> tuple[str, ...]:
         return tuple(name for name in (*WORDING, "holds") if not old or getattr(old, name) != getattr(self, name))
@@ -46,6 +49,8 @@ class Copy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 def copy_of(record: Record | None, *, turns: bool) -> Copy | None:
     """Lessons and saved facts are shared. Turns, and the sentences lifted from them, only if `turns`."""
     if not isinstance(record, Memory) or record.kind == "pattern" or record.category == "handoff":
+        return None
+    if record.only == "branch" and record.branch not in TRUNKS:  # It is not true yet of what teammates work on.
         return None
     is_saved = record.kind == "fact" and any(said.origin in ("saved", "distilled") for said in record.sayings())
     is_told = record.speaker != "import"

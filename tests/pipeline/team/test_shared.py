@@ -15,3 +15,9 @@ def test_a_lesson_is_shared_and_a_handoff_note_never_is(worker, turns):
     assert copy_of(note, turns=turns) is None
     worker.call("memory_revise", id=note.id, content="The hanging tests are fixed; the login test is next.")
     assert copy_of(worker.store.find(note.id), turns=turns) is None
+
+
+def test_a_lesson_of_one_package_says_so_and_one_of_an_unmerged_branch_stays_here(worker):
+    [aside] = teach(worker, TURNS[0], branch="try-valkey", only="branch", **LESSONS[0])
+    [packaged] = teach(worker, TURNS[1], only="apps/web", **LESSONS[1])
+    assert (copy_of(aside, turns=True), copy_of(packaged, turns=False).only) == (None, "apps/web")
