@@ -21,6 +21,8 @@ class Relative(Result, frozen=True):
 
 class Relatives(Result, frozen=True):
     related: list[Relative]
+    conversations: int
+    """In how many the memory was said."""
 
 
 @operation("related")
@@ -42,7 +44,7 @@ def list_related(call: Call, arguments: ById) -> Relatives:
             for other in (cache.memories.get(known) for known in others[-MOST_OF_A_KIND:] for cache in caches):
                 if other and other.id != memory.id:
                     found.setdefault(other.id, Relative(relation=relation, memory=brief(other)))
-    return Relatives(related=list(found.values()))
+    return Relatives(related=list(found.values()), conversations=memory.conversations())
 
 
 class First(Arguments, frozen=True):

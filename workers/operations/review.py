@@ -31,7 +31,7 @@ QUESTIONS: dict[Suggestion, str] = {
     "unpin": "The assistant asks to unpin this. Unpin it?",
     "everywhere": "The assistant asks to make this hold in every project, as your own word. Allow it?",
     "reword": "The assistant asks to replace the first, which holds in every project, with the second. Replace it?",
-    "retire": "The assistant asks to archive this, which holds in every project. Archive it?",
+    "retire": "The assistant thinks that this no longer holds. Archive it?",
     "standing": "An MCP client saved this. Make it a standing rule, which opens every conversation?",
 }
 PATTERN_QUESTIONS: dict[Suggestion, str] = {

@@ -11,12 +11,14 @@ from playwright.sync_api import expect
 
 from pipeline.domain import jobs
 from pipeline.domain.records import Memory, new_id, now
+from pipeline.domain.turn import Step
 from pipeline.home import Home
 from pipeline.tasks import open_queue
+from tests.support.chat_model import label_of, teach
 from tests.support.filling import fill
 from tests.support.product import Product
 from tests.support.showcase import bury, chromium, plant, stock
-from tests.support.worker import InProcessWorker
+from tests.support.worker import InProcessWorker, model_in
 
 pytestmark = pytest.mark.web
 expect.set_options(timeout=20_000)
@@ -28,12 +30,31 @@ VIEWS = ("memories", "memories?q=tests", "memory?id={}", "edit?id={}", "delete?i
 def site(tmp_path_factory, models):
     product = Product(tmp_path_factory.mktemp("web"))
     worker = InProcessWorker(product.home, models)
+    teach_a_trap(worker)
     product.lesson = stock(worker)
     notes = [("", text) for text in ("Logs are JSON.", "We log in JSON.", "The old API is in v1.py.")]
     plant(worker, "proposals", {("Notes",): notes}, [("merge", 0, 1), ("archive", 2)])
     fill(worker, "many", (f"Note number {number}" for number in range(35)))
     yield product
     product.close()
+
+
+def teach_a_trap(worker):
+    """Two conversations on one trap, which end up in the project "lessons"."""
+    said = "ugh, start the services before the tests"
+    steps = Step("edit", "app/__init__.py"), Step("run", "pytest -x", True, "ConnectionError: Redis is down")
+    cues = {"requests": ["run the tests"], "files": ["**/*.test.ts"], "error": "ConnectionError: Redis is down"}
+    trap = {"kind": "trap", "text": "Start the services before the tests.", "quote": said, "turns": [1]} | cues
+    handoff = {"about": "Redis for the tests", "left": "Start Redis"}
+    teach(worker, (said, "Redis was down.", *steps), session="first", reply={"lessons": [trap], "handoff": handoff})
+    teach(
+        worker,
+        ("The tests failed once more", "The services were down."),
+        reply=lambda request: {"again": [{"id": label_of(request, "Start the services"), "turns": [1]}]},
+    )
+    doomed = worker.save("The spare key is under the mat.")["id"]
+    worker.call("memory_delete", model_in(), id=doomed, confirm=True)
+    worker.writer.submit(jobs.Merge(former="shop", project="lessons", lasting=False), new_id())
 
 
 @pytest.fixture(scope="module")
@@ -152,6 +173,30 @@ def test_a_memory_shows_markdown_provenance_relatives_and_differences(enter, sit
     page.go_back()
     expect(page.locator("h1")).to_contain_text("Start Postgres")
     assert "Postgres" not in page.evaluate("JSON.stringify([sessionStorage, localStorage, document.title])")
+
+
+def test_a_lesson_shows_its_kind_cues_and_sources_and_a_turn_its_steps(enter):
+    page = enter("lessons")
+    expect(page.locator(".row", has_text="Redis for the tests").locator(".tag")).to_have_text("handoff note")
+    click(page, "Start the services before the tests.", "link")
+    expect(page.locator(".head .tag")).to_have_text("trap")
+    expect(page.locator(".cues dd")).to_have_text(["run the tests", "**/*.test.ts", "ConnectionError: Redis is down"])
+    expect(page.locator("aside .facts")).to_contain_text("2 conversations")
+    expect(page.locator("aside q")).to_contain_text("start the services before the tests")
+    page.locator(".related a", has_text="ugh").click()
+    expect(page.locator(".steps dt")).to_have_text(["Edited", "failed"])
+    expect(page.locator(".steps dd")).to_contain_text(["app/__init__.py", "Redis is down"])
+
+
+def test_a_delete_that_waits_in_the_inbox_shows_its_preview_first(enter):
+    page = enter("lessons")
+    click(page, "Inbox 1", "link")
+    click(page, "Accept")
+    expect(page.locator("#preview")).to_contain_text("The spare key is under the mat.")
+    click(page, "Erase for good")
+    says(page, "Erased for good.")
+    click(page, "Inbox", "link")
+    expect(page.get_by_text("Nothing to decide")).to_be_visible()
 
 
 def test_save_edit_pin_archive_restore_and_undo(enter, site):

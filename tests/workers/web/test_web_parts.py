@@ -1,5 +1,6 @@
 """What the web manager rests on, without a browser."""
 
+import ast
 import re
 from datetime import timedelta
 from pathlib import Path
@@ -11,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.caller import Caller
-from pipeline.domain.records import Kind, Memory, Node, State, now
+from pipeline.domain.records import Category, Kind, Memory, Node, Origin, State, now
 from pipeline.domain.views import state_of
 from pipeline.errors import Fault
 from pipeline.recall.filters import Filter, Shown, conversations
@@ -100,11 +101,20 @@ def test_bars_stay_inside_their_plot(columns):
     assert all(box.x >= 0 and box.x + box.width <= 100 and -0.01 <= box.y <= 100 for box in bars(columns).boxes)
 
 
+def ledger_phrases():
+    """The actions and causes that are written out in a call of `change`."""
+    for file in (Path(app.__file__).parents[2] / "pipeline").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "change":
+                yield from (given.value for given in node.args[:2] if isinstance(given, ast.Constant))
+
+
 def test_every_phrase_has_its_chinese_with_the_same_blanks():
     folder = Path(app.__file__).parent
     sources = "".join(file.read_text("utf-8") for file in (*folder.glob("*.py"), *folder.glob("templates/*")))
     written = {double or single for double, single in re.findall(r"""\bt\((?:"([^"]+)"|'([^']+)')""", sources)}
-    named = {*PARTS, *QUESTIONS.values(), *get_args(Kind), *get_args(State), *(s.title for s in app.SECTIONS)}
+    named = {*PARTS, *QUESTIONS.values(), *(section.title for section in app.SECTIONS), *ledger_phrases()}
+    named |= {name for names in (Kind, State, Category, Origin) for name in get_args(names)}
     assert (written | named) - CHINESE.keys() == set()
 
     def blanks(text):
