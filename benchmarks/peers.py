@@ -59,8 +59,8 @@ def tuned_stack(table):
     return search
 
 
-def mem0_stack(folder, vectors):
-    """mem0 without its chat model, on its embedded Qdrant, with BM25 and spaCy on. Returns its writes a second too."""
+def open_mem0(folder, width, embedder):
+    """mem0 on its embedded Qdrant, with BM25 and spaCy on. Its chat model is never called."""
     os.environ |= {"MEM0_TELEMETRY": "False", "OPENAI_API_KEY": "unused", "MEM0_DIR": str(folder)}
     import spacy
     from fastembed import SparseTextEmbedding
@@ -69,20 +69,19 @@ def mem0_stack(folder, vectors):
 
     # Without spaCy's model, or offline without stop words, mem0 silently searches by vector alone.
     spacy.load("en_core_web_sm")
-    size = len(next(iter(vectors.values())))
-    embedder = {"model": Settings().embedder, "model_kwargs": {"device": "cpu", "model_kwargs": {"dtype": "float32"}}}
+    qdrant = {"provider": "qdrant", "config": {"path": str(folder / "qdrant"), "embedding_model_dims": width}}
     memory = Memory.from_config(
-        {
-            "embedder": {"provider": "huggingface", "config": embedder},
-            "vector_store": {
-                "provider": "qdrant",
-                "config": {"path": str(folder / "qdrant"), "embedding_model_dims": size},
-            },
-            "history_db_path": str(folder / "history.db"),
-        }
+        {"embedder": embedder, "vector_store": qdrant, "history_db_path": str(folder / "history.db")}
     )
     bm25 = SparseTextEmbedding("Qdrant/bm25", specific_model_path=str(folder), stopwords=STOP_WORDS)
     memory.vector_store._bm25_encoder = bm25
+    return memory
+
+
+def mem0_stack(folder, vectors):
+    """mem0 with `infer=False`. Returns its writes a second too."""
+    model = {"model": Settings().embedder, "model_kwargs": {"device": "cpu", "model_kwargs": {"dtype": "float32"}}}
+    memory = open_mem0(folder, len(next(iter(vectors.values()))), {"provider": "huggingface", "config": model})
     texts = list(vectors)
     memory.add(texts[0], user_id="bench", infer=False)
     started = time.perf_counter()

@@ -79,8 +79,13 @@ def product_tables(product, sizes, prompts):
     rows.append(["Capture acknowledged", service.capture_acknowledgement(product)])
     busy = service.worker_megabytes(product)
     small, large = (service.tools_and_commands(product, str(size), prompts) for size in ends)
+    openings = [service.brief_and_tool_calls(product, str(size)) for size in sorted(set(ends))]
     return [
         markdown_table(["With 20 ms between prompts", "Median / p95 ms"], rows),
+        markdown_table(
+            [f"With {service.LESSONS} lessons, median / p95 ms", *(f"{size:,} memories" for size in sorted(set(ends)))],
+            [(name, *(times[name] for times in openings)) for name in openings[0]],
+        ),
         markdown_table(
             ["Memories", "Cold start to first recall, s", "Worker, MB"],
             [(size, f"{seconds:.2f}", f"{megabytes:.0f}") for size, seconds, megabytes in cold],

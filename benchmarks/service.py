@@ -14,6 +14,7 @@ from benchmarks.timing import milliseconds, summarise
 from tests.support.product import COMMAND
 
 REPEATS = 5
+LESSONS, LESSONS_AT_ONCE = 96, 8
 
 
 def recaller(product, project):
@@ -56,6 +57,39 @@ def _until(done, prompts):
         if done():
             return
         yield prompt
+
+
+def teach_lessons(product, project):
+    """Lessons with cues on files and commands, so that a brief is full and a tool call has cues to pass over."""
+    product.close()  # The hook reads the variable when it starts.
+    product.env["EVOLVING_MEMORY_PROJECT"] = project
+    notes = (note["content"] for note in make_notes(LESSONS, project))
+    lessons = [
+        {"kind": "trap", "text": text, "files": [f"src/part{number}/*.py"], "commands": [f"make step{number}"]}
+        for number, text in enumerate(notes)
+    ]
+    for start in range(0, LESSONS, LESSONS_AT_ONCE):
+        some = lessons[start : start + LESSONS_AT_ONCE]
+        product.teach("What went wrong last week?", " ".join(lesson["text"] for lesson in some), *some)
+    del product.env["EVOLVING_MEMORY_PROJECT"]
+    product.close()
+
+
+def brief_and_tool_calls(product, project):
+    teach_lessons(product, project)
+
+    def ask(expects_text, **fields):
+        reply = product.recall("", project=project, turn=1, **fields)
+        if reply.get("fault") or bool(reply["text"]) != expects_text:
+            raise RuntimeError(f"Not the reply that was to be timed: {reply}")
+
+    product.ask("warm", project=project)
+    occasions = {
+        "The opening brief": lambda n: ask(True, session=f"opened-{n}", standing=True),
+        "A file without a lesson": lambda n: ask(False, session=f"opened-{n}", files=[f"src/other/file{n}.py"]),
+        "A command without a lesson": lambda n: ask(False, session=f"opened-{n}", command=f"make other{n} | tail -5"),
+    }
+    return {name: timed(action, range(100)) for name, action in occasions.items()}
 
 
 def capture_acknowledgement(product):
