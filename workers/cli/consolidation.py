@@ -9,6 +9,7 @@ import click
 from pipeline.times import local_day, local_time
 from workers.cli.common import ask, json_option, project_option, report, say, short, table
 from workers.cli.erasing import show_erasure
+from workers.cli.week import show_week
 from workers.client import Json
 
 STALE = {"files": "names files that are gone", "unused": "long unused"}
@@ -150,16 +151,16 @@ def _show_runs(found: Json) -> str:
 @click.option("--days", type=int, default=30, help="How far back. Default: 30.")
 @json_option
 def usage(days: int, as_json: bool) -> None:
-    """Count the tokens of the main task, of recall and of consolidation."""
+    """Count the tokens of the main task, of recall and of consolidation, and say what memory has done this week."""
     columns = ("calls", "failed", "aborted", "retried", "uncached", "cached", "output")
 
     def show(spending: Json) -> str:
         rows = ([spent["purpose"], *(f"{spent[column]:,}" for column in columns)] for spent in spending["totals"])
         headings = (f"LAST {days} DAYS", "CALLS", "FAILED", "ABORTED", "RETRIED", "UNCACHED IN", "CACHED IN", "OUT")
         today = f"Consolidation today: {spending['spentToday']:,} of at most {spending['dailyCap']:,} tokens."
-        return f"{table(headings, rows, '')}\n{today}"
+        return f"{table(headings, rows, '')}\n{today}\n\n{show_week(spending['week'], 'in all projects')}"
 
-    report(ask("usage", days=days), as_json, show)
+    report(ask("usage", days=days) | {"week": ask("week", everywhere=True)}, as_json, show)
 
 
 COMMANDS = (catalog, review, govern, usage)

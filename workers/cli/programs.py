@@ -7,6 +7,7 @@ from workers import launch
 from workers.address import is_running, read_address
 from workers.cli.common import NOWHERE, ask, json_option, report, say
 from workers.cli.queue import open_queue, show_status
+from workers.cli.week import show_week
 from workers.client import Client, Json
 
 
@@ -64,7 +65,7 @@ def _show_worker(state: Json) -> str:
 @click.command()
 @json_option
 def status(as_json: bool) -> None:
-    """Show this project's memories, the worker and the queue at a glance."""
+    """Show this project's memories, the worker, the queue, and what memory has done this week."""
     home = open_home()
 
     def show(state: Json) -> str:
@@ -78,9 +79,11 @@ def status(as_json: bool) -> None:
             "Fault": state["fault"],
         }
         rows = [*lines.items(), *(("Hint", hint) for hint in state["hints"])]
-        return "\n".join(f"{name:<10}{value}" for name, value in rows if value)
+        glance = "\n".join(f"{name:<10}{value}" for name, value in rows if value)
+        return f"{glance}\n\n{show_week(state['week'], 'in this project')}"
 
-    report(ask("status") | {"queue": open_queue(home).status(), "home": str(home.root)}, as_json, show)
+    state = ask("status") | {"queue": open_queue(home).status(), "home": str(home.root), "week": ask("week")}
+    report(state, as_json, show)
 
 
 @click.command()
