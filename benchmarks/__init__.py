@@ -1,1 +1,1 @@
-"""Speed, as ratios within one run. `docs/speed.md` has the method and the current figures."""
+"""Speed, as ratios within one run. `docs/figures.md` has the method and the current figures."""

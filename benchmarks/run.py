@@ -1,4 +1,4 @@
-"""Runs the product beside its peers on the same data and model, and writes the tables and a plot."""
+"""Runs the product beside its peers on the same data and model, prints the tables and draws a plot."""
 
 import os
 import platform
@@ -105,7 +105,7 @@ def product_tables(product, sizes, prompts):
 )
 @click.option("--out", type=click.Path(path_type=Path), default=Path("docs"), show_default=True)
 def main(sizes, data, out):
-    """Writes speed-figures.md and speed.png."""
+    """Prints the tables for docs/figures.md, and writes speed.png."""
     os.environ["LANCEDB_LOG"] = "error"
     texts = data and read_texts(data / "docs.jsonl")
     prompts = read_texts(data / "queries.jsonl")[:PROMPTS] if data else make_prompts(PROMPTS, 1)
@@ -118,11 +118,8 @@ def main(sizes, data, out):
             rate = fill(product, TIMED_IMPORT, None)
             times, mem0_rate = compare(product, sizes, prompts, Path(scratch))
             parts = [
-                "# Speed figures",
-                f"Written by `make bench` on {platform.system()} {platform.machine()} with {os.cpu_count()} cores. "
-                "[speed.md](speed.md) has the method.",
+                f"Measured on {platform.system()} {platform.machine()} with {os.cpu_count()} cores.",
                 recall_table(times, sizes),
-                "![Median recall time against the number of memories](speed.png)",
                 f"Import: {rate:.0f} memories a second, against mem0's {mem0_rate:.0f} (**{rate / mem0_rate:.1f}x**).",
                 *product_tables(product, sizes, prompts),
             ]
@@ -130,7 +127,6 @@ def main(sizes, data, out):
             product.close()
     out.mkdir(exist_ok=True)
     plot(times, sizes, out / "speed.png")
-    (out / "speed-figures.md").write_text("\n\n".join(parts) + "\n", encoding="utf-8")
     click.echo("\n\n".join(parts))
 
 
