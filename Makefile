@@ -9,7 +9,7 @@ TORCH = torch==2.13.0$(if $(filter Linux,$(shell uname)),+cpu)
 # Used if pip's own index lacks that build.
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test check lint bench
+.PHONY: demo test check lint docs bench
 
 demo: $(VENV)/demo.done
 	$(BIN)/python -m workers.hosts.dsh.demo
@@ -26,6 +26,9 @@ lint: $(VENV)/test.done
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/test.done
+	$(BIN)/python -m scripts.write_command_reference
 
 bench: .venv-bench/peers.done
 	$(BENCH)/python -m benchmarks.run $(BENCH_ARGS)

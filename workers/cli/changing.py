@@ -82,7 +82,7 @@ def resolve(as_json: bool, **options: Any) -> None:
 @click.argument("id", metavar="ENTRY")
 @json_option
 def undo(as_json: bool, **options: Any) -> None:
-    """Reverse a ledger entry (see `history`), or a whole import."""
+    """Reverse a ledger entry (see `history`), or a whole run of `import`, `backfill` or `govern`."""
     report(ask("undo", **options), as_json, lambda r: f"Undone. `evolving-memory undo {short(r['entry'])}` redoes it.")
 
 

@@ -32,7 +32,7 @@ POLL_SECONDS = 0.1
 @click.argument("url")
 @project_option
 @click.option("--as", "name", help="The project's id on the server. Default: the same as here.")
-@click.option("--turns", is_flag=True, help="Share captured turns too, and the facts lifted from them.")
+@click.option("--turns", is_flag=True, help="Share captured turns too, and the facts stated in them.")
 @click.option("--existing", is_flag=True, help="Share what the project holds already, not only what is new.")
 @click.option("--authority", type=FILE, help="Trust this certificate authority (PEM) instead of the system's.")
 @json_option
