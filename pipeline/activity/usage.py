@@ -75,12 +75,12 @@ class Usage(Activity):
         )
         return [Spent(**dict(zip(Spent.__struct_fields__, row, strict=True))) for row in rows]
 
-    def note_lent(self, episodes: Iterable[str], model: tuple[str, str]) -> None:
+    def note_sent(self, episodes: Iterable[str], model: tuple[str, str]) -> None:
         """Records that these turns were sent to this model."""
         pairs = (derived_id(episode, *model) for episode in episodes)
         self._run("insert or ignore into lent select value from json_each(?)", _json(pairs))
 
-    def was_lent(self, episode: str, model: tuple[str, str]) -> bool:
+    def was_sent(self, episode: str, model: tuple[str, str]) -> bool:
         return bool(self._run("select 1 from lent where pair = ?", derived_id(episode, *model)))
 
     def read_stops(self) -> str:

@@ -121,7 +121,7 @@ class Distiller:
 
         def may_see(episode: str) -> bool:
             """A turn goes only to the provider that it ran on, also as context."""
-            return model == ENDPOINT or self._usage.was_lent(episode, model)
+            return model == ENDPOINT or self._usage.was_sent(episode, model)
 
         while turns:
             rows = [row for row, _ in turns]
@@ -132,7 +132,7 @@ class Distiller:
                 thread = with_known(self._store, thread, min(room, spare // 2))
                 self._asked.add(project)
                 self._queue.take(*(row.id for row in rows))
-                self._usage.note_lent([thread.episode_id(said.number) for said in thread.turns], model)
+                self._usage.note_sent([thread.episode_id(said.number) for said in thread.turns], model)
                 settle = partial(self._settle, rows, thread)
                 return ModelTask("consolidation", thread.prompt(), settle, retry=bool(rows[0].attempts))
             turns = turns[: len(turns) // 2]

@@ -32,7 +32,11 @@ _POINTING = any_of(
     "它|[这那](?!个?(?:项目|仓库))|下面|上面|如下|第[一二三][个种]|方案[一二三AB]",
 )
 _WE = r"^(?:(?:in|for|on) [^,]{1,40},? )?(?:we|the team)(?:'ve|'re| have| has| are)?(?: \w+ly| just| now| also)?"
-_THING = r"^(?:(?!(?:i|you|we|when|if|to|that|which|and|is|make|please)\b)[\w./'-]+ ){1,5}"
+# A subject holds no clause. And a first word with an object after it, as in "Check the…", is an order.
+_THING = (
+    r"^(?!(?!in |on |for |all )\S+ (?:the|an?|our|my|me|us) )"
+    r"(?:(?!(?:i|you|we|wh(?:en|ich|y|ere|at|o|ether)|how|if|to|that|and|is|make|please)\b)[\w./'-]+ ){1,5}"
+)
 _CHANGE = any_of(
     rf"{_WE} (?:{MOVED} (?:\S+ ){{0,4}}(?:to|from|off)|replaced|dropped(?! some)|stopped using|no longer|chose|adopted"
     r"|do(?:n't| not) (?:use|support)|(?:decided|agreed) (?:to|on|that|against)|(?:going|went) with|went back"

@@ -102,3 +102,16 @@ def test_statements_are_few_distinct_and_verbatim(parts, separator):
 )
 def test_a_question_a_stopgap_a_quotation_or_a_part_of_a_task_never_lasts(statement, frame):
     assert lasting_statements(frame.format(statement.rstrip(".。"))) == ()
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "Find out how the shop is deployed",
+        "Explain why billing runs on Lambda",
+        "Verify the cache listens on 6380",
+        "Tell me who owns billing",
+    ],
+)
+def test_an_order_that_holds_a_fact_states_nothing(task):
+    assert lasting_statements(task) == ()

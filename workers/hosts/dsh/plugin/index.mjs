@@ -3,7 +3,7 @@
 import { readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { dataFolder, Hook, MEND } from './hook.mjs'
-import { Lender } from './lender.mjs'
+import { ModelCaller } from './model.mjs'
 import { NAME } from './messages.mjs'
 import { print } from './notices.mjs'
 import { announce, Relay } from './relay.mjs'
@@ -29,10 +29,10 @@ function connect(ctx, options) {
     ctx.on('session/event', (session, event) => void (event.type === 'turn/start' && announce(hook, options, session, event)))
     return
   }
-  const lender = new Lender(ctx)
-  const relay = new Relay(ctx, options, hook, lender)
+  const caller = new ModelCaller(ctx)
+  const relay = new Relay(ctx, options, hook, caller)
   ctx.effect(() => () => {
-    lender.close()
+    caller.close()
     relay.closeAll()
     return hook.close()
   })
@@ -74,7 +74,7 @@ function listen(ctx, relay) {
     // Compaction happens in here, so only afterwards is it known what the model still sees.
     const decision = await next()
     const ours = decision?.kind === 'enter' ? await relay.prepare(step, waited).catch(() => []) : []
-    relay.lendBeside(step)
+    relay.answerBeside(step)
     return ours.length ? { ...decision, messages: [...decision.messages, ...ours] } : decision
   })
   // This sees the calls that a script makes too, which leave no event.

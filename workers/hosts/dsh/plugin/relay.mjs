@@ -2,14 +2,14 @@
 import { Approved } from './approved.mjs'
 import { Conversation } from './conversation.mjs'
 import { isFault } from './hook.mjs'
-import { expiring, pause } from './lender.mjs'
+import { expiring, pause } from './model.mjs'
 import { isSubagent, isUsers, KIND, memoryMessage, NAME, textOf } from './messages.mjs'
 import { Notices } from './notices.mjs'
 import { Reminders, targetOf } from './reminders.mjs'
 import { callTool } from './tools.mjs'
 
 // A one-shot run has gone by then, and starts no call that it would only abort.
-const LEND_AFTER_MS = 3000
+const ASK_AFTER_MS = 3000
 const CONTEXT_CHARS = 4000
 const PROMPT_CHARS = 200_000
 
@@ -26,19 +26,19 @@ export class Relay {
   #ctx
   #options
   #hook
-  #lender
+  #caller
   #approved
   #conversations = new WeakMap()
   #printed = new Set()
   /** By id, the user's conversations that DSH has open. */
   #open = new Map()
 
-  constructor(ctx, options, hook, lender) {
+  constructor(ctx, options, hook, caller) {
     this.#approved = new Approved(ctx, NAME)
     this.#ctx = ctx
     this.#options = options
     this.#hook = hook
-    this.#lender = lender
+    this.#caller = caller
   }
 
   warm(session) {
@@ -64,8 +64,8 @@ export class Relay {
   }
 
   /** The jobs of earlier turns run beside this one, which is all that a one-shot run has. */
-  lendBeside({ agent: { session }, step }) {
-    if (step === 1 && !isSubagent(session)) this.#lend(session, this.#of(session).model)
+  answerBeside({ agent: { session }, step }) {
+    if (step === 1 && !isSubagent(session)) this.#answerRequests(session, this.#of(session).model)
   }
 
   /** Starts asking about a tool call that is about to run, and waits for nothing. */
@@ -90,8 +90,8 @@ export class Relay {
     here.hasWaitingTurns = true
     const reply = await captured
     if (reply.error && !reply.cancelled) here.notices.addFault(reply.error)
-    // Even a turn that is not `queued` may wait to be distilled. The lender asks until none does.
-    if (!reply.error) await pause(LEND_AFTER_MS).then(() => this.#lend(session, model))
+    // Even a turn that is not `queued` may wait to be distilled. The caller asks until none does.
+    if (!reply.error) await pause(ASK_AFTER_MS).then(() => this.#answerRequests(session, model))
   }
 
   /** Has the conversation's waiting turns distilled now. The request is in the pipe before this first waits. */
@@ -100,7 +100,7 @@ export class Relay {
     if (!here?.hasWaitingTurns) return
     here.hasWaitingTurns = false
     const reply = await this.#ask(session, { op: 'end' })
-    if (!reply.error) this.#lend(session, here.model)
+    if (!reply.error) this.#answerRequests(session, here.model)
   }
 
   close(session) {
@@ -195,15 +195,15 @@ export class Relay {
     }
   }
 
-  #lend(session, model) {
-    if (model) this.#lender.lend(model, (request) => this.#ask(session, request)).catch(() => {})
+  #answerRequests(session, model) {
+    if (model) this.#caller.answerRequests(model, (request) => this.#ask(session, request)).catch(() => {})
   }
 
   /** However the calls end, the last reply is a recall: the model's pick, or the ranked one. */
   async #navigate(session, request, first, signal) {
     const deadline = AbortSignal.any([signal, expiring(first.seconds * 1000)])
     const ask = (step) => this.#ask(session, step, signal.aborted ? undefined : signal)
-    const { reply } = await this.#lender.serve(first, this.#of(session).model, ask, () => deadline)
+    const { reply } = await this.#caller.serve(first, this.#of(session).model, ask, () => deadline)
     if (signal.aborted) return { cancelled: true }
     return reply.memories || reply.cancelled ? reply : ask(request)
   }

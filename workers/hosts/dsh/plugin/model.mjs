@@ -17,7 +17,7 @@ export const expiring = (ms) => {
 }
 
 /** Runs the worker's prompts on DSH's model, beside the user's turns. */
-export class Lender {
+export class ModelCaller {
   #ctx
   #exit = new AbortController()
   #serving = new Map()
@@ -33,7 +33,7 @@ export class Lender {
   }
 
   /** Answers this model's requests, one at a time, until none is left. */
-  async lend(model, ask) {
+  async answerRequests(model, ask) {
     const route = JSON.stringify(model)
     const busy = this.#serving.has(route)
     this.#serving.set(route, busy)
@@ -67,7 +67,7 @@ export class Lender {
     return { reply, answer }
   }
 
-  /** Pauses until the time is up or `lend` is called again. */
+  /** Pauses until the time is up or `answerRequests` is called again. */
   async #rest(route, ms) {
     if (!this.#serving.get(route)) await Promise.race([pause(ms), new Promise((done) => this.#wake.set(route, done))])
     this.#serving.set(route, false)
