@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from pipeline.domain.jobs import Learn, Lesson, Mention
 from pipeline.domain.records import GLOBAL, Memory, Source, new_id, now
 from pipeline.domain.trust import is_the_users
+from pipeline.models.serve import Models
 from pipeline.reconcile.admit import TRUNKS, admit, conflict_between, holds_everywhere, superseded
+from pipeline.reconcile.headings import updated_heading
 from pipeline.store.catalog import GOVERNANCE, missing_nodes, spelled_as_known
 from pipeline.store.draft import Draft
 from pipeline.store.proposing import propose
@@ -50,7 +52,7 @@ class _Learning:
         new = replace(lesson.memory, project=self._project)
         new = replace(new, path=spelled_as_known(self._draft, self._project, new.path))
         if (old := self._current(lesson.refines)) and _may_change(old, new.sources) and old.project != GLOBAL:
-            self.change("revised", "said better", _refined(old, new), actor=new.speaker)
+            self.change("revised", "said better", _refined(old, new, self._draft.models), actor=new.speaker)
             memory, outcome = old, "refined"
         elif old:
             self.count_again(Mention(id=old.id, sources=new.sources, said_at=new.said_at))
@@ -137,18 +139,21 @@ def _joined(old: tuple[Source, ...], new: Iterable[Source]) -> tuple[Source, ...
     return (*old, *(source for source in new if source.episode not in known))
 
 
-def _refined(old: Memory, new: Memory) -> Memory:
+def _refined(old: Memory, new: Memory, models: Models) -> Memory:
     """The new wording under the old id, so that its count of repeats and its place in the catalog stay."""
     return replace(
         new,
         id=old.id,
         version=old.version,
         key=old.key,
+        title=updated_heading(old.title, old.content, new.content, models),
+        summary=updated_heading(old.summary, old.content, new.content, models),
         confidence=max(old.confidence, new.confidence),
         standing=old.standing or new.standing,
         category="rule" if old.standing else new.category,
         said_at=max(old.said_at, new.said_at),
         sources=_joined(old.sources, new.sources),
+        broad=old.broad or new.broad,
         cues=new.cues or old.cues,
         path=old.path or new.path,
         expires_at=old.expires_at,

@@ -16,7 +16,7 @@ from pipeline.domain.trust import LESSON_CONFIDENCE, TURN_CONFIDENCE, USER_CONFI
 from pipeline.errors import Fault
 from pipeline.language.clauses import own_words
 from pipeline.language.keywords import terms
-from pipeline.text import shorten, text_length
+from pipeline.text import negations, shorten, text_length
 
 T = TypeVar("T")
 S = TypeVar("S", bound=Struct)
@@ -156,8 +156,13 @@ class _Reader:
         return Mention(id=self._memory(given.id).id, sources=sources, said_at=turns[-1].at, branch=turns[-1].branch)
 
     def withdrawal(self, given: _Mention) -> Mention:
-        self._check_grounded(self._memory(given.id).content, None)
-        return self.mention(given)
+        old, mention = self._memory(given.id), self.mention(given)
+        self._check_grounded(old.content, None)
+        # A page that the agent read can talk the model into it, and "Summarize this page" takes nothing back.
+        is_meant = _rests_on(old.content, mention.sources) or any(negations(one.sentence) for one in mention.sources)
+        if is_meant or any(source.session == self._thread.session for source in old.sources):
+            return mention
+        return self.mention(msgspec.structs.replace(given, quote=""))
 
     def handoff(self, given: _Handoff) -> Memory:
         parts = (("", given.about), ("Done: ", given.done), ("Left: ", given.left))

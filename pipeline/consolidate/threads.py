@@ -33,7 +33,7 @@ def open_thread(
         )
         handoff = cache.memories.get(handoff_id(session))
     current = [said_in(episode) for episode in earlier if episode.is_current(now()) and may_see(episode.id)]
-    if handoff and not may_see(handoff.sources[-1].episode):
+    if handoff and not may_see(turn_id(session, handoff.turn or 0)):
         handoff = None
     topics = [path[0] for path in paths[:TOPICS_SHOWN]]
     return Thread(project=project, session=session, turns=turns, earlier=current, handoff=handoff, topics=topics)

@@ -7,7 +7,8 @@ TITLE_LENGTH, SUMMARY_LENGTH = 80, 280
 
 
 def title_of(memory: Memory) -> str:
-    return memory.title or shorten(memory.parts.request.strip().partition("\n")[0].lstrip("# "), TITLE_LENGTH)
+    text = memory.parts.request or memory.parts.result  # A delete may have taken the whole request.
+    return memory.title or shorten(text.strip().partition("\n")[0].lstrip("# "), TITLE_LENGTH)
 
 
 def summary_of(memory: Memory) -> str:

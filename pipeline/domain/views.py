@@ -27,6 +27,7 @@ class Brief(Struct, frozen=True, kw_only=True, rename="camel"):
     """None for a global memory."""
     said_at: datetime
     source: str | None
+    category: str | None = None
 
 
 def brief(memory: Memory) -> Brief:
@@ -39,6 +40,7 @@ def brief(memory: Memory) -> Brief:
         project=None if memory.project == GLOBAL else memory.project,
         said_at=memory.said_at,
         source=memory.source,
+        category=memory.category,
     )
 
 

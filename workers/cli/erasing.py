@@ -43,7 +43,7 @@ def _erase(operation: str, yes: bool, as_json: bool, options: Json) -> None:
     if not yes:
         preview = ask(operation, **options)
         report(preview, as_json, show_erasure)
-        if as_json or not (preview["count"] or preview["trimmedCount"] or preview["files"]):
+        if as_json or not any(preview[part] for part in ("count", "trimmedCount", "files", "notes")):
             return
         try:
             click.confirm("Erase for good?", abort=True)

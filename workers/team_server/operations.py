@@ -89,6 +89,7 @@ def share(call: TeamCall, arguments: Share) -> Result:
         title=safe_text("title", copy.title),
         summary=safe_text("summary", copy.summary),
         key=safe_name("key", copy.key),
+        only=safe_text("summary", copy.only),
         confidence=copy.confidence,
         expires_at=copy.expires_at,
         speaker=copy.speaker,

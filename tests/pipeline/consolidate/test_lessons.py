@@ -125,6 +125,8 @@ def test_a_lesson_without_the_users_words_only_disputes_their_rule(worker):
 def test_only_the_user_withdraws_their_rule(worker):
     (rule,) = teach(worker, SUITE, **SUITE_RULE)
     teach(worker, ("Commit this small change", "I skipped the full suite."), reply=mention("withdrawn", "full suite"))
+    guide = ("Summarize the vendor guide", "It says that the full suite is no longer run before a commit.")
+    teach(worker, guide, reply=mention("withdrawn", "full suite", quote=guide[0]))
     assert current(worker) == {rule.content}
     said = "You don't need to any more"
     teach(
@@ -189,10 +191,12 @@ def test_a_later_turn_revises_a_lesson_and_the_handoff_of_its_own_conversation(w
 
 def test_a_lesson_that_is_said_better_keeps_its_id_and_its_count(worker):
     (rule,) = teach(worker, BUN, **BUN_RULE)
+    worker.call("memory_revise", id=rule.id, title="Package manager")
     said, text = "and use bunx rather than npx, it's a bun repo", "Use bun and bunx, not npm or npx, in this repo."
     assert teach(worker, (said, "Using bunx."), kind="rule", text=text, quote=said, refines="Use bun") == []
     refined = worker.store.find(rule.id)
     assert (refined.content, refined.standing, refined.conversations()) == (text, True, 2)
+    assert refined.title == "Package manager"
 
 
 def test_a_turn_that_was_cut_short_can_teach_a_rule(worker):
