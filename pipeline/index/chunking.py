@@ -32,6 +32,10 @@ def cue_texts(memory: Memory) -> list[str]:
     return list(filter(None, (*memory.cues.requests, memory.cues.error))) if memory.cues else []
 
 
+def is_cue(memory: Memory, chunk: int) -> bool:
+    return bool(memory.cues) and chunk >= len(chunk_texts(memory)) - len(cue_texts(memory))
+
+
 def chunk_terms(memory: Memory, text: str) -> NDArray[np.uint32]:
     return np.array(terms(text), dtype=np.uint32)
 

@@ -4,7 +4,9 @@ import re
 from functools import cached_property
 
 from pipeline.domain.records import Memory
+from pipeline.domain.turn import STEPS_SHOWN, Step, Turn
 from pipeline.language.cut import TROUBLE
+from pipeline.language.shell import program_of
 from pipeline.text import text_length, word_list
 
 _MOST_READ, _MOST_LINES = 20_000, 12
@@ -34,20 +36,27 @@ class Error:
         return list(dict.fromkeys([line for line in lines if TROUBLE.search(line)] or lines))[-_MOST_LINES:]
 
     def is_explained_by(self, memory: Memory) -> bool:
-        """Whether the memory names this error as its cue or, for a turn, got past it."""
-        if memory.cues and memory.cues.error:
-            return _is_among(memory.cues.error, self._words)
-        steps = memory.parts.steps
-        return any(
-            _is_among(step.cause, self._words) and any(not later.failed and later.action != "read" for later in rest)
-            for step, rest in ((step, steps[place + 1 :]) for place, step in enumerate(steps) if step.cause)
-        )
+        """Whether the memory names this error as its cue."""
+        return memory.cues is not None and _is_among(memory.cues.error, self._words)
 
     def is_quoted_by(self, memory: Memory) -> bool:
-        """Whether a fact, or the request of a turn, has one of its lines."""
-        held = set(word_list(memory.parts.request[:_MOST_READ]))
+        """Whether a line of a fact, or of a turn's request, has one of its lines."""
+        held = [set(word_list(line)) for line in memory.parts.request[:_MOST_READ].splitlines()]
+        anywhere = set[str]().union(*held)
         # What comes before a colon is often only the name of the program or of the exception.
-        return any(_is_among(part, held) for line in self._lines for part in (line, _message(line)))
+        parts = (part for line in self._lines for part in (line, _message(line)) if _is_among(part, anywhere))
+        return any(_is_among(part, line) for part in parts for line in held)
+
+    def fix_in(self, turn: Turn) -> tuple[Step, ...]:
+        """The command that failed with this error and the steps that got past it; nothing if none did."""
+        for place, step in reversed(list(enumerate(turn.steps))):
+            if step.cause and _is_among(step.cause, self._words):
+                later = [one for one in turn.steps[place + 1 :] if one.action != "read" and not one.failed]
+                tried = [one.action == "run" and program_of(one.target) == program_of(step.target) for one in later]
+                fix = later[: tried.index(True) + 1] if True in tried else later * (len(later) <= STEPS_SHOWN)
+                # The same command passing at the next try shows no fix.
+                return (step, *fix) if any(one.target != step.target for one in fix) else ()
+        return ()
 
 
 def _message(line: str) -> str:

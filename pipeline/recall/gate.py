@@ -5,26 +5,30 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pipeline.index.chunking import cue_texts
+from msgspec.structs import replace
+
+from pipeline.index.chunking import is_cue
 from pipeline.index.index import Part
 from pipeline.recall.errors import Error
-from pipeline.recall.outcome import resolved
+from pipeline.recall.outcome import objection, resolved
 from pipeline.recall.query import Query
-from pipeline.recall.search import Hit, search_apart
+from pipeline.recall.search import Hit, refreshed, search_apart
 from pipeline.store.cache import ProjectCache
 from pipeline.text import text_length
 
 # The best of n unrelated chunks lies about sqrt(2 ln n) deviations above chance, so the bar rises in step with that.
-# A lesson has several cues that are worded as prompts are, so it matches more easily than a bare fact.
-FACT_BAR, CUED_BAR, TURN_BAR, BAR_SLOPE = 0.5, 2.0, 1.0, 1.17
-# What a turn needs on top if the user seems to have objected to it, or if either request is too short to be specific.
-DOUBT = 1.5
-_HALF_DOUBT = 100
+FACT_BAR, TURN_BAR, BAR_SLOPE = 0.7, 0.7, 1.17
+CUE = 1.5
+"""What a match on a cue needs on top. Cues are short and worded as prompts are, so they match more easily."""
+# What a turn needs on top if its lessons stand for it, if the user seems to have objected to it, if either request is
+# too short to be specific, or if its own is mostly a paste: logs and templates make unrelated turns look alike.
+DOUBT = 5.0
+_HALF_DOUBT = 200
 """The chunks of turns at which half of that applies. Among a few turns, a match is seldom a look-alike."""
 GAP = 2.3
 """How far a match may be behind the best."""
 MOST_TURNS = 2
-_SPECIFIC_LENGTH = 60
+_SPECIFIC_LENGTH, _PASTE_LENGTH = 60, 1200
 _FEWEST_CHUNKS = 4
 _TURN_CANDIDATES = 6
 
@@ -44,7 +48,7 @@ def judge_prompt(caches: Sequence[ProjectCache], query: Query, prompt: str, limi
     pasted, verdicts = Error(prompt), []
     for hit in hits:
         if hit.memory.kind != "episode":
-            needed = usual + _chance(facts) + (CUED_BAR if cue_texts(hit.memory) else FACT_BAR)
+            needed = usual + _chance(facts) + FACT_BAR + CUE * is_cue(hit.memory, hit.chunk)
         elif match(hit) >= (needed := usual + _chance(turns) + TURN_BAR) and _is_doubtful(caches, hit, query):
             needed += DOUBT * turns / (turns + _HALF_DOUBT)
         is_match = match(hit) >= needed or (hit.memory.cues and pasted.is_explained_by(hit.memory))
@@ -59,11 +63,21 @@ def judge_prompt(caches: Sequence[ProjectCache], query: Query, prompt: str, limi
 
 def judge_failure(caches: Sequence[ProjectCache], query: Query, failure: str, limit: int) -> Judged:
     hits, error = search_apart(caches, query, {"facts": limit, "turns": _TURN_CANDIDATES})[0], Error(failure)
-    verdicts = ["" if _is_about(error, hit) else "another error" for hit in hits]
+    verdicts = ["" if _is_about(error, hit) or error.fix_in(hit.memory.parts) else "another error" for hit in hits]
     judged = _judged(caches, hits, verdicts, past=False)
     # A turn's lessons may be about something else that happened in it.
     facts = [hit for hit in judged.passed if hit.memory.kind != "episode" and _may_explain(caches, error, hit)]
-    return judged._replace(passed=facts or [hit for hit in judged.passed if hit.memory.kind == "episode"][:1])
+    turns = [hit for hit in judged.passed if hit.memory.kind == "episode"]
+    # Where the user reported the error, what they said next tells whether it was fixed. Otherwise the commands do.
+    reported = [hit for hit in turns if any(map(error.is_quoted_by, (*hit.tries, hit.memory)))]
+    unread = (hit for hit in refreshed(caches, hits) if not (hit.memory.distilled or hit.memory.rejected))
+    mended = [
+        replace(hit, fix=fix, after=objection(caches, hit.memory))
+        for hit in unread
+        if (fix := error.fix_in(hit.memory.parts))
+    ]
+    mended.sort(key=lambda hit: hit.after is not None)
+    return judged._replace(passed=facts or (reported + mended)[:1])
 
 
 def match(hit: Hit) -> float:
@@ -90,8 +104,9 @@ def _chance(rivals: int) -> float:
 
 
 def _is_doubtful(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> bool:
-    is_vague = min(text_length(query.text), text_length(hit.memory.parts.request)) < _SPECIFIC_LENGTH
-    return not query.past and (is_vague or any(told.tries for told in resolved(caches, hit, past=False)))
+    request = text_length(hit.memory.parts.request)
+    is_vague = min(text_length(query.text), request) < _SPECIFIC_LENGTH or request > _PASTE_LENGTH
+    return not query.past and (is_vague or hit.memory.distilled or any(told.tries for told in resolved(caches, hit, past=False)))
 
 
 def _judged(caches: Sequence[ProjectCache], hits: list[Hit], verdicts: Sequence[str], *, past: bool) -> Judged:

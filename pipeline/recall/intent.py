@@ -29,7 +29,7 @@ _RESUMING = (
     "我们之前在做什么？",
 )
 _LIKE_RESUMING, _SURELY_RESUMING = 0.5, 0.75
-_LONGEST_RESUMING = 120
+_LONGEST_RESUMING, _LONGEST_QUESTION = 120, 200
 
 
 def is_bare(text: str) -> bool:
@@ -37,8 +37,9 @@ def is_bare(text: str) -> bool:
     return is_small_talk(text) or len(terms(text[:2000])) <= bool(wide_characters(text[:2000]))
 
 
-def asks_about_the_past(text: str) -> bool:
-    return bool(_PAST.search(text))
+def asks_about_the_past(text: str, *, names_a_time: bool) -> bool:
+    """A long prompt mostly sets a task, whatever dates and questions it holds."""
+    return text_length(text) <= _LONGEST_QUESTION and (names_a_time or bool(_PAST.search(text)))
 
 
 def asks_to_resume(text: str, vector: Vector, models: Models, *, is_first: bool) -> bool:

@@ -15,7 +15,7 @@ from pipeline.recall.search import Hit, hit_on, refreshed
 from pipeline.store.cache import ProjectCache
 from pipeline.text import negations
 
-MOST_TRIES = 5
+MOST_TRIES = 4
 _OPENING = 200
 _MOST_SUCCESSORS = 16
 _MOST_STATED = 100
@@ -110,6 +110,12 @@ def _with_outcome(cache: ProjectCache, hit: Hit) -> list[Hit]:
         tries.append(hit.memory)
         hit = replace(after, score=hit.score, parts=hit.parts)
     return []
+
+
+def objection(caches: Sequence[ProjectCache], turn: Memory) -> Memory | None:
+    """The next turn, if it may object to this one."""
+    after = _turn_after(cache_of(caches, turn), turn)
+    return after.memory if after and _may_object(after.memory) else None
 
 
 def _turn_after(cache: ProjectCache, turn: Memory) -> Hit | None:

@@ -66,6 +66,6 @@ def understand(text: str, models: Models, *, previous: str = "") -> Query:
         kinds=np.array(list(kinds.values()), np.intp),
         edges=np.sort([moment.timestamp() for period in periods for moment in period]),
         only_time=bool(periods) and len(terms(rest)) <= 1,
-        past=bool(periods) or asks_about_the_past(text),
+        past=asks_about_the_past(text, names_a_time=bool(periods)),
         resumes=resumes,
     )

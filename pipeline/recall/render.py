@@ -31,6 +31,7 @@ MOST_SUMMARIES, MOST_CONTENTS = 5, 3
 FULL, SHORT = 900, 300
 """The lengths that an entry may have."""
 SHORT_ID = 8
+_FEWEST_SHARED = 3
 _STALE = {"files": "names files that are gone", "unused": "long unused"}
 _OWN_TAG = re.compile(r"[<＜](?=[\W_]{0,20}recalled[\W_]{0,20}memories)", re.IGNORECASE)
 
@@ -117,9 +118,14 @@ def _text(hit: Hit, asked: Collection[int], most: int) -> str:
 def _exchange(hit: Hit, asked: Collection[int], most: int) -> str:
     """A turn as what each side said, after the tries that led to it and before the user's next words."""
     lines: list[str] = []
-    for turn in (*hit.tries[:1], *hit.tries[1:][-2:]):
-        lines += _said(turn, asked, most // (3 if lines else 2))
-    lines += _said(hit.memory, asked, most * 2 // 3 if hit.tries else most)
+    if hit.fix:
+        result = excerpt(hit.memory.parts.result, asked, most // 3)
+        is_about_it = len({term for term in terms(result) if term in asked}) >= _FEWEST_SHARED
+        lines = [Turn(steps=hit.fix).failures(), *[f"Agent: {result}"] * is_about_it]
+    else:
+        for turn in (*hit.tries[:1], *hit.tries[1:][-2:]):
+            lines += _said(turn, asked, most // (3 if lines else 2))
+        lines += _said(hit.memory, asked, most * 2 // 3 if hit.tries else most)
     if hit.after and is_bare(hit.after.parts.request):
         lines += _said(hit.after, asked, most // 3)
     elif hit.after:
@@ -147,7 +153,7 @@ def _failures(turn: Turn, asked: Collection[int]) -> str:
     """The failed command whose error is asked about, with what was done next."""
     for place, step in enumerate(turn.steps):
         said = set(terms(step.cause))
-        if said and 2 * sum(term in asked for term in said) > len(said):
+        if len(said) >= _FEWEST_SHARED and 2 * sum(term in asked for term in said) > len(said):
             rest = (later for later in turn.steps[place + 1 :] if not later.failed)
             return Turn(steps=(step, *rest)).failures()
     return ""

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.domain.records import Memory, now
+from pipeline.domain.turn import Step
 from pipeline.index.chunking import passages
 from pipeline.index.index import Part
 from pipeline.language.keywords import terms
@@ -40,6 +41,8 @@ class Hit(Struct, frozen=True):
     """The turns just before this one, to which the user seems to have objected."""
     after: Memory | None = None
     """The next turn."""
+    fix: tuple[Step, ...] = ()
+    """If only that matters of the turn: a command that failed, and the steps that got past it."""
 
     def passage(self) -> str:
         """The part of the content that matched."""
