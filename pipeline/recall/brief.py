@@ -15,8 +15,6 @@ from pipeline.text import NEGATION, is_subsequence, sentences
 KINDS = {"rule": 1.0, "trap": 1.0, "decision": 0.5, "fact": 0.3, "fix": 0.0}
 REPEATS, BROAD, USERS, RECENT, HALF_LIFE_DAYS = 1.0, 1.0, 0.5, 1.0, 14
 DOUBTED = 2.0
-CUED = 0.0
-"""What a lesson about certain files loses in the brief. It comes in time anyway, when the agent reads one of them."""
 MOST_LESSONS = 120
 
 _MOST_KNOWN = 100_000
@@ -33,7 +31,7 @@ def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[
     """Best first. Saved and stated facts count as lessons; imported documents wait for a prompt that needs them."""
     at = now()
     lessons = [
-        (worth(memory, at) | {"cue": -CUED * bool(memory.cues and memory.cues.files)}, memory, cache)
+        (worth(memory, at), memory, cache)
         for cache in caches
         for memory in map(cache.memories.__getitem__, cache.links["lesson"])
         if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or fact_for(caches, memory))

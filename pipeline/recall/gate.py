@@ -17,10 +17,10 @@ from pipeline.store.cache import ProjectCache
 from pipeline.text import text_length
 
 # The best of n unrelated chunks lies about sqrt(2 ln n) deviations above chance, so the bar rises in step with that.
-FACT_BAR, TURN_BAR, BAR_SLOPE = 0.7, 0.7, 1.17
+BAR, BAR_SLOPE = 0.8, 1.17
 CUE = 1.5
 """What a match on a cue needs on top. Cues are short and worded as prompts are, so they match more easily."""
-# What a turn needs on top if its lessons stand for it, if the user seems to have objected to it, if either request is
+# What a turn needs on top, each time, if its lessons stand for it, if the user seems to have objected to it, if either request is
 # too short to be specific, or if its own is mostly a paste: logs and templates make unrelated turns look alike.
 DOUBT = 5.0
 _HALF_DOUBT = 200
@@ -48,9 +48,9 @@ def judge_prompt(caches: Sequence[ProjectCache], query: Query, prompt: str, limi
     pasted, verdicts = Error(prompt), []
     for hit in hits:
         if hit.memory.kind != "episode":
-            needed = usual + _chance(facts) + FACT_BAR + CUE * is_cue(hit.memory, hit.chunk)
-        elif match(hit) >= (needed := usual + _chance(turns) + TURN_BAR) and _is_doubtful(caches, hit, query):
-            needed += DOUBT * turns / (turns + _HALF_DOUBT)
+            needed = usual + _chance(facts) + BAR + CUE * is_cue(hit.memory, hit.chunk)
+        elif match(hit) >= (needed := usual + _chance(turns) + BAR):
+            needed += DOUBT * _doubts(caches, hit, query) * turns / (turns + _HALF_DOUBT)
         is_match = match(hit) >= needed or (hit.memory.cues and pasted.is_explained_by(hit.memory))
         verdicts.append("" if is_match else f"weak match: {match(hit):.1f} is under {needed:.1f}")
     for is_turn in (False, True):
@@ -103,10 +103,12 @@ def _chance(rivals: int) -> float:
     return BAR_SLOPE * math.sqrt(2 * math.log(max(rivals, _FEWEST_CHUNKS)))
 
 
-def _is_doubtful(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> bool:
+def _doubts(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> int:
+    if query.past:
+        return 0
     request = text_length(hit.memory.parts.request)
     is_vague = min(text_length(query.text), request) < _SPECIFIC_LENGTH or request > _PASTE_LENGTH
-    return not query.past and (is_vague or hit.memory.distilled or any(told.tries for told in resolved(caches, hit, past=False)))
+    return is_vague + hit.memory.distilled + any(told.tries for told in resolved(caches, hit, past=False))
 
 
 def _judged(caches: Sequence[ProjectCache], hits: list[Hit], verdicts: Sequence[str], *, past: bool) -> Judged:

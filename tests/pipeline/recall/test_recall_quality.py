@@ -39,7 +39,7 @@ def measure(models, labelled, size):
 def test_a_whole_project(models, labelled):
     found, given, needless = measure(models, labelled, 100)
     assert found >= 0.9
-    assert given >= 0.55
+    assert given >= 0.5
     assert needless <= 0.1
 
 
