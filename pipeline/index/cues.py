@@ -19,6 +19,7 @@ _CODE = re.compile(r"`([A-Za-z./][^`\n]{1,120})`")
 _PATH = re.compile(
     r"(?<![\w:/.*@-])(?:[\w.*-]*/[\w.*/-]*[\w*/]|[\w.*-]*[\w*]\.[a-z]{1,5}\b|\.[a-z][\w.-]+\w)", re.ASCII
 )
+_MENTION = re.compile(r"[`/]|\.[a-z]")
 _NO_CUES = Cues()
 
 
@@ -26,6 +27,8 @@ def cues_of(memory: Memory) -> Cues:
     """Its own cues or, for a short text that no model wrote, the paths and the quoted commands that it mentions."""
     if memory.cues or memory.category or not isinstance(memory.body, str) or len(memory.body) > _LONGEST_READ:
         return memory.cues or _NO_CUES
+    if not _MENTION.search(memory.body):
+        return _NO_CUES
     commands = [code for code in _CODE.findall(memory.body) if " " in code or not _PATH.fullmatch(code)]
     files = _PATH.findall(_CODE.sub(lambda code: " " if " " in code[1] else code[0], memory.body))
     return Cues(files=tuple(files[:_MOST_MENTIONS]), commands=tuple(commands[:_MOST_MENTIONS]))

@@ -32,7 +32,6 @@ _helper = ThreadPoolExecutor(1)
 _MOST_RIVALS = 12
 # A turn is routine once this many have had its request and its last words, as scheduled runs do.
 _ROUTINE = 3
-_NO_DIGITS = str.maketrans("", "", "0123456789")
 _KINDS = {kind: number for number, kind in enumerate(get_args(Kind))}
 _STATES = {state: number for number, state in enumerate(get_args(State))}
 _SLOT_COLUMNS = {
@@ -274,14 +273,17 @@ def _describe(memories: Collection[Memory]) -> dict[str, object]:
         "state": [_STATES[memory.state] for memory in memories],
         "path": [hash(memory.path) for memory in memories],
         "conversation": [hash(memory.session) if memory.session else 0 for memory in memories],
-        "cues": [len(cue_texts(memory)) for memory in memories],
+        "cues": [len(cue_texts(memory)) if memory.cues else 0 for memory in memories],
         "handoff": [memory.category == "handoff" for memory in memories],
         "shape": [0 if isinstance(memory.body, str) else _shape(memory.body) for memory in memories],
     }
 
 
 def _shape(turn: Turn) -> int:
-    return hash((turn.request[:400].translate(_NO_DIGITS), turn.result[-40:].translate(_NO_DIGITS)[-9:]))
+    request, result = (
+        text.encode(errors="replace").translate(None, b"0123456789") for text in (turn.request[:400], turn.result[-40:])
+    )
+    return hash((request, result[-9:]))
 
 
 def _dots(vector: NDArray[np.int8], rows: NDArray[np.int8]) -> NDArray[np.float32]:

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from pipeline.domain.records import Memory, now
 from pipeline.language.keywords import terms
+from pipeline.language.standing import is_standing
 from pipeline.recall.outcome import fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
@@ -38,7 +39,12 @@ def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[
         and (not only_traps or _kind(memory) == "trap")
     ]
     best = heapq.nlargest(MOST_LESSONS, lessons, key=lambda each: (sum(each[0].values()), each[1].id))
-    return [hit_on(cache, memory, parts) for parts, memory, cache in best]
+    return [hit_on(cache, memory, parts) for parts, memory, cache in best if not _is_unagreed(memory)]
+
+
+def _is_unagreed(memory: Memory) -> bool:
+    """What a model saved on its own word, or an order that the user has not made a rule, opens no conversation."""
+    return memory.origin == "saved" and (memory.speaker == "assistant" or is_standing(memory.content))
 
 
 def is_rule(memory: Memory) -> bool:

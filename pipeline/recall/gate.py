@@ -20,8 +20,8 @@ from pipeline.text import text_length
 BAR, BAR_SLOPE = 0.8, 1.17
 CUE = 1.5
 """What a match on a cue needs on top. Cues are short and worded as prompts are, so they match more easily."""
-# What a turn needs on top, each time, if its lessons stand for it, if the user seems to have objected to it, if either request is
-# too short to be specific, or if its own is mostly a paste: logs and templates make unrelated turns look alike.
+# What a turn needs on top for each doubt: its lessons stand for it; the user seems to have objected to it; a request
+# is too short to be specific, or its own is mostly a paste, since logs and templates make unrelated turns look alike.
 DOUBT = 5.0
 _HALF_DOUBT = 200
 """The chunks of turns at which half of that applies. Among a few turns, a match is seldom a look-alike."""

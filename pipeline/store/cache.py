@@ -66,7 +66,8 @@ def links(record: Versioned) -> Iterator[Hashable]:
         elif record.state == "active":
             yield ("filed", record.path) if record.path or record.refiled else "unfiled"
         if record.state == "active" and record.kind != "episode":
-            yield from cue_labels(cues_of(record))
+            if (cues := cues_of(record)).files or cues.commands:
+                yield from cue_labels(cues)
             if record.origin == "stated":
                 yield "stated"
             if record.only:

@@ -73,7 +73,7 @@ def recall(prompt: tuple[str, ...], as_json: bool, **options: Any) -> None:
         )
 
     settings = load_settings(open_home())
-    limits = {"limit": settings.recall_limit, "tokens": settings.recall_tokens}
+    limits = {"limit": settings.recall_limit, "tokens": settings.recall_tokens, "brief_tokens": settings.brief_tokens}
     report(ask("recall", prompt=" ".join(prompt), **limits, **options), as_json, show)
 
 

@@ -23,6 +23,7 @@ from workers.operations.chat import NextStep, stop_notices
 from workers.operations.declare import operation
 from workers.operations.news import new_rules, news_for
 from workers.operations.projects import new_hints
+from workers.operations.week import note_handover
 
 
 @operation("recall")
@@ -88,11 +89,15 @@ def _recall(
         notices += [*new_hints(call), *stop_notices(call)] if is_opening else []
     # Most tool calls concern no lesson, and leave no record.
     if is_opening or request.failure or recalled.memories or not (request.files or request.commands):
-        note = partial(_note, call, mode, time.monotonic() - started, trace)
-        if later:
-            call.afterwards.append(note)
-        else:
-            note()
+        notes = (
+            partial(_note, call, mode, time.monotonic() - started, trace),
+            partial(note_handover, call, request, recalled),
+        )
+        for note in notes:
+            if later:
+                call.afterwards.append(note)
+            else:
+                note()
     return replace(recalled, notice="\n".join(filter(None, notices)) or None)
 
 
