@@ -93,9 +93,9 @@ def test_what_directly_follows_an_opening_tag_is_never_public(before, after):
     ],
 )
 def test_answers_and_commands_lose_what_repeats_the_private_part_in_later_turns_too(private, repeat):
-    calls = (Call("bash", "{}", repeat, failed=True),)
+    calls = (Call("run", "make", repeat, failed=True),)
     first = RawTurn(request=f"Why is it slow? <private>{private}</private>", result=f"No cache. {repeat}", calls=calls)
     public, words = public_turn(first, PrivateWords())
-    assert (public.result, public.calls) == ("No cache. [private]", (Call("bash"),))
+    assert (public.result, public.calls) == ("No cache. [private]", (Call("run"),))
     later = RawTurn(request="Sum it up", result=f"{repeat}\nThe cache was off.")
     assert public_turn(later, words)[0].result == "[private]\nThe cache was off."

@@ -1,6 +1,5 @@
 """All the secrets here are made up."""
 
-import json
 from urllib.parse import quote, quote_plus
 
 import pytest
@@ -8,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.domain.checks import safe_text
-from pipeline.domain.turn import Call, RawTurn
 from pipeline.language.redact import MARK, KnownSecrets, SecretsBySession, redact
 
 RANDOM = "q7Zr2Lm9Xc4Vb8Nt1Hs6Kd3Wf5Gy0PjA"
@@ -192,8 +190,7 @@ def test_a_word_is_hidden_again_unless_it_also_names_something():
 
 def test_a_secret_that_only_a_tool_named_is_hidden_in_the_answer():
     secrets = KnownSecrets()
-    read = Call("bash", json.dumps({"command": "cat .env"}), "DB_PASSWORD=Maple2931x")
-    secrets.learn_turn(RawTurn(request="What do I type?", result="Type Maple2931x.", calls=(read,)))
+    secrets.learn_turn("What do I type?", "Type Maple2931x.", ["cat .env"], ["DB_PASSWORD=Maple2931x"])
     assert secrets.redact("Type Maple2931x.") == f"Type {MARK}."
 
 
