@@ -60,17 +60,20 @@ def find_retellings(
             told |= {turn.id: turn.session} if rest.body != turn.body else {}
     texts = {said.content for version in erased for said in version.sayings()}
     exact, loose, telling = TextMatcher(texts), TextMatcher(texts, lesson=texts), set(told.values())
+    own = _words(texts)
+    with_quotes = own | _words({source.sentence for source in sources})
     found = {}
     for versions in lessons:
         last, cited = versions[-1], {source for lesson in versions for source in lesson.sources}
         if last.category == "handoff" and last.session in telling:
-            words = _only_in([*texts, *(one.sentence for one in sources)], [_LABELS, *left[last.session].values()])
-            found[last.id] = Retelling(exact, loose, words)
+            words, kept = with_quotes, [_LABELS, *left[last.session].values()]
         elif any(source.episode in told for source in cited):
-            words = _only_in(texts, (left[source.session].get(source.episode, "") for source in cited))
-            found[last.id] = Retelling(exact, loose, words)
+            words, kept = own, [left[source.session].get(source.episode, "") for source in cited]
+        else:
+            continue
+        found[last.id] = Retelling(exact, loose, words.difference(terms("\n".join(kept))))
     return found
 
 
-def _only_in(erased: Iterable[str], kept: Iterable[str]) -> frozenset[int]:
-    return PrivateWords().during(Message("", "\n".join(erased))).telling.difference(terms("\n".join(kept)))
+def _words(texts: Iterable[str]) -> frozenset[int]:
+    return PrivateWords().during(Message("", "\n".join(texts))).telling

@@ -191,7 +191,8 @@ def _also_erased(call: Call, job: jobs.Erase, plan: Erasure, files: list[str]) -
     for what, names in (("Skills and guards of these patterns", abilities), ("Catalog headings made from them", nodes)):
         if names:
             yield f"{what} ({len(names):,}) are part of this: {shorten('; '.join(sorted(names)), NOTE_LENGTH)}"
-    purged = jobs_to_purge(call.service.queue, job, plan, store.resolve)
+    # A team's server has no such file, and no messages.
+    purged = jobs_to_purge(call.service.queue, job, plan, store.resolve) if call.service.home.queue.exists() else ()
     if slight := sum(isinstance(waiting, jobs.Distill) and bool(waiting.request) for _, waiting, _ in purged):
         yield f"Messages that only wait for a chat model to read them ({slight:,}) are part of this."
     if any(name.startswith("backups/damaged-") for name in files):

@@ -102,6 +102,13 @@ def test_forgetting_a_conversation_takes_its_lesson_that_another_has_reworded(wo
     assert traces(worker, [b"kestrel"]) == set()
 
 
+def test_a_turn_that_lost_its_request_is_titled_by_its_result(worker):
+    target = worker.save("The relay host is kestrel")["id"]
+    turn = worker.capture("The relay host is kestrel", CRON[1], statements=())
+    erase(worker, id=target)
+    assert worker.get(turn)["title"] == CRON[1]
+
+
 def test_a_step_loses_the_sentence(worker):
     target = worker.save("The relay host is kestrel")["id"]
     steps = Step("run", "echo 'The relay host is kestrel' >> notes"), Step("run", "make mail", True, "lock is stale")
