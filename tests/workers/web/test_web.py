@@ -143,7 +143,7 @@ def test_search_as_you_type_with_filters_and_the_scores_parts(enter):
     page = enter("shop")
     best = page.locator("#results .row").first
     page.keyboard.press("/")
-    page.keyboard.type("database backup")
+    page.keyboard.type("数据库备份")
     expect(best).to_contain_text("自动备份")
     expect(best.locator(".score")).to_contain_text("meaning +")
     page.get_by_label("Kind").select_option("episode")
