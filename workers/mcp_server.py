@@ -8,6 +8,7 @@ from mcp import types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
+from pipeline.capture.private import split_message
 from pipeline.errors import Fault
 from pipeline.home import Home
 from workers.address import VERSION
@@ -25,6 +26,9 @@ def run_mcp(home: Home, *, require_project: bool) -> None:
             raise Fault(f"There is no tool {name!r}. The tools are: {', '.join(tools)}.")
         if require_project and not arguments.get("project"):
             raise Fault("Pass `project`: the absolute path of the project's folder, or its id.")
+        stored = (str(arguments.get(text, "")) for text in ("content", "title", "summary", "key"))
+        if any(message.private and not message.off_record for message in map(split_message, stored)):
+            raise Fault("Nothing was stored: the part between <private> tags must stay out of memory.")
         return call_as_user(client, name, arguments, "mcp")
 
     async def list_tools(context: Any, params: Any) -> types.ListToolsResult:

@@ -88,6 +88,7 @@ async def test_a_bad_argument_gets_a_message_that_says_how_to_mend_it(product):
             ("memory_forget", {}, "The tools are: "),
         ]:
             assert wanted in await complaint(client, name, **arguments)
+        assert "<private>" in await complaint(client, "memory_save", content="预算归<private>李然</private>管")
     assert product.memories() == []
 
 
