@@ -24,14 +24,15 @@ _MOST_STATED = 100
 def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hit]:
     """What is handed over for this hit. `past` says that the prompt asks what happened, so a turn speaks for itself."""
     memory = hit.memory
+    cache = cache_of(caches, memory)
+    if not (current := refreshed([cache], [hit])):
+        return list(_successors(caches, hit, cache.derived_from(memory.id)))
+    hit = current[0]
     if memory.kind == "pattern":
         return [_in_place_of(hit, caches, fact_for(caches, memory) or memory)]
     if memory.kind == "fact":
         return [hit] if hit.disputed_by or memory.pinned else list(_patterns(caches, hit))[:1] or [hit]
-    cache = cache_of(caches, memory)
-    if not (current := refreshed([cache], [hit])):
-        return list(_successors(caches, hit, cache.derived_from(memory.id)))
-    hit, lessons = current[0], [fact for fact in cache.derived_from(memory.id) if fact.is_lesson()]
+    lessons = [fact for fact in cache.derived_from(memory.id) if fact.is_lesson()]
     later = [*_patterns(caches, hit), *_successors(caches, hit, lessons)]
     facts = later + [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
     if not memory.pinned and ((memory.distilled and not past) or later or says_no_more(hit)):
@@ -54,7 +55,7 @@ def cache_of(caches: Sequence[ProjectCache], memory: Memory) -> ProjectCache:
 
 
 def _in_place_of(hit: Hit, caches: Sequence[ProjectCache], memory: Memory) -> Hit:
-    if memory is hit.memory:
+    if memory.id == hit.memory.id:
         return hit
     return replace(hit_on(cache_of(caches, memory), memory), score=hit.score, parts=hit.parts)
 

@@ -30,7 +30,7 @@ from pipeline.recall.render import (
     frame,
 )
 from pipeline.recall.search import Hit, refreshed
-from pipeline.recall.selection import OVER_BUDGET, Selection
+from pipeline.recall.selection import OVER_BUDGET, SEEN, Selection
 from pipeline.store.cache import ProjectCache
 from pipeline.text import shorten
 
@@ -228,7 +228,9 @@ def _add_brief(selection: Selection, request: RecallRequest, found: _Found, conv
         known = [hit for hit in hits if not hit.disputed_by and is_known(hit.memory)]
         selection.leave_out(heading, known, "the instruction files say it already")
     room -= selection.add(RULES_HEADING, found.rules, reader, room, wanted=is_news)
-    room -= selection.add(HANDOFF_HEADING, found.stopped, reader, min(room, request.brief_tokens // 8), wanted=is_news)
+    # A turn can be shortened to its share, and a note cannot.
+    share = request.brief_tokens // (3 if any(hit.memory.category for hit in found.stopped) else 8)
+    room -= selection.add(HANDOFF_HEADING, found.stopped, reader, min(room, share), wanted=is_news)
     selection.add(LESSONS_HEADING, found.lessons, reader, room, wanted=is_news)
 
 
@@ -247,6 +249,8 @@ def _add_relevant(
     tokens -= selection.add(HANDOFF_HEADING, found.resumed, Reader(reader.branch), tokens, limit=left(_MOST_HANDOFFS))
     most = left(_MOST_FIXES if failed else request.limit)
     tokens -= selection.add(heading, passed, reader, tokens, limit=most, most_turns=MOST_TURNS)
+    # The brief holds the lessons that are worth most, and those must not keep a file's other lessons out.
+    selection.leave_out(ACTION_HEADING, [hit for hit in found.cued if selection.has_seen([hit])], SEEN)
     selection.add(ACTION_HEADING, found.cued, reader, tokens, limit=left(MOST_REMINDERS))
     for hit in candidates:
         selection.note(heading, hit, (reasons | overtaken).get(hit.memory.id, "a better match explains it"))

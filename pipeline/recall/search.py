@@ -73,16 +73,17 @@ def search(
             cache.index, view, query, rough_meanings(cache.index, query), scores, most=limit + _SPARE, at=moment
         )
         found += [(ranked, cache) for ranked in best]
-    return _best(found, limit, at, include_archived)
+    found.sort(key=lambda pair: -pair[0].score)
+    hits = (_completed(cache, _hit(cache, ranked), at, include_archived) for ranked, cache in found)
+    return list(islice(filter(None, hits), limit))
 
 
 def search_apart(caches: Sequence[ProjectCache], query: Query, limits: Mapping[Part, int]) -> tuple[list[Hit], float]:
     """The best of each part, so that many turns never crowd out a fact; and how well this project usually matches.
 
-    The turns are whole, with any sentences that no longer hold.
+    Most will be passed over, so the hits are bare: `refreshed` adds what the cache knows about them.
     """
-    at = now()
-    moment = at.timestamp()
+    moment = now().timestamp()
     views = {cache: view for cache in caches if (view := cache.index.view(moment)).chunks}
     if not views:
         return [], 0
@@ -97,13 +98,9 @@ def search_apart(caches: Sequence[ProjectCache], query: Query, limits: Mapping[P
                 found[part] += [(ranked, cache) for ranked in best]
                 samples.append((products[some] + scores[some])[view.rows[some]])
     usual = sum(float(sample.sum()) for sample in samples) / (sum(map(len, samples)) + _UNRELATED)
-    hits = [hit for part, limit in limits.items() for hit in _best(found[part], limit, at, True)]
+    best_of_each = (sorted(found[part], key=lambda pair: -pair[0].score)[:limit] for part, limit in limits.items())
+    hits = [_hit(cache, ranked) for pairs in best_of_each for ranked, cache in pairs]
     return sorted(hits, key=lambda hit: -hit.score), usual
-
-
-def _best(found: list[tuple[Ranked, ProjectCache]], limit: int, at: datetime, history: bool) -> list[Hit]:
-    hits = (_hit(cache, ranked, at, history) for ranked, cache in sorted(found, key=lambda pair: -pair[0].score))
-    return list(islice(filter(None, hits), limit))
 
 
 def refreshed(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list[Hit]:
@@ -132,9 +129,9 @@ def other_sides(cache: ProjectCache, memory: Memory, at: datetime) -> tuple[Memo
     return tuple(other for other in map(cache.memories.get, cache.rivals(memory)) if other and other.is_current(at))
 
 
-def _hit(cache: ProjectCache, ranked: Ranked, at: datetime, history: bool) -> Hit | None:
+def _hit(cache: ProjectCache, ranked: Ranked) -> Hit:
     parts = dict(zip(PARTS, ranked.parts, strict=True))
-    return _completed(cache, Hit(cache.index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk), at, history)
+    return Hit(cache.index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk)
 
 
 def _completed(cache: ProjectCache, hit: Hit, at: datetime, history: bool) -> Hit | None:

@@ -9,7 +9,7 @@ from pipeline.recall.render import MOST_CONTENTS, Reader, cost, fit
 from pipeline.recall.search import Hit
 
 OVER_BUDGET = "over the token budget"
-_SEEN = "already in the context"
+SEEN = "already in the context"
 
 
 class Selection:
@@ -81,7 +81,7 @@ class Selection:
     def _take(self, heading: str, hit: Hit, entry: str | None) -> None:
         key = hit.memory.id
         self.considered[key] = heading, hit
-        self.reasons[key] = _SEEN if key in self._seen else "" if entry else OVER_BUDGET
+        self.reasons[key] = SEEN if key in self._seen else "" if entry else OVER_BUDGET
         if self.reasons[key] != OVER_BUDGET:
             self._settled.add(key)
         if entry and not self.reasons[key]:

@@ -156,6 +156,9 @@ class ProjectCache:
             self._learned.pop(new.id, None)
             self._learned[new.id] = time.time()
 
+    def may_have_learned(self, since: float) -> bool:
+        return since < max(self._loaded, next(reversed(self._learned.values()), 0))
+
     def learned_since(self, at: float) -> list[str]:
         """The ids of the memories, turns aside, that have been added or changed since then."""
         if at < self._loaded:

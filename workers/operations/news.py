@@ -21,9 +21,9 @@ def news_for(call: Call, caches: Sequence[ProjectCache]) -> IsNews | None:
     session, activity = call.caller.session, call.service.activity
     if not session or (briefed := activity.briefed_at(session)) is None:
         return None
-    learned = {memory_id for cache in caches for memory_id in cache.learned_since(briefed)}
-    if not learned:
+    if not any(cache.may_have_learned(briefed) for cache in caches):
         return None
+    learned = {memory_id for cache in caches for memory_id in cache.learned_since(briefed)}
 
     def is_news(memory: Memory) -> bool:
         # Another conversation that is still going on would otherwise report each of its turns.

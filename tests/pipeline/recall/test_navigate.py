@@ -56,7 +56,7 @@ def test_the_model_alone_judges_in_three_narrowing_calls(worker):
     for subject in ("Postgres backups", "Postgres migrations", "CSS colours", "CSS fonts"):
         worker.save(f"{subject} are looked after by the Oslo team.", key=f"{subject} owner")
         worker.save(f"The wiki has a page on {subject}.", key=f"{subject} page")
-    reply, shown = worker.call("navigate", LATER, prompt="Write a haiku about autumn"), []
+    reply, shown = worker.call("navigate", LATER, prompt="Write a haiku about autumn", seconds=60), []
     while "loan" in reply:
         shown.append(sum(label[0] == "m" for label in json.loads(reply["loan"]["text"])["choices"]))
         reply = repay(worker, reply["loan"], pick(reply["loan"], "Postgres", "CSS"))

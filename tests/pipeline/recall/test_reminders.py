@@ -64,6 +64,14 @@ def test_a_command_brings_its_trap(models, line, matches):
     assert Store(models, trap).given(commands=(line,)) == [trap.id] * matches
 
 
+def test_lessons_in_the_context_do_not_keep_a_file_s_other_lessons_out(models):
+    traps = [lesson(f"Trap {n} of the schema.", "trap", cues=Cues(files=("schema.sql",))) for n in range(5)]
+    store = Store(models, *traps)
+    first = store.given(files=("schema.sql",))
+    rest = store.given(files=("schema.sql",), seen=tuple(Seen(given, 1) for given in first))
+    assert (len(first), sorted(first + rest)) == (3, sorted(trap.id for trap in traps))
+
+
 def test_a_saved_fact_is_cued_by_the_paths_and_commands_that_it_names(models):
     generated, lock = (
         fact("不要手改src/api/client.ts，它是生成的。"),
