@@ -153,9 +153,9 @@ def test_the_team_keeps_its_connection_and_repeats_a_dropped_call_unchanged(serv
     assert first == second != third and dropped == repeated
 
 
-def test_an_endpoint_that_was_never_reached_is_unavailable_and_one_that_hangs_up_is_an_error(serve):
+def test_an_endpoint_that_hangs_up_or_is_never_reached_is_an_outage(serve):
     server = serve(lambda call: setattr(call, "close_connection", True))
-    assert ask_endpoint(server.url).end == "error"
+    assert ask_endpoint(server.url).end == "unavailable"
     assert ask_endpoint(server.url.replace("http:", "https:")).end == "unavailable"
     assert ask_endpoint("http://127.0.0.1:port").end == "unavailable"
 
