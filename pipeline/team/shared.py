@@ -19,7 +19,7 @@ TEXTS = ("content", "title", "summary")
 WORDING = (*TEXTS, "key", "confidence", "expires_at")
 
 
-class Copy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Copy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """All that leaves the machine of a memory: no conversation, branch, source, evidence, pin or standing."""
 
     kind: Literal["fact", "episode"]
