@@ -68,7 +68,7 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
     ids = _ids(gone.values(), earlier)
     others = {memory_id: history for memory_id, history in (histories | made_global).items() if memory_id not in gone}
     trimmer, quoting = _with_quotes(replace(trimmer, ids=ids), others)
-    for memory_id in sorted(quoting | made_global.keys()):
+    for memory_id in sorted((quoting | made_global.keys()) - gone.keys()):
         if (found := _trim(trimmer, others[memory_id])).lost and may_touch(others[memory_id][-1]):
             trimmed[memory_id] = found
     staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
