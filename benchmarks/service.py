@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.notes import make_notes
 from benchmarks.timing import milliseconds, summarise
-from tests.support.product import COMMAND
+from tests.support.product import COMMAND, eventually
 
 REPEATS = 5
 LESSONS, LESSONS_AT_ONCE = 96, 8
@@ -107,8 +107,13 @@ def cold_start(product, project, prompt):
     seconds = []
     for _ in range(REPEATS):
         product.close()
-        seconds.append(milliseconds(recaller(product, project), prompt) / 1000)
+        seconds.append(milliseconds(_first_recall, product, project, prompt) / 1000)
     return median(seconds), worker_megabytes(product)
+
+
+def _first_recall(product, project, prompt):
+    """On a slow machine the hook gives up before the worker is ready, and the next request waits again."""
+    eventually(lambda: not product.recall(prompt, project=project).get("fault"))
 
 
 def worker_megabytes(product):
