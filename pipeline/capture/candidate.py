@@ -87,5 +87,7 @@ def _is_worth_keeping(turn: RawTurn, request: str, result: str, least: int) -> b
     if text_length(request) >= least and not is_small_talk(request):
         return True
     # "Yes, do it" says nothing, but the work that follows it may.
+    if any(call.action == "edit" or (call.action == "run" and call.failed) for call in turn.calls):
+        return True
     worked = any(call.action != "memory" for call in turn.calls)
     return worked and text_length(result) >= max(least, LEAST_REPORT)

@@ -3,18 +3,18 @@
 import heapq
 import math
 from collections.abc import Callable, Sequence
-from datetime import datetime
 
 from pipeline.domain.records import Memory, now
 from pipeline.language.keywords import terms
 from pipeline.language.standing import is_standing
+from pipeline.recall.freshness import Freshness
 from pipeline.recall.outcome import fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
 from pipeline.text import NEGATION, is_subsequence, sentences
 
 KINDS = {"rule": 1.0, "trap": 1.0, "decision": 0.5, "fact": 0.3, "fix": 0.0}
-REPEATS, BROAD, USERS, RECENT, HALF_LIFE_DAYS = 1.0, 1.0, 0.5, 1.0, 14
+REPEATS, BROAD, USERS, RECENT = 1.0, 1.0, 0.5, 3.0
 DOUBTED = 2.0
 MOST_LESSONS = 120
 
@@ -23,16 +23,18 @@ _MOST_KNOWN = 100_000
 
 def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
     """Pinned first, then those worth most."""
-    at = now()
-    rules = [hit_on(cache, rule, worth(rule, at)) for cache in caches for rule in cache.standing() if is_rule(rule)]
+    freshness = Freshness(caches)
+    rules = [
+        hit_on(cache, rule, worth(rule, freshness)) for cache in caches for rule in cache.standing() if is_rule(rule)
+    ]
     return sorted(rules, key=lambda hit: (hit.memory.pinned, hit.score, hit.memory.id), reverse=True)
 
 
 def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[Hit]:
     """Best first. Saved and stated facts count as lessons; imported documents wait for a prompt that needs them."""
-    at = now()
+    at, freshness = now(), Freshness(caches)
     lessons = [
-        (worth(memory, at), memory, cache)
+        (worth(memory, freshness), memory, cache)
         for cache in caches
         for memory in map(cache.memories.__getitem__, cache.links["lesson"])
         if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or fact_for(caches, memory))
@@ -52,13 +54,12 @@ def is_rule(memory: Memory) -> bool:
     return is_the_users and memory.is_current(now())
 
 
-def worth(memory: Memory, at: datetime) -> dict[str, float]:
+def worth(memory: Memory, freshness: Freshness) -> dict[str, float]:
     """How likely a conversation is to need it, in parts that add up. Having had to say it again counts most."""
-    days = max((at - memory.last_said()).total_seconds(), 0) / 86400
     return {
         "repeats": REPEATS * math.log2(max(memory.conversations(), len(memory.members))),
         "kind": KINDS[_kind(memory)] + BROAD * memory.broad + USERS * (memory.speaker == "user"),
-        "age": RECENT * (2 ** (-days / HALF_LIFE_DAYS) - 1),
+        "age": RECENT * (freshness.of(memory) - 1),
         "feedback": -DOUBTED * (memory.unhelpful + bool(memory.stale)),
     }
 

@@ -6,11 +6,13 @@ from pipeline.domain.records import Memory, now
 from pipeline.index.cues import command_labels, command_match, cues_of, file_labels, file_match
 from pipeline.language.shell import Words, simple_commands
 from pipeline.recall.brief import worth
+from pipeline.recall.freshness import Freshness
 from pipeline.recall.outcome import cache_of, fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
 
 MOST_REMINDERS = 3
+LEAST_FRESH = 0.5
 _MOST_TARGETS = 50
 _MOST_A_LABEL = 100
 
@@ -20,15 +22,21 @@ def reminders(caches: Sequence[ProjectCache], files: Sequence[str], lines: Seque
     files = files[:_MOST_TARGETS]
     commands = [words for line in lines[:_MOST_TARGETS] for words in simple_commands(line)]
     labels = {*(label for path in files for label in file_labels(path)), *command_labels(commands)}
-    at, hits = now(), []
+    at, freshness, hits = now(), Freshness(caches), []
     for cache in caches:
         for memory_id in {found for label in labels for found in cache.links.latest(label, _MOST_A_LABEL)}:
             memory = cache.memories[memory_id]
-            if (cue := _match(memory, files, commands)) and memory.is_current(at):
+            if (cue := _match(memory, files, commands)) and memory.is_current(at) and not _is_bygone(memory, freshness):
                 memory = fact_for(caches, memory) or memory
-                parts = {"cue": float(cue)} | worth(memory, at)
+                parts = {"cue": float(cue)} | worth(memory, freshness)
                 hits.append(hit_on(cache_of(caches, memory), memory, parts))
     return sorted(hits, key=lambda hit: (-hit.score, hit.memory.id))
+
+
+def _is_bygone(memory: Memory, freshness: Freshness) -> bool:
+    """Whether it is the agent's note on work that has long been left. A prompt or an error still finds it."""
+    is_one_off = memory.category in ("decision", "fix", "fact") and not memory.broad and memory.conversations() == 1
+    return is_one_off and memory.speaker == "assistant" and freshness.of(memory) < LEAST_FRESH
 
 
 def _match(memory: Memory, files: Sequence[str], commands: list[Words]) -> int:

@@ -42,12 +42,12 @@ def run_next_request(service: Service) -> float | None:
     try:
         key = read_key(service.home, settings)
     except Fault:
-        service.lending.stops.note(ENDPOINT, "key")
+        service.dispatcher.stops.note(ENDPOINT, "key")
         raise
-    offer = service.lending.next_request(ENDPOINT, settings.distill_daily_tokens)
+    offer = service.dispatcher.next_request(ENDPOINT, settings.distill_daily_tokens)
     if not isinstance(offer, ModelRequest):
         return offer
     request: object = offer
     while isinstance(request, ModelRequest):
-        request = service.lending.submit_reply(request.id, ask_endpoint(settings, key, request))
+        request = service.dispatcher.submit_reply(request.id, ask_endpoint(settings, key, request))
     return 0

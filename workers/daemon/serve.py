@@ -39,7 +39,7 @@ def serve(service: Service, writer: Writer, idle_seconds: float) -> None:
     _run_periodic(service, huey.periodic)
     refresh_plugin()
     # A daemon, so that a slow model never keeps the worker from going. The next worker takes its jobs back.
-    threading.Thread(target=serve_from_endpoint, args=(service, service.lending), daemon=True).start()
+    threading.Thread(target=serve_from_endpoint, args=(service, service.dispatcher), daemon=True).start()
     threading.Thread(target=watch_model_folders, args=(service.models.names,), daemon=True).start()
     # Uvicorn stops at these, then raises them again, which must not cut the writer off in mid-commit.
     for stop_signal in (signal.SIGINT, signal.SIGTERM):
@@ -126,6 +126,6 @@ async def _watch(
             await anyio.to_thread.run_sync(release_unused)
         should_go = idle > idle_seconds or is_superseded() or service.models.is_outdated()
         should_go = should_go or _start_settings(home, started_with) != started_with
-        if should_go and not (api.in_flight or service.lending.busy or writer.queue.status().backlog):
+        if should_go and not (api.in_flight or service.dispatcher.busy or writer.queue.status().backlog):
             break
     server.should_exit = True

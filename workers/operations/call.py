@@ -85,7 +85,7 @@ class Service:
         )
 
     @cached_property
-    def lending(self) -> Dispatcher:
+    def dispatcher(self) -> Dispatcher:
         """Each kind of work that needs a chat model is one of its sources."""
         return Dispatcher(self.usage, [self.distiller.offer])
 

@@ -42,7 +42,7 @@ def next_request(call: Call, arguments: OfferedModel) -> NextRequest:
     if not settings.distill or settings.endpoint_url:
         return NextRequest()
     model = ChatModel(arguments.provider, arguments.model)
-    offer = call.service.lending.next_request(model, settings.distill_daily_tokens)
+    offer = call.service.dispatcher.next_request(model, settings.distill_daily_tokens)
     return NextRequest(loan=offer) if isinstance(offer, ModelRequest) else NextRequest(again=offer)
 
 
@@ -60,7 +60,7 @@ class NextStep(Result, frozen=True, omit_defaults=True):
 
 @operation("repay")
 def submit_reply(call: Call, arguments: Reply) -> NextStep:
-    then = call.service.lending.submit_reply(arguments.loan, arguments.answer)
+    then = call.service.dispatcher.submit_reply(arguments.loan, arguments.answer)
     return NextStep(loan=then) if isinstance(then, ModelRequest) else NextStep(result=then)
 
 
@@ -69,7 +69,7 @@ def end_conversation(call: Call, arguments: Arguments) -> Result:
     """The conversation is over or has been compacted, so its waiting turns are distilled now."""
     if call.caller.session:
         call.service.pacing.note_end(call.caller.session)
-        call.service.lending.wake.set()
+        call.service.dispatcher.wake.set()
     return Result()
 
 
@@ -136,7 +136,7 @@ def _is_unread(memory: Memory) -> bool:
 
 def stop_notices(call: Call) -> list[str]:
     """Why lessons have stopped, the first time that a conversation asks."""
-    stops = call.service.lending.stops
+    stops = call.service.dispatcher.stops
     if not (call.caller.session and stops.recent()):
         return []
     settings, told = load_settings(call.service.home), _told(call.caller.session)

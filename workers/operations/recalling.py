@@ -61,7 +61,7 @@ def navigate(call: Call, arguments: Navigate) -> NextStep:
     if not (hits := [hit for hit in hits if is_usable(hit, arguments)]):
         return NextStep(result=finish(None))
     navigation = Navigation(arguments.prompt, arguments.previous, started + arguments.seconds, under, finish)
-    return NextStep(loan=service.lending.open_request(navigation.ask(hits, nodes)))
+    return NextStep(loan=service.dispatcher.open_request(navigation.ask(hits, nodes)))
 
 
 def _recall(

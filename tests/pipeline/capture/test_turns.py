@@ -113,6 +113,11 @@ def test_a_turn_that_asked_for_a_delete_is_not_captured():
     assert captured(said("Forget the vault marker") + ran("", "{}", name="memory_delete") + ended("Erased.")) is None
 
 
+def test_a_bare_go_ahead_is_kept_if_it_led_to_an_edit():
+    assert captured(said("改吧") + ran("nginx.conf", "ok", name="edit") + ended("改好了。")).keep
+    assert captured(said("改吧") + ran("nginx.conf", "server {}", name="read") + ended("好的。")) is None
+
+
 def test_a_short_chinese_request_is_kept():
     assert captured(RawTurn(request="构建为何失败", result="缺少依赖。")).keep
     assert captured(RawTurn(request="why fail", result="Missing dependency.")) is None

@@ -65,7 +65,7 @@ def test_an_endpoint_serves_instead_of_the_agent(worker, endpoint, ask):
     finish_turn(worker, *TURNS[0])
     assert "made by the endpoint" in check_lessons(worker.home)
     worker.call("end", model_in())
-    assert worker.service.lending.wake.is_set() and worker.call("borrow", **MODEL) == {}
+    assert worker.service.dispatcher.wake.is_set() and worker.call("borrow", **MODEL) == {}
     ask()
     assert endpoint.last == ("/v1/chat/completions", "Bearer made-up")
     assert endpoint.bodies[0]["model"] == "own" and is_learned(worker)
@@ -119,11 +119,11 @@ def test_a_slow_or_absent_server_only_delays(worker, endpoint, ask):
     finish_turn(worker, *TURNS[0])
     over = threading.Event()
     endpoint.script = lambda body: over.wait(60) and teach(body)
-    limits = worker.service.lending._limits[ENDPOINT]
+    limits = worker.service.dispatcher._limits[ENDPOINT]
     limits.seconds = 0.05
     ask()
     over.set()
-    assert (worker.service.lending.stops.of(ENDPOINT).reason, limits.seconds) == ("timeout", 0.1)
+    assert (worker.service.dispatcher.stops.of(ENDPOINT).reason, limits.seconds) == ("timeout", 0.1)
     endpoint.shutdown()
     endpoint.server_close()
     ask(after=6)

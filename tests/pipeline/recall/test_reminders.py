@@ -2,12 +2,13 @@
 
 import sqlite3
 from contextlib import closing
+from datetime import timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.domain.records import Cues
+from pipeline.domain.records import Cues, now
 from pipeline.domain.turn import Step
 from pipeline.index.cues import cue_labels, file_labels, file_match
 from pipeline.recall.recall import Seen
@@ -70,6 +71,17 @@ def test_lessons_in_the_context_do_not_keep_a_file_s_other_lessons_out(models):
     first = store.given(files=("schema.sql",))
     rest = store.given(files=("schema.sql",), seen=tuple(Seen(given, 1) for given in first))
     assert (len(first), sorted(first + rest)) == (3, sorted(trap.id for trap in traps))
+
+
+def test_the_agent_s_note_on_work_long_left_is_no_reminder_but_a_trap_and_the_user_s_decision_are(models):
+    old = {"cues": Cues(files=("src/cart.py",)), "said_at": now() - timedelta(hours=1)}
+    note = lesson("The cart total was off by a cent, and is now rounded once.", "fix", **old)
+    trap = lesson("src/cart.py is generated: edit cart.tmpl.", "trap", **old)
+    decided = lesson("Keep prices in the cart as whole cents.", "decision", speaker="user", **old)
+    store = Store(models, note, trap, decided)
+    assert set(store.given(files=("src/cart.py",))) == {note.id, trap.id, decided.id}
+    store.add(*(lesson(f"Worked on page {number}.", "handoff") for number in range(10)))
+    assert set(store.given(files=("src/cart.py",))) == {trap.id, decided.id}
 
 
 def test_a_saved_fact_is_cued_by_the_paths_and_commands_that_it_names(models):
