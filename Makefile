@@ -14,7 +14,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 demo: $(VENV)/demo.done
 	$(BIN)/python -m workers.hosts.dsh.demo
 
-test: $(VENV)/test.done $(VENV)/servers.done
+test: $(VENV)/test.done $(VENV)/servers.done $(VENV)/agents.done
 	$(PYTEST) $(PYTEST_ARGS)
 
 # Lint, and the tests that need no agent, browser or server.
@@ -46,6 +46,10 @@ $(VENV)/demo.done $(VENV)/test.done: $(VENV)/%.done: pyproject.toml | $(VENV)/to
 # Team mode's tests use these, or those on the PATH. With neither, they are skipped.
 $(VENV)/servers.done: | $(VENV)/torch.done
 	$(if $(shell command -v micromamba),micromamba create -q -y -p $(abspath $(VENV))/servers -c conda-forge valkey-server seaweedfs && touch $@)
+
+# The other coding agents, for the contract suite. Without npm, their tests are skipped.
+$(VENV)/agents.done: tests/support/agents/package.json | $(VENV)/torch.done
+	$(if $(shell command -v npm),mkdir -p $(VENV)/agents && cp $< $(VENV)/agents && npm install --prefix $(VENV)/agents --no-audit --no-fund --no-package-lock && touch $@)
 
 .venv-bench/peers.done: pyproject.toml benchmarks/requirements.txt | .venv-bench/torch.done
 	$(BENCH)/python -m pip install --quiet --editable ".[test]" --requirement benchmarks/requirements.txt

@@ -7,6 +7,7 @@ from hypothesis import settings
 from pipeline.models.prepare import prepare_models
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
+from tests.support.agents import AGENTS, FOLDER_VARIABLES, running_agent
 from tests.support.dsh import installed_dsh
 from tests.support.product import Product
 from tests.support.worker import InProcessWorker
@@ -18,7 +19,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        is_marked = any(item.get_closest_marker(name) for name in ("dsh", "team", "web"))
+        is_marked = any(item.get_closest_marker(name) for name in ("dsh", "agents", "team", "web"))
         if is_marked or {"product", "servers"}.intersection(item.fixturenames):
             item.add_marker("server")
 
@@ -38,6 +39,8 @@ def models():
 def away_from_the_real_home(tmp_path, monkeypatch):
     monkeypatch.setenv("EVOLVING_MEMORY_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("DSH_HOME", str(tmp_path / "dsh"))
+    for name, folder in FOLDER_VARIABLES.items():
+        monkeypatch.setenv(name, str(tmp_path / "user" / folder))
 
 
 @pytest.fixture
@@ -56,6 +59,13 @@ def worker(tmp_path, models):
 def dsh(product):
     with installed_dsh(product) as dsh:
         yield dsh
+
+
+@pytest.fixture(params=[pytest.param(name, marks=pytest.mark.agents) for name in AGENTS])
+def agent(request, product):
+    """Each of the other agents in turn. Nothing of ours is in it until `agent.setup()`."""
+    with running_agent(request.param, product) as agent:
+        yield agent
 
 
 @pytest.fixture(scope="session")

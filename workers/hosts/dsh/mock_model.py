@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 Json = dict[str, Any]
 
@@ -43,6 +44,17 @@ class Request(NamedTuple):
 Script = Callable[[Request], str | ToolCall | Failure]
 
 
+class Wire:
+    """The formats of Anthropic's messages and OpenAI's chat completions. Tests add those of other agents."""
+
+    def read(self, path: str, body: Json) -> Request:
+        return Request(body)
+
+    def write(self, path: str, reply: str | ToolCall, tokens: int) -> str:
+        stream = _anthropic_stream if urlsplit(path).path.endswith("/messages") else _openai_stream
+        return "".join(stream(reply, tokens))
+
+
 @dataclass
 class MockModel:
     script: Script
@@ -51,12 +63,12 @@ class MockModel:
 
 
 @contextmanager
-def mock_model(script: Script) -> Iterator[MockModel]:
-    model = MockModel(script)
+def mock_model(script: Script, speaks: type[Wire] = Wire) -> Iterator[MockModel]:
+    model, wire = MockModel(script), speaks()
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
-            request = Request(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            request = wire.read(self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             model.requests.append(request)
             if isinstance(reply := model.script(request), Failure):
                 self.send_response(reply.status)
@@ -64,8 +76,7 @@ def mock_model(script: Script) -> Iterator[MockModel]:
                 self.end_headers()
                 self.wfile.write(b'{"error": {"message": "Scripted failure"}}')
                 return
-            stream = _anthropic_stream if self.path.endswith("/messages") else _openai_stream
-            events = "".join(stream(reply, len(json.dumps(request.body["messages"])) // 4))
+            events = wire.write(self.path, reply, len(json.dumps(request.body["messages"])) // 4)
             with suppress(OSError):  # DSH may have given up on this call.
                 self.send_response(200)
                 self.send_header("Content-Type", "text/event-stream")
