@@ -22,6 +22,8 @@ class Caller(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The folder of the repository's package that the caller works in, unless that is its top."""
     role: Role = "user"
     """Who calls: the user, a model in a conversation, or an MCP client, which confirms its model's calls itself."""
+    agent: str | None = None
+    """The name of the coding agent that the conversation runs in."""
     session: str | None = None
     """The conversation."""
     turn: int | None = None

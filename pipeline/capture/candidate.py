@@ -50,6 +50,7 @@ def read_turn(turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownS
         former=caller.former,
         branch=caller.branch,
         package=caller.package,
+        agent=caller.agent,
         session=caller.session,
         turn=caller.turn,
         said_at=said_at,
@@ -74,7 +75,8 @@ def distill_job(job: Capture, provider: str, model: str) -> Distill | None:
         return waiting
     if not job.request or is_small_talk(job.request):
         return None
-    return replace(waiting, request=cut(job.request, UNKEPT_CHARS), said_at=job.said_at, branch=job.branch)
+    request = cut(job.request, UNKEPT_CHARS)
+    return replace(waiting, request=request, said_at=job.said_at, branch=job.branch, agent=job.agent)
 
 
 def _clean(text: str, secrets: KnownSecrets) -> str:

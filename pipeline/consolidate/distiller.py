@@ -109,7 +109,8 @@ class Distiller:
             if episode and episode.is_current(now()) and not episode.distilled:
                 turns[row] = said_in(episode)
             elif not episode and job.request and episode_id not in erased:
-                turns[row] = Said(job.turn, Turn(request=job.request), job.said_at or now(), job.branch)
+                turn = Turn(request=job.request)
+                turns[row] = Said(job.turn, turn, job.said_at or now(), job.branch, agent=job.agent)
         self._finish([each.row for each in waiting if each.row not in turns], "nothing to distill")
         return sorted(turns.items(), key=lambda pair: pair[1].number)
 

@@ -57,6 +57,7 @@ class Said(NamedTuple):
     at: datetime
     branch: str | None = None
     episode: Memory | None = None
+    agent: str | None = None
 
     def shown(self) -> dict[str, object]:
         commands = [step for step in dict.fromkeys(self.turn.steps) if step.action == "run"]

@@ -183,7 +183,7 @@ class _Reader:
     def _from(self, said: Said, **fields: Any) -> Memory:
         thread = self._thread
         fields |= {"project": thread.project, "session": thread.session, "turn": said.number, "branch": said.branch}
-        return Memory(kind="fact", origin="distilled", said_at=said.at, **fields)
+        return Memory(kind="fact", origin="distilled", said_at=said.at, agent=said.agent, **fields)
 
     def _cited(self, numbers: Sequence[int]) -> list[Said]:
         if not (turns := [said for number, said in self.turns.items() if number in numbers]):

@@ -18,7 +18,7 @@ SURELY_SHOWN = 2
 
 
 def said_in(episode: Memory) -> Said:
-    return Said(episode.turn or 0, episode.parts, episode.said_at, episode.branch, episode)
+    return Said(episode.turn or 0, episode.parts, episode.said_at, episode.branch, episode, episode.agent)
 
 
 def open_thread(

@@ -27,6 +27,7 @@ class Capture(Job, frozen=True, kw_only=True):
     former: str | None = None
     branch: str | None = None
     package: str = ""
+    agent: str | None = None
     session: str
     turn: int
     said_at: datetime
@@ -58,6 +59,7 @@ class Distill(Job, frozen=True, kw_only=True):
     request: str = ""
     said_at: datetime | None = None
     branch: str | None = None
+    agent: str | None = None
 
 
 class Lesson(Struct, frozen=True, omit_defaults=True):

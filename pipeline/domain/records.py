@@ -156,6 +156,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     order: int = 0
     """Its place in the file that it was imported from, which orders memories said at the same time."""
     branch: str | None = None
+    agent: str | None = None
+    """The coding agent in which it was said."""
     source: str | None = None
     sources: tuple[Source, ...] = ()
     repeats: tuple[Repeat, ...] = ()

@@ -29,9 +29,8 @@ from pipeline.store.draft import Draft
 def candidates(job: Capture) -> list[Memory]:
     """The turn's facts, then its episode."""
     episode_id = turn_id(job.session, job.turn)
-    said = partial(
-        Memory, project=job.project, said_at=job.said_at, session=job.session, turn=job.turn, branch=job.branch
-    )
+    said = partial(Memory, project=job.project, said_at=job.said_at, session=job.session, turn=job.turn)
+    said = partial(said, branch=job.branch, agent=job.agent)
     facts = [
         said(
             id=derived_id(episode_id, number),

@@ -80,7 +80,8 @@ class Context:
         caller = identify(folder := _path(named), request.project)
         if is_folder_excluded(settings.exclude_projects, folder, caller):
             settings = replace(settings, enabled=False)
-        return Place(settings, replace(caller, session=request.session, incognito=self.is_incognito(request)), folder)
+        agent, hidden = request.agent if request.session else None, self.is_incognito(request)
+        return Place(settings, replace(caller, agent=agent, session=request.session, incognito=hidden), folder)
 
     def is_incognito(self, request: Request) -> bool:
         return request.session is not None and self.activity.inherit_incognito(request.session, request.parent)

@@ -27,6 +27,7 @@ class Request(Struct, frozen=True, kw_only=True, rename="camel", tag_field="op",
     cwd: str | None = None
     project: str | None = None
     options: Json = {}
+    agent: Name = "dsh"
     session: Name | None = None
     parent: Name | None = None
     """The conversation that this one was forked from, or is a subagent of."""

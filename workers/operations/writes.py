@@ -72,6 +72,7 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
         session=caller.session,
         turn=caller.turn,
         branch=caller.branch,
+        agent=caller.agent,
         sources=(Source.of(*call.turn),) if call.turn else (),
     )
     saved = dict(call.submit(jobs.Save(memory=memory)))
