@@ -54,6 +54,11 @@ class Home:
         return self.root / "team.json"
 
     @property
+    def agents(self) -> Path:
+        """What `setup` found in each agent's settings, and the tool calls that its hooks have announced."""
+        return self.root / "agents"
+
+    @property
     def exports(self) -> Path:
         return self.root / "exports"
 

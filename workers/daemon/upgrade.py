@@ -23,7 +23,8 @@ def refresh_plugin() -> None:
     folder = dsh_home() / "plugins" / "evolving-memory"
     try:
         if json.loads((folder / "package.json").read_bytes())["version"] != address.VERSION:
-            from workers.hosts.dsh.install import copy_plugin, own_command
+            from workers.hosts.dsh.install import copy_plugin
+            from workers.hosts.installing import own_command
             from workers.operations import tool_schemas
 
             if json.loads((folder / "installed.json").read_bytes())["command"] == own_command():

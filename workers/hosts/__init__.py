@@ -1,1 +1,4 @@
-"""One adapter for each agent, with its set-up and its log reader."""
+"""One adapter for each agent that memory serves."""
+
+HOSTS = ("claude-code", "codex", "gemini")
+"""The agents beside DSH. Each has a `HOST` in the module `host` of its package."""

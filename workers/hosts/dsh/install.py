@@ -4,7 +4,7 @@ import io
 import json
 import shutil
 import sys
-import sysconfig
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,11 @@ from ruamel.yaml.error import YAMLError
 
 from pipeline import plugin_options
 from pipeline.errors import Fault
-from pipeline.home import open_home, write_private
+from pipeline.home import open_home
 from workers.address import VERSION
 from workers.hosts.dsh.home import dsh_home
+from workers.hosts.installing import NAME, own_command, write_if_changed
 
-NAME = "evolving-memory"
 ENTRY = f"./plugins/{NAME}/index.mjs"
 SOURCE = Path(__file__).with_name("plugin")
 MEND = "Run `evolving-memory setup`."
@@ -42,7 +42,7 @@ def copy_plugin(tool_schemas: list[dict[str, Any]]) -> None:
     """The file with the version comes last, so a copy that was cut short still counts as old."""
     manifest = {"command": own_command(), "tools": tool_schemas}
     for name, data in ({"installed.json": json.dumps(manifest, indent=2).encode()} | _shipped_files()).items():
-        _write_if_changed(_folder() / name, data)
+        write_if_changed(_folder() / name, data)
 
 
 def uninstall_plugin() -> bool:
@@ -55,6 +55,13 @@ def uninstall_plugin() -> bool:
         shutil.rmtree(_folder())
         (open_home().root / plugin_options.FILE).unlink(missing_ok=True)
     return installed or bool(rows)
+
+
+def is_installed() -> bool:
+    """Whether any part of it is."""
+    with suppress(Fault):
+        return _folder().exists() or bool(Patch().our_rows())
+    return False
 
 
 def plugin_problem() -> str | None:
@@ -85,25 +92,6 @@ def _shipped_files() -> dict[str, bytes]:
     package = json.loads((SOURCE / "package.json").read_bytes()) | {"version": VERSION}
     code = {file.name: file.read_bytes() for file in SOURCE.glob("*.mjs")}
     return code | {"package.json": json.dumps(package, indent=2).encode()}
-
-
-def own_command() -> str:
-    user_scripts = sysconfig.get_path("scripts", sysconfig.get_preferred_scheme("user"))
-    for folder in (sysconfig.get_path("scripts"), Path(sys.argv[0]).parent, user_scripts):
-        if command := shutil.which(str(Path(folder, NAME + (sysconfig.get_config_var("EXE") or "")).absolute())):
-            return command
-    raise Fault(f"The `{NAME}` command is not in this Python environment. Install the package with pip.")
-
-
-def _write_if_changed(file: Path, data: bytes) -> None:
-    """A running DSH reloads what is touched. A link, as from a dotfiles repository, stays a link."""
-    file = file.resolve()
-    if not file.exists():
-        write_private(file, data)
-    elif file.read_bytes() != data:
-        mode = file.stat().st_mode
-        write_private(file, data)
-        file.chmod(mode)
 
 
 class Patch:
@@ -152,7 +140,7 @@ class Patch:
         # The library drops the comments of an empty list, and those beside a removed row.
         kept = {line.strip() for line in text.splitlines()}
         lost = [line for raw in self._text.splitlines() if (line := raw.strip()).startswith("#") and line not in kept]
-        _write_if_changed(self.file, "\n".join([*lost, text]).replace("\n", self._newline).encode())
+        write_if_changed(self.file, "\n".join([*lost, text]).replace("\n", self._newline).encode())
 
     def _inserts(self) -> list[Any]:
         return [e["insert"] for e in self._entries if isinstance(e, dict) and isinstance(e.get("insert"), list)]
