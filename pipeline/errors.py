@@ -9,6 +9,10 @@ class Refused(Fault):
     """The rules forbid this change. A job that is refused has been answered, and is not tried again."""
 
 
+class Outdated(Refused):
+    """What was edited has changed since it was read."""
+
+
 class Denied(Fault):
     """The token does not allow this."""
 

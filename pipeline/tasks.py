@@ -105,6 +105,20 @@ def revise(draft: Draft, queue: BaseQueue, job: jobs.Revise) -> object:
     return edits.revise(draft, job)
 
 
+@huey.task(job=jobs.SetRule, priority=AWAITED, **RETRY)
+def set_rule(draft: Draft, queue: BaseQueue, job: jobs.SetRule) -> object:
+    from pipeline.reconcile import rules
+
+    return rules.set_rule(draft, job)
+
+
+@huey.task(job=jobs.OrderRules, priority=AWAITED, **RETRY)
+def order_rules(draft: Draft, queue: BaseQueue, job: jobs.OrderRules) -> object:
+    from pipeline.reconcile import rules
+
+    return rules.order_rules(draft, job)
+
+
 @huey.task(job=jobs.Archive, priority=AWAITED, **RETRY)
 def archive(draft: Draft, queue: BaseQueue, job: jobs.Archive) -> None:
     from pipeline.reconcile import edits

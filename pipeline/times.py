@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from warnings import catch_warnings
 
 from pipeline.errors import Fault
@@ -10,6 +10,9 @@ from pipeline.errors import Fault
 _CHINESE_DATE = re.compile(r"(\d{4})\s*年\s*(\d{1,2})\s*月\s*(\d{1,2})\s*[日号]")
 _UNIX_TIME = re.compile(r"\d{10}(\d{3})?(\.\d+)?")
 _TIME_OF_DAY = re.compile(r"\d[:T]\d")
+_AGO = re.compile(r"(\d{1,4}) ?([hdw])")
+_HOURS = {"h": 1, "d": 24, "w": 7 * 24}
+_DAYS_BACK = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 _MAX_CHARS = 64
 
@@ -45,6 +48,20 @@ def parse_time(written: str | float, field: str, zone: tzinfo | None = None) -> 
 def parse_recorded_time(written: str | float, field: str) -> datetime:
     """For files. With no zone, a day by itself is local, while a time of day is UTC, as programs record it."""
     return parse_time(written, field, UTC if _TIME_OF_DAY.search(str(written)) else None)
+
+
+def parse_bound(written: str, field: str, *, end: bool = False) -> datetime:
+    """One end of a period: a date, or an age such as 12h, 7d or 2w. As its `end`, a bare day counts in full."""
+    text = written.strip().lower()
+    if ago := _AGO.fullmatch(text):
+        return datetime.now(UTC) - timedelta(hours=int(ago[1]) * _HOURS[ago[2]])
+    if text in _DAYS_BACK:
+        written = str(date.today() - timedelta(_DAYS_BACK[text]))
+    moment = parse_time(written, field)
+    if end and local_time(moment, "%H%M%S") == "000000" and not _TIME_OF_DAY.search(written):
+        with suppress(OverflowError):
+            return parse_time(str(date.fromisoformat(local_day(moment)) + timedelta(1)), field)
+    return moment
 
 
 def _in_utc(time: datetime, zone: tzinfo | None) -> datetime:

@@ -232,6 +232,23 @@ class Revise(Job, frozen=True, kw_only=True):
     """The session and turn."""
     may_stand: bool = True
     """Whether the new wording may be a standing rule without the user's review."""
+    version: int | None = None
+    """The version that was edited. If the memory has changed since, the job is refused."""
+    entry: str | None = None
+    """The id for its ledger entry."""
+
+
+class SetRule(Job, frozen=True, kw_only=True):
+    """The user makes these memories rules, or takes them out of the opening brief."""
+
+    ids: tuple[str, ...]
+    rule: bool
+    place: float
+    """For the first of them, unless it has one."""
+
+
+class OrderRules(Job, frozen=True, kw_only=True):
+    places: dict[str, float]
 
 
 class Archive(Job, frozen=True, kw_only=True):

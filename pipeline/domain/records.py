@@ -138,6 +138,10 @@ class Memory(Versioned, frozen=True, kw_only=True):
     pinned: bool = False
     standing: bool = False
     """The user stated it as a rule or preference that holds whatever the task."""
+    place: float | None = None
+    """Where the user put it among the rules. The lowest comes first, and those without one last."""
+    demoted: bool = False
+    """The user said that it is no rule, so it opens no conversation, whatever its wording."""
     broad: bool = False
     """A chat model expects most tasks in the project to need it."""
     only: str = ""

@@ -1,5 +1,6 @@
 """Memories as users and models are shown them."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -28,6 +29,8 @@ class Brief(Struct, frozen=True, kw_only=True, rename="camel"):
     said_at: datetime
     source: str | None
     category: str | None = None
+    rejected: bool = False
+    stale: str | None = None
 
 
 def brief(memory: Memory) -> Brief:
@@ -41,7 +44,21 @@ def brief(memory: Memory) -> Brief:
         said_at=memory.said_at,
         source=memory.source,
         category=memory.category,
+        rejected=memory.rejected,
+        stale=memory.stale,
     )
+
+
+def marks(shown: Mapping[str, Any]) -> str:
+    """What a reader must know before believing a memory, given as any operation returns it. It goes before its text."""
+    rivals = " and ".join(other[:8] for other in shown.get("disputedBy", ())[-2:])
+    found = (
+        shown.get("state", "active") != "active" and shown["state"],
+        shown.get("rejected") and "rejected",
+        f"disputed by {rivals}" if rivals else shown.get("conflicts") and "disputed",
+        shown.get("stale") and "stale",
+    )
+    return "".join(f"[{mark}] " for mark in found if mark)
 
 
 def state_of(memory: Memory) -> str:

@@ -28,7 +28,7 @@ SOURCE_PREFIX = "okf:"
 OWN_FIELDS = (
     *("id", "project", "entry", "kind", "key", "confidence", "state", "superseded_by", "pinned", "standing"),
     *("rejected", "unhelpful", "speaker", "said_at", "session", "turn", "branch", "source", "related"),
-    *("origin", "category", "broad", "only", "cues", "distilled", "sources", "agent"),
+    *("origin", "category", "broad", "only", "cues", "distilled", "sources", "agent", "place", "demoted"),
 )
 NAME_CHARS = 40
 MOST_SOURCES = 20

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from pipeline.domain.records import Memory, now
+from pipeline.domain.trust import is_rule
 from pipeline.language.keywords import terms
 from pipeline.language.standing import is_standing
 from pipeline.recall.freshness import Freshness
@@ -22,12 +23,19 @@ _MOST_KNOWN = 100_000
 
 
 def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
-    """Pinned first, then those worth most."""
+    """In the user's order. Of the others, the pinned come first, then those worth most, and a file's as it has them."""
     freshness = Freshness(caches)
     rules = [
         hit_on(cache, rule, worth(rule, freshness)) for cache in caches for rule in cache.standing() if is_rule(rule)
     ]
-    return sorted(rules, key=lambda hit: (hit.memory.pinned, hit.score, hit.memory.id), reverse=True)
+    return sorted(rules, key=_position)
+
+
+def _position(hit: Hit) -> tuple[float, bool, float, str, int, str]:
+    rule = hit.memory
+    if rule.place is not None:
+        return rule.place, False, 0, "", 0, rule.id
+    return math.inf, not rule.pinned, -hit.score, rule.source or "", rule.order, rule.id
 
 
 def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[Hit]:
@@ -37,7 +45,8 @@ def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[
         (worth(memory, freshness), memory, cache)
         for cache in caches
         for memory in map(cache.memories.__getitem__, cache.links["lesson"])
-        if not (memory.is_expired(at) or memory.rejected or is_rule(memory) or fact_for(caches, memory))
+        if not (memory.is_expired(at) or memory.rejected or memory.demoted or is_rule(memory))
+        and not fact_for(caches, memory)
         and (not only_traps or _kind(memory) == "trap")
     ]
     best = heapq.nlargest(MOST_LESSONS, lessons, key=lambda each: (sum(each[0].values()), each[1].id))
@@ -47,11 +56,6 @@ def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[
 def _is_unagreed(memory: Memory) -> bool:
     """What a model saved on its own word, or an order that the user has not made a rule, opens no conversation."""
     return memory.origin == "saved" and (memory.speaker == "assistant" or is_standing(memory.content))
-
-
-def is_rule(memory: Memory) -> bool:
-    is_the_users = memory.pinned or (memory.standing and memory.speaker == "user" and not memory.rejected)
-    return is_the_users and memory.is_current(now())
 
 
 def worth(memory: Memory, freshness: Freshness) -> dict[str, float]:

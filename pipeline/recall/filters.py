@@ -1,9 +1,11 @@
-"""Picks memories by what they are, from the index's columns, so that no memory is read in order to be left out."""
+"""Picks memories by what they are: from the index's columns first, so that few are read in order to be left out."""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -11,6 +13,8 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from pipeline.domain.records import Kind, Memory, State, now
+from pipeline.domain.trust import is_rule
+from pipeline.index.cues import cues_of, file_match
 
 if TYPE_CHECKING:
     from pipeline.index.index import Index, View
@@ -26,6 +30,17 @@ class Filter(Struct, frozen=True, kw_only=True):
     path: tuple[str, ...] = ()
     """A catalog node: what is filed under it, at any depth."""
     session: str | None = None
+    turns: bool = True
+    """False leaves out the records of conversations: turns and handoff notes."""
+    since: datetime | None = None
+    before: datetime | None = None
+    lesson: bool = False
+    rule: bool = False
+    file: str = ""
+    """A path, a folder or a glob."""
+    agent: str = ""
+    source: str = ""
+    """How it came, or a part of the name of the document that it came from."""
 
     def slots(self, cache: ProjectCache) -> Mask:
         slots = cache.index.slots
@@ -37,10 +52,36 @@ class Filter(Struct, frozen=True, kw_only=True):
             wanted &= np.isin(slots["path"], under)
         if self.session:
             wanted &= slots["conversation"] == hash(self.session)
+        if not self.turns:
+            wanted &= (slots["kind"] != get_args(Kind).index("episode")) & ~slots["handoff"]
+        if self.since:
+            wanted &= slots["said"] >= self.since.timestamp()
+        if self.before:
+            wanted &= slots["said"] < self.before.timestamp()
+        for passes in self._tests():
+            left = np.flatnonzero(wanted)
+            wanted[left] = [passes(cache.index.memory(slot)) for slot in left.tolist()]
         return wanted
+
+    def _tests(self) -> Iterator[Callable[[Memory], bool]]:
+        """For what no column holds. The quickest come first."""
+        agent, source = self.agent.casefold(), self.source.replace("\\", "/").casefold()
+        if self.lesson:
+            yield lambda memory: memory.category != "handoff" and bool(memory.is_lesson() or memory.category)
+        if self.rule:
+            yield is_rule
+        if agent:
+            yield lambda memory: memory.agent == agent
+        if source:
+            yield lambda memory: memory.origin == source or source in (memory.source or "").casefold()
+        if self.file:
+            yield _concerning(self.file)
 
     def memories(self, cache: ProjectCache) -> list[Memory]:
         return [cache.index.memory(slot) for slot in np.flatnonzero(self.slots(cache)).tolist()]
+
+    def count(self, caches: Iterable[ProjectCache]) -> int:
+        return sum(int(np.count_nonzero(self.slots(cache))) for cache in caches)
 
     def narrow(self, cache: ProjectCache, view: View) -> View:
         """The view of a search that ranks only these memories."""
@@ -69,6 +110,19 @@ class Filter(Struct, frozen=True, kw_only=True):
                 lasts = slots["expires"] > now().timestamp()
                 return slots["active"] & (lasts if self.state == "active" else ~lasts)
         return slots["state"] == get_args(State).index(self.state)
+
+
+def _concerning(file: str) -> Callable[[Memory], bool]:
+    """A test of whether a turn read or edited the file, or another memory's cues cover it or lie under it."""
+    is_under = lru_cache(None)(lambda path: bool(file_match(file, path)))
+    covers = lru_cache(None)(lambda cue: bool(file_match(cue, file)))
+
+    def concerns(memory: Memory) -> bool:
+        if isinstance(memory.body, str):
+            return any(covers(cue) or is_under(cue) for cue in cues_of(memory).files)
+        return any(step.action != "run" and is_under(step.target) for step in memory.body.steps)
+
+    return concerns
 
 
 def latest(index: Index, wanted: Mask, most: int) -> NDArray[np.intp]:

@@ -171,6 +171,13 @@ def traced_recall(
     return Recalled(frame(selection.entries), given, candidates, notice), selection.trace(lacking)
 
 
+def opening_brief(caches: Sequence[ProjectCache], request: RecallRequest, conversation: Conversation) -> Selection:
+    """The brief alone, entry by entry."""
+    selection = Selection((), lambda hit: _unusable(hit, request))
+    _add_brief(selection, request, _find(caches, request, None, conversation, None), conversation)
+    return selection
+
+
 def relevant_hits(request: RecallRequest, query: Query, caches: Sequence[ProjectCache]) -> list[Hit]:
     """What a team's server gives, for the caller to rank among its own."""
     return [hit for hit in _judge(caches, request, query).passed if is_usable(hit, request)]
@@ -293,7 +300,7 @@ def _rules_left_out(selection: Selection, rules: Sequence[Hit]) -> str | None:
     more = f", and {len(left) - _MOST_NAMED} more" if len(left) > _MOST_NAMED else ""
     return (
         f"The opening brief had no room for {len(left)} of your rules: {', '.join(named)}{more}."
-        " Raise `briefTokens`, or archive some. `evolving-memory recall --standing --explain` lists them all."
+        " Raise `briefTokens`, or remove some. `evolving-memory rules` lists them all."
     )
 
 

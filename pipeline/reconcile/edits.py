@@ -11,6 +11,7 @@ from pipeline.domain.records import (
     GLOBAL,
     Alias,
     Conflict,
+    Cues,
     Entry,
     Head,
     Memory,
@@ -21,7 +22,8 @@ from pipeline.domain.records import (
     now,
 )
 from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
-from pipeline.errors import Refused
+from pipeline.errors import Outdated, Refused
+from pipeline.index.cues import cues_of
 from pipeline.language.standing import is_standing
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
 from pipeline.reconcile.disputes import all_hold, settle
@@ -36,9 +38,13 @@ from pipeline.text import plain
 def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
     """Returns a conflict's id if the model tried to change what the user said."""
     old = draft.need(Memory, job.id)
+    if job.version is not None and not old.version - old.refiled <= job.version <= old.version:
+        raise Outdated("This memory has changed since you opened it, so your edit was not saved. Look at it again.")
     new = msgspec.convert(msgspec.to_builtins(old) | job.fields, Memory)
     if new.content == old.content:  # An edit that hands a turn's text back keeps its parts.
         new = replace(new, body=old.body)
+    if new.cues == Cues() and cues_of(replace(old, body=new.body)) == Cues():
+        new = replace(new, cues=old.cues)
     if new.project != old.project:
         new = replace(new, path=())
     reworded = plain(new.content) != plain(old.content)
@@ -60,7 +66,7 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
     if new != old:
         consequences = _rejudged(draft, new) if reworded or (new.key, new.project) != (old.key, old.project) else []
         changed = [new] if job.may_stand or not reworded else awaiting_agreement(draft, new)
-        draft.change("revised", "asked for", job.actor, *changed, *consequences, run=run)
+        draft.change("revised", "asked for", job.actor, *changed, *consequences, run=run, entry=job.entry)
     return None
 
 
@@ -101,7 +107,8 @@ def resolve(draft: Draft, job: Resolve) -> list[str]:
     dropped, changed = settle(draft, conflict, kept)
     _check_may_change(job.actor, *dropped)
     if job.content:
-        merged = _reworded(draft, kept, replace(kept, body=job.content), job.actor, now(), {})
+        heir = _heir(kept, dropped)
+        merged = _reworded(draft, heir, replace(heir, body=job.content), job.actor, now(), {})
         changed += [merged] if job.may_stand else awaiting_agreement(draft, merged)
     draft.change("resolved", f"kept the {job.keep} one" if job.keep else "merged", job.actor, *changed)
     return [kept.id]
@@ -129,6 +136,18 @@ def merge_projects(draft: Draft, job: Merge) -> int:
     return len(moved)
 
 
+def _heir(kept: Memory, dropped: list[Memory]) -> Memory:
+    """A merged text stands for every side, so it is pinned, or a rule, if one of them was."""
+    sides = [kept, *dropped]
+    return replace(
+        kept,
+        pinned=any(side.pinned for side in sides),
+        standing=any(side.standing for side in sides),
+        place=min((side.place for side in sides if side.place is not None), default=None),
+        cues=next((side.cues for side in sides if side.cues), None),
+    )
+
+
 def _reworded(
     draft: Draft, old: Memory, new: Memory, actor: Speaker, said_at: datetime, given: dict[str, Any]
 ) -> Memory:
@@ -139,13 +158,14 @@ def _reworded(
         if field not in given
     }
     floor = USER_CONFIDENCE if actor == "user" and "confidence" not in given else 0
+    reads_as_rule = actor == "user" and new.kind == "fact" and not old.demoted and is_standing(new.content)
     return replace(
         new,
         **headings,
         speaker=actor,
         said_at=said_at,
         confidence=max(new.confidence, floor),
-        standing=actor == "user" and new.kind == "fact" and (old.standing or is_standing(new.content)),
+        standing=given.get("standing", reads_as_rule or (old.standing and actor != "assistant")),
         rejected=False,
         unhelpful=False,
         stale=None,
@@ -166,6 +186,7 @@ def _dispute(draft: Draft, old: Memory, proposed: Memory, said_in: tuple[str, in
         version=0,
         state="active",
         pinned=False,
+        place=None,
         sources=(),
         session=session,
         turn=turn,

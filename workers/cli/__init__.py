@@ -20,6 +20,7 @@ from workers.cli import (
     programs,
     projects,
     queue,
+    rules,
     team,
     web,
 )
@@ -28,6 +29,7 @@ MODULES = (
     install,
     finding,
     changing,
+    rules,
     erasing,
     projects,
     consolidation,

@@ -7,6 +7,7 @@ import click
 
 from workers.cli.common import ask, json_option, memory_table, project_option, report, short
 from workers.cli.finding import show_memory
+from workers.client import Json
 
 OUTCOMES = {
     "created": "Saved as {id}.",
@@ -33,13 +34,21 @@ def memory_options(command: Any) -> Any:
 
 @click.command()
 @click.argument("content", nargs=-1, required=True)
+@click.option("--standing/--no-standing", default=None, help="Whether it is a rule. Default: its wording decides.")
+@click.option("--pin", "pinned", is_flag=True, help="A pinned memory never expires and opens each conversation.")
 @memory_options
 def save(content: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Remember a fact. With `-`, read it from standard input."""
-    text = sys.stdin.read().removeprefix("\ufeff") if content == ("-",) else " ".join(content)
-    report(
-        ask("memory_save", content=text, **options), as_json, lambda r: OUTCOMES[r["outcome"]].format(id=short(r["id"]))
-    )
+    report(ask("add", content=given_text(content), **options), as_json, show_saved)
+
+
+def given_text(words: tuple[str, ...]) -> str:
+    return sys.stdin.read().removeprefix("\ufeff") if words == ("-",) else " ".join(words)
+
+
+def show_saved(saved: Json) -> str:
+    as_rule = " It is a rule, and opens each conversation." if saved["rule"] else ""
+    return OUTCOMES[saved["outcome"]].format(id=short(saved["id"])) + as_rule
 
 
 @click.command()

@@ -9,6 +9,7 @@ import msgspec
 
 from pipeline.caller import Caller
 from pipeline.domain.records import GLOBAL
+from pipeline.domain.views import marks
 from pipeline.home import open_home
 from pipeline.text import wide_characters
 from pipeline.times import local_day, local_time
@@ -70,8 +71,21 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str)
 
 
 def memory_table(memories: Iterable[Json], empty: str) -> str:
-    rows = ((short(m["id"]), m["kind"], m["state"], local_day(m["saidAt"]), m["title"]) for m in memories)
-    return table(("ID", "KIND", "STATE", "DATE", "TITLE"), rows, empty)
+    rows = ((short(m["id"]), kind_of(m), local_day(m["saidAt"]), headline(m)) for m in memories)
+    return table(("ID", "KIND", "DATE", "MEMORY"), rows, empty)
+
+
+def kind_of(memory: Json) -> str:
+    if memory.get("rule"):
+        return "rule"
+    category = memory.get("category")
+    return str(memory["kind"]) if not category else "handoff" if category == "handoff" else "lesson"
+
+
+def headline(memory: Json) -> str:
+    """Its marks, and its title with what followed, since a turn's title may be no more than "continue"."""
+    title, summary = memory["title"], memory["summary"]
+    return marks(memory) + str(summary if summary.startswith(title[:-1]) else f"{title} → {summary}")
 
 
 def _width(text: str) -> int:

@@ -1,22 +1,48 @@
 """Commands that find and show memories."""
 
 import difflib
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import click
 
+from pipeline.capture.paths import from_root
+from pipeline.domain.views import marks
 from pipeline.home import open_home
 from pipeline.settings import load_settings
 from pipeline.times import local_day, local_time
-from workers.cli.common import ask, json_option, memory_table, project_option, report, short, shown, table
+from workers.cli.common import ask, headline, json_option, memory_table, project_option, report, short, shown, table
 from workers.client import Json
 from workers.paging import all_pages, with_all_history
 
 SHOWN_FIELDS = ["kind", "state", "scope", "key", "confidence", "speaker", "saidAt", "expiresAt", "supersededBy"]
-SHOWN_FIELDS += ["pinned", "standing", "rejected", "session", "turn", "branch", "source", "author"]
+SHOWN_FIELDS += ["pinned", "standing", "rejected", "stale", "origin", "agent", "session", "turn", "branch"]
+SHOWN_FIELDS += ["source", "author"]
+FILTERS = ("kind", "lesson", "rule", "since", "until", "file", "agent", "source")
 
 explain_option = click.option("--explain", is_flag=True, help="Show each signal's part in the score.")
+
+
+def filter_options(command: Any) -> Any:
+    for option in (
+        click.option("--source", help="Only what came from a file with this in its name, or was `saved`, `stated`, …"),
+        click.option("--agent", help="Only what came from this agent, such as dsh or claude-code."),
+        click.option("--file", callback=_from_root, help="Only what concerns this file, folder or glob."),
+        click.option("--until", help="Only what was said up to this date, or at least this long ago."),
+        click.option("--since", help="Only what was said from this date on, or within 12h, 7d, 2w and so on."),
+        click.option("--rule", "--rules", is_flag=True, help="Only rules."),
+        click.option("--lesson", "--lessons", is_flag=True, help="Only lessons."),
+        click.option("--kind", type=click.Choice(["fact", "episode", "pattern"]), help="Only this kind."),
+    ):
+        command = option(command)
+    return command
+
+
+def _from_root(context: click.Context, option: click.Parameter, file: str | None) -> str | None:
+    """Memories name files from the repository's top. A name that is no path from here may match anywhere."""
+    return from_root(file, Path.cwd()) if file and (os.path.isabs(file) or os.path.lexists(file)) else file  # noqa: PTH117
 
 
 @click.command()
@@ -26,6 +52,7 @@ explain_option = click.option("--explain", is_flag=True, help="Show each signal'
 @click.option("--all", "--include-all-projects", "include_all_projects", is_flag=True, help="Search every project.")
 @click.option("--expired", "--include-expired", "include_expired", is_flag=True, help="Include expired memories.")
 @click.option("--archived", "--include-archived", "include_archived", is_flag=True, help="And archived or superseded.")
+@filter_options
 @explain_option
 @project_option
 @json_option
@@ -33,15 +60,20 @@ def search(query: tuple[str, ...], explain: bool, as_json: bool, **options: Any)
     """Search memories, best first."""
 
     def row(hit: Json) -> tuple[str, ...]:
-        marks = [hit["state"]] * (hit["state"] != "active") + ["rejected"] * hit.get("rejected", False)
-        marks += [f"disputed by {short(other)}" for other in hit.get("disputedBy", ())]
-        text = hit["summary"] if hit["summary"].startswith(hit["title"][:-1]) else f"{hit['title']} → {hit['summary']}"
-        text = "".join(f"[{mark}] " for mark in marks) + text
-        return short(hit["id"]), f"{hit['score']:.2f}", local_day(hit["saidAt"]), *[_parts(hit)] * explain, text
+        return (
+            short(hit["id"]),
+            f"{hit['score']:.2f}",
+            local_day(hit["saidAt"]),
+            *[_parts(hit)] * explain,
+            headline(hit),
+        )
 
     headings = ("ID", "SCORE", "DATE", *["PARTS"] * explain, "MEMORY")
-    found = all_pages(ask, "explain" if explain else "memory_search", "results", query=" ".join(query), **options)
-    report(found, as_json, lambda r: table(headings, map(row, r["results"]), "No memories yet in this project."))
+    filters = {name: value for name in FILTERS if (value := options.pop(name))}
+    operation = "explain" if explain or filters else "memory_search"
+    found = all_pages(ask, operation, "results", query=" ".join(query), **options, **filters)
+    empty = "No memory passes these filters." if filters else "No memories yet in this project."
+    report(found, as_json, lambda r: table(headings, map(row, r["results"]), empty))
 
 
 @click.command()
@@ -82,7 +114,8 @@ def _parts(hit: Json) -> str:
 
 
 @click.command("list")
-@click.option("--kind", type=click.Choice(["fact", "episode", "pattern"]), help="Only this kind.")
+@filter_options
+@click.option("--turns", is_flag=True, help="List captured turns and handoff notes too.")
 @click.option(
     "--state", type=click.Choice(["active", "superseded", "archived", "expired", "any"]), help="Default: active."
 )
@@ -91,11 +124,16 @@ def _parts(hit: Json) -> str:
 @project_option
 @json_option
 def list_memories(as_json: bool, **options: Any) -> None:
-    """List memories, newest first."""
+    """List rules, lessons and facts, newest first."""
+    options["turns"] = options["turns"] or options["rule"] or options["kind"] == "episode"
 
     def show(listed: Json) -> str:
-        more = listed["total"] - len(listed["memories"])
-        return memory_table(listed["memories"], "No such memories.") + (f"\n… and {more:,} more." if more else "")
+        lines = [memory_table(listed["memories"], "No such memories.")]
+        if more := listed["total"] - len(listed["memories"]):
+            lines.append(f"… and {more:,} more.")
+        if listed["turns"]:
+            lines.append(f"--turns adds the captured turns and handoff notes: {listed['turns']:,}.")
+        return "\n".join(lines)
 
     report(ask("list", **options), as_json, show)
 
@@ -110,7 +148,11 @@ def get(as_json: bool, **options: Any) -> None:
 
 
 def show_memory(memory: Json) -> str:
-    fields = [(name, shown(name, memory[name])) for name in SHOWN_FIELDS if memory[name]]
+    fields = [(name, shown(name, memory[name])) for name in SHOWN_FIELDS if memory.get(name)]
+    cues = (memory.get("cues") or {}).items()
+    fields += [
+        (f"cue ({kind})", given if isinstance(given, str) else ", ".join(given)) for kind, given in cues if given
+    ]
     fields += [("conflict", short(conflict)) for conflict in memory.get("conflicts", ())]
     fields += [("repeated as", repeat["content"]) for repeat in memory["repeats"]]
     return f"{table(('id', memory['id']), fields, '')}\n\n{memory['content']}"
@@ -158,7 +200,7 @@ def conflicts(as_json: bool, **options: Any) -> None:
                 short(m["id"]),
                 local_day(m["saidAt"]),
                 by,
-                m["summary"],
+                marks(m) + m["summary"],
             )
         if more := conflict.get("otherCount", 0) - len(others):
             yield "", "also", "", "", "", f"… and {more:,} more, which `search` finds."

@@ -71,7 +71,9 @@ def status(as_json: bool) -> None:
     def show(state: Json) -> str:
         lines = {
             "Project": state["project"],
-            "Memories": f"{state['memories']:,} here and global; open conflicts: {state['conflicts']}",
+            "Memories": "{memories:,} here and global (rules: {rules:,}, lessons: {lessons:,})".format_map(state),
+            "Turns": f"{state['turns']:,}, with handoff notes",
+            "To review": _waiting(state),
             "Worker": f"process {state['pid']}, version {state['version']}",
             "Queue": show_status(state["queue"]),
             "Embedder": state["embedder"],
@@ -84,6 +86,12 @@ def status(as_json: bool) -> None:
 
     state = ask("status") | {"queue": open_queue(home).status(), "home": str(home.root), "week": ask("week")}
     report(state, as_json, show)
+
+
+def _waiting(state: Json) -> str:
+    commands = {"conflicts": "conflicts", "proposals": "review"}
+    waiting = [f"{what}: {state[what]:,} (`evolving-memory {name}`)" for what, name in commands.items() if state[what]]
+    return "; ".join(waiting) or "nothing"
 
 
 @click.command()

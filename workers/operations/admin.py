@@ -4,7 +4,9 @@ import os
 
 from pipeline.domain import jobs
 from pipeline.domain.records import PROBE, new_id
+from pipeline.domain.trust import is_rule
 from pipeline.errors import Fault
+from pipeline.recall.filters import Filter
 from pipeline.recall.recall import RecallRequest, recall
 from workers.address import VERSION
 from workers.operations.call import Call
@@ -20,8 +22,13 @@ class Status(Result, frozen=True):
     version: str
     project: str
     memories: int
-    """In this project and global, in any state."""
+    """The active rules, lessons and facts of this project and the global ones, as `list` has them."""
+    rules: int
+    lessons: int
+    turns: int
+    """With the handoff notes."""
     conflicts: int
+    proposals: int
     embedder: str
     fault: str | None
     hints: list[str]
@@ -30,14 +37,21 @@ class Status(Result, frozen=True):
 
 @operation("status")
 def status(call: Call, arguments: Arguments) -> Status:
+    from pipeline.consolidate.proposals import open_proposals  # It loads LanceDB, which set-up must not wait for.
+
     hints = find_hints(call) + removed_folder_hints(call)
+    statements = Filter(state="active", turns=False)
     with call.reading() as caches:
         return Status(
             pid=os.getpid(),
             version=VERSION,
             project=call.project,
-            memories=sum(len(cache.memories) for cache in caches),
+            memories=statements.count(caches),
+            rules=sum(is_rule(memory) for cache in caches for memory in cache.standing()),
+            lessons=Filter(state="active", turns=False, lesson=True).count(caches),
+            turns=Filter(state="active").count(caches) - statements.count(caches),
             conflicts=sum(len(cache.conflicts()) for cache in caches),
+            proposals=sum(len(open_proposals(cache)) for cache in caches),
             embedder=call.service.models.embedder_id,
             fault=call.service.writer.fault,
             hints=hints,

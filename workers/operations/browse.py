@@ -5,10 +5,10 @@ from typing import Annotated
 from msgspec import Meta
 
 from pipeline.domain.records import Memory
-from pipeline.domain.views import Brief, brief
+from pipeline.recall.outcome import cache_of
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
-from workers.operations.reads import ById, Dispute, dispute
+from workers.operations.reads import ById, Dispute, Row, dispute, marked
 from workers.operations.review import Proposed, proposed
 
 MOST_OF_A_KIND = 5
@@ -16,7 +16,7 @@ MOST_OF_A_KIND = 5
 
 class Relative(Result, frozen=True):
     relation: str
-    memory: Brief
+    memory: Row
 
 
 class Relatives(Result, frozen=True):
@@ -43,7 +43,9 @@ def list_related(call: Call, arguments: ById) -> Relatives:
         for relation, others in ids.items():
             for other in (cache.memories.get(known) for known in others[-MOST_OF_A_KIND:] for cache in caches):
                 if other and other.id != memory.id:
-                    found.setdefault(other.id, Relative(relation=relation, memory=brief(other)))
+                    found.setdefault(
+                        other.id, Relative(relation=relation, memory=marked(cache_of(caches, other), other))
+                    )
     return Relatives(related=list(found.values()), conversations=memory.conversations())
 
 

@@ -169,6 +169,10 @@ class Call:
                 found = [s.get(known) for s in caches for known in starting_with(given, (*s.memories, *s.others))]
         return only([record for record in found if isinstance(record, kind)], kind.__name__.lower(), given)
 
+    def check_is_user(self) -> None:
+        if self.caller.role != "user":
+            raise Refused("Only the user can do that, with `evolving-memory` or on its web page.")
+
     def check_may_write(self, *, erasing: bool = False) -> None:
         if self.caller.read_only:
             raise Refused(f"Memory is read-only here: {self.caller.read_only}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline.domain.records import Memory, Proposal
-from pipeline.recall.brief import is_rule
+from pipeline.domain.trust import is_rule
 from pipeline.recall.recall import IsNews
 from pipeline.recall.render import SHORT_ID
 from pipeline.store.cache import ProjectCache

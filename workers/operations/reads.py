@@ -7,15 +7,18 @@ from msgspec import Meta
 from msgspec.structs import asdict, replace
 
 from pipeline.domain.records import Conflict, Kind, Memory, now
+from pipeline.domain.trust import is_rule
 from pipeline.domain.views import MOST_ITEMS, Brief, brief, quoted, whole
 from pipeline.errors import Fault
 from pipeline.recall.deep import DEEP_CANDIDATES, rerank, texts_to_rerank
 from pipeline.recall.filters import Filter, Shown
+from pipeline.recall.outcome import cache_of
 from pipeline.recall.query import understand
 from pipeline.recall.search import Hit, other_sides, search
 from pipeline.store.cache import ProjectCache
 from pipeline.store.history import Step, history
 from pipeline.text import shorten
+from pipeline.times import parse_bound
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.pages import PAGE_CHARS, Page, page_of, pages, size_of
@@ -36,19 +39,36 @@ class Search(Arguments, frozen=True):
 
 class Marked(Brief, frozen=True, kw_only=True, omit_defaults=True):
     pinned: bool = False
-    rejected: bool = False
     unhelpful: bool = False
     disputed_by: tuple[str, ...] = ()
 
 
 def _marks(memory: Memory, disputed_by: tuple[Memory, ...]) -> dict[str, Any]:
-    flags = {name: getattr(memory, name) for name in ("pinned", "rejected", "unhelpful")}
+    flags = {name: getattr(memory, name) for name in ("pinned", "unhelpful")}
     return asdict(brief(memory)) | flags | {"disputed_by": tuple(other.id for other in disputed_by[-MOST_ITEMS:])}
+
+
+class Row(Marked, frozen=True, kw_only=True):
+    """A memory in one of the user's lists."""
+
+    version: int
+    origin: str
+    speaker: str
+    agent: str | None
+    rule: bool
+
+
+def _row(memory: Memory, disputed_by: tuple[Memory, ...]) -> dict[str, Any]:
+    fields = {name: getattr(memory, name) for name in ("version", "origin", "speaker", "agent")}
+    return _marks(memory, disputed_by) | fields | {"rule": is_rule(memory)}
+
+
+def marked(cache: ProjectCache, memory: Memory) -> Row:
+    return Row(**_row(memory, other_sides(cache, memory, now())))
 
 
 class Found(Marked, frozen=True, kw_only=True):
     score: float
-    parts: dict[str, float] | None = None
     author: str | None = None
 
 
@@ -60,25 +80,69 @@ class Results(Result, frozen=True, omit_defaults=True):
 @operation("memory_search")
 def search_memories(call: Call, arguments: Search) -> Results:
     """Search long-term memory of earlier conversations, in any language. Best first; the last may be unrelated."""
-    results, next_page = page_of((_found(hit, None) for hit in _search(call, arguments)), arguments.page or 1)
+    results, next_page = page_of(map(_found, _search(call, arguments)), arguments.page or 1)
     return Results(results=results, next_page=next_page)
 
 
-class Explain(Search, frozen=True):
+Name = Annotated[str, Meta(max_length=1024)]
+
+
+class Filtered(Arguments, frozen=True, kw_only=True):
+    """The filters that listing and searching share."""
+
     kind: Kind | None = None
     state: Shown | None = None
     path: tuple[str, ...] = ()
+    turns: bool = True
+    lesson: bool = False
+    rule: bool = False
+    since: str = ""
+    until: str = ""
+    file: Name = ""
+    agent: Name = ""
+    source: Name = ""
+
+    def filter(self, state: Shown) -> Filter:
+        """`state` holds unless one was given."""
+        return Filter(
+            **{name: getattr(self, name) for name in ("kind", "path", "turns", "lesson", "rule")},
+            **{name: getattr(self, name).strip() for name in ("file", "agent", "source")},
+            state=self.state or state,
+            since=parse_bound(self.since, "since") if self.since else None,
+            before=parse_bound(self.until, "until", end=True) if self.until else None,
+        )
+
+
+class Explain(Filtered, frozen=True):
+    query: Annotated[str, Meta(min_length=1)]
+    limit: Annotated[int, Meta(ge=1, le=100)] = 10
+    deep: bool = False
+    include_all_projects: bool = False
+    include_expired: bool = False
+    include_archived: bool = False
+
+
+class Scored(Row, frozen=True, kw_only=True):
+    score: float
+    parts: dict[str, float]
+
+
+class Explained(Result, frozen=True):
+    results: list[Scored]
 
 
 @operation("explain")
-def explain_search(call: Call, arguments: Explain) -> Results:
+def explain_search(call: Call, arguments: Explain) -> Explained:
+    """The user's search, which takes filters and tells each signal's part in a score."""
     if arguments.state not in (None, "active"):
         arguments = replace(arguments, include_expired=True, include_archived=True)
-    only = Filter(kind=arguments.kind, state=arguments.state or "any", path=arguments.path)
-    return Results(results=[_found(hit, hit.parts) for hit in _search(call, arguments, only)])
+    hits = _search(call, arguments, arguments.filter("any"))
+    return Explained(
+        results=[Scored(**_row(h.memory, h.disputed_by), score=round(h.score, 4), parts=h.parts) for h in hits]
+    )
 
 
-def _search(call: Call, arguments: Search, only: Filter | None = None) -> list[Hit]:
+def _search(call: Call, arguments: Search | Explain, only: Filter | None = None) -> list[Hit]:
     with call.service.foreground():
         query = understand(arguments.query, call.service.models)
         with call.reading(everywhere=arguments.include_all_projects) as caches:
@@ -94,10 +158,8 @@ def _search(call: Call, arguments: Search, only: Filter | None = None) -> list[H
         return rerank(query, hits, texts, call.service.models)[: arguments.limit] if arguments.deep else hits
 
 
-def _found(hit: Hit, parts: dict[str, float] | None) -> Found:
-    return Found(
-        **_marks(hit.memory, hit.disputed_by), score=round(hit.score, 4), parts=parts, author=hit.memory.author
-    )
+def _found(hit: Hit) -> Found:
+    return Found(**_marks(hit.memory, hit.disputed_by), score=round(hit.score, 4), author=hit.memory.author)
 
 
 class ById(Arguments, frozen=True):
@@ -191,41 +253,42 @@ def _side(memory: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in memory.items() if name not in ("sources", "repeats", "extra")} | cut
 
 
-class Listing(Arguments, frozen=True):
-    kind: Kind | None = None
-    state: Shown = "active"
-    path: tuple[str, ...] = ()
+class Listing(Filtered, frozen=True):
     all: bool = False
     offset: Annotated[int, Meta(ge=0)] = 0
     limit: Annotated[int, Meta(ge=1)] = 30
 
 
 class Listed(Result, frozen=True):
-    memories: list[Marked]
+    memories: list[Row]
     total: int
+    turns: int
+    """How many more would match, if turns and handoff notes were not left out."""
 
 
 @operation("list")
 def list_memories(call: Call, arguments: Listing) -> Listed:
-    wanted = Filter(kind=arguments.kind, state=arguments.state, path=arguments.path)
+    wanted = arguments.filter("active")
     with call.reading(everywhere=arguments.all) as caches:
         newest, total = wanted.newest(caches, arguments.offset + arguments.limit)
-        cache_of = {cache.project: cache for cache in caches}
-        shown = [Marked(**_marks(m, other_sides(cache_of[m.project], m, now()))) for m in newest[arguments.offset :]]
-    return Listed(memories=shown, total=total)
+        shown = [marked(cache_of(caches, memory), memory) for memory in newest[arguments.offset :]]
+        turns = 0 if wanted.turns else replace(wanted, turns=True).count(caches) - total
+    return Listed(memories=shown, total=total, turns=turns)
 
 
 class Conversation(Result, frozen=True):
-    recalled: list[Brief]
-    kept: list[Brief]
+    recalled: list[Row]
+    kept: list[Row]
 
 
 @operation("session")
 def describe_session(call: Call, arguments: Arguments) -> Conversation:
     if (session := call.caller.session) is None:
-        raise Fault("This needs a DSH conversation.")
+        raise Fault("This needs a conversation.")
     ids = call.service.activity.recalled_in(session)
     with call.reading() as caches:
-        recalled = [cache.memories[known] for known in ids for cache in caches if known in cache.memories]
-        kept = [memory for cache in caches for memory in Filter(session=session).memories(cache)]
-    return Conversation(recalled=list(map(brief, recalled)), kept=list(map(brief, kept)))
+        recalled = [
+            marked(cache, cache.memories[known]) for known in ids for cache in caches if known in cache.memories
+        ]
+        kept = [marked(cache, memory) for cache in caches for memory in Filter(session=session).memories(cache)]
+    return Conversation(recalled=recalled, kept=kept)

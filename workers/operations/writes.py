@@ -10,20 +10,23 @@ from msgspec import Meta
 
 from pipeline.domain import jobs
 from pipeline.domain.checks import safe_name, safe_project, safe_text
-from pipeline.domain.records import GLOBAL, Conflict, Memory, Source, Speaker, derived_id, now
-from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
+from pipeline.domain.records import GLOBAL, Conflict, Cues, Memory, Source, Speaker, derived_id, now
+from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_rule, is_the_users
 from pipeline.domain.views import brief, whole
 from pipeline.errors import Fault, Refused
 from pipeline.language.standing import is_standing
+from pipeline.recall.order import last_place
 from pipeline.times import parse_time
 from workers.operations.call import Call, only, starting_with
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import ById, with_history
+from workers.operations.rules import rules_in_order
 
 Confidence = Annotated[float, Meta(ge=0, le=1)]
 Scope = Literal["project", "global"]
 
 NEVER = "never"
+MOST_CUES = 20
 HEADINGS = ("title", "summary")
 REACHING = ("pinned", "project")
 IN_REVIEW = "It waits for the user's yes in `evolving-memory review`; tell them so."
@@ -48,6 +51,30 @@ class Save(Write, frozen=True):
 def save(call: Call, arguments: Save) -> dict[str, Any]:
     """Remember one lasting fact, rule or preference. Turns are captured anyway, so save only what matters.
     If the user said it or asked for it, pass their whole sentence as `quote`, here and in other writing tools."""
+    return _save(call, arguments)
+
+
+class Add(Save, frozen=True):
+    standing: bool | None = None
+    """Whether it is a rule. Unless this is given, its wording decides."""
+    pinned: bool = False
+
+
+@operation("add", writes=True)
+def add(call: Call, arguments: Add) -> dict[str, Any]:
+    """The user's save, which says itself whether it is a rule."""
+    call.check_is_user()
+    chosen: dict[str, Any] = {"pinned": arguments.pinned}
+    if arguments.standing is not None:
+        chosen |= {"standing": arguments.standing, "demoted": not (arguments.standing or arguments.pinned)}
+    if arguments.standing or arguments.pinned:
+        chosen["place"] = last_place(rules_in_order(call))
+    saved = _save(call, arguments, **chosen)
+    memory = call.find(Memory, saved["id"])
+    return saved | {"entry": memory.entry, "rule": is_rule(memory)}
+
+
+def _save(call: Call, arguments: Save, **chosen: Any) -> dict[str, Any]:
     caller, content = call.caller, safe_text("content", arguments.content)
     headings = {name: safe_text(name, getattr(arguments, name), arguments.content) for name in ("title", "summary")}
     key, expiry = safe_name("key", arguments.key), _expiry(arguments.expires_at)
@@ -55,7 +82,7 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
     is_global = wants_global and call.ask_user(_question("Remember this in every project?", content, headings))
     speaker = call.speaker(arguments.quote, lambda words: words.states(content))
     headings = _faithful(call, speaker, content, headings)
-    is_rule = speaker == "user" and is_standing(content)
+    reads_as_rule = speaker == "user" and is_standing(content)
     memory = Memory(
         id=derived_id(call.id),
         project=GLOBAL if is_global else safe_project(call.project),
@@ -66,7 +93,7 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
         key=key,
         confidence=arguments.confidence if speaker == "user" else min(arguments.confidence, ASSISTANT_CONFIDENCE),
         expires_at=expiry,
-        standing=is_rule and caller.role != "mcp",
+        standing=reads_as_rule and caller.role != "mcp",
         speaker=speaker,
         said_at=now(),
         session=caller.session,
@@ -75,10 +102,10 @@ def save(call: Call, arguments: Save) -> dict[str, Any]:
         agent=caller.agent,
         sources=(Source.of(*call.turn),) if call.turn else (),
     )
-    saved = dict(call.submit(jobs.Save(memory=memory)))
+    saved = dict(call.submit(jobs.Save(memory=msgspec.structs.replace(memory, **chosen))))
     if wants_global and not is_global:
         return saved | _leave(call, jobs.Propose(kind="everywhere", id=saved["id"]), "Saved for this project only.")
-    if is_rule and caller.role == "mcp" and not call.find(Memory, saved["id"]).standing:
+    if reads_as_rule and caller.role == "mcp" and not call.find(Memory, saved["id"]).standing:
         return saved | _leave(call, jobs.Propose(kind="standing", id=saved["id"]), "Saved, but no standing rule yet.")
     return saved
 
@@ -98,17 +125,7 @@ class Revise(Write, frozen=True):
 @operation("memory_revise", writes=True)
 def revise(call: Call, arguments: Revise) -> dict[str, Any]:
     """Correct a memory. Its earlier versions are kept."""
-    given = {name: value for name, value in msgspec.structs.asdict(arguments).items() if value is not None}
-    fields: dict[str, Any] = {name: given[name] for name in ("confidence", "pinned") if name in given}
-    texts = [name for name in ("content", "title", "summary") if name in given]
-    fields |= {name: safe_text(name, given[name], arguments.content or "") for name in texts}
-    if arguments.key is not None:
-        fields["key"] = safe_name("key", arguments.key)
-    if arguments.expires_at is not None:
-        fields["expires_at"] = _expiry(arguments.expires_at)
-    if arguments.scope:
-        fields["project"] = GLOBAL if arguments.scope == "global" else call.project
-    if not fields:
+    if not (fields := _fields(call, arguments)):
         raise Fault("Nothing to revise. Give content, key, title, summary, confidence, scope, expiresAt or pinned.")
     memory = call.find(Memory, arguments.id)
     reaching = {name: value for name, value in fields.items() if name in REACHING and value != getattr(memory, name)}
@@ -120,7 +137,51 @@ def revise(call: Call, arguments: Revise) -> dict[str, Any]:
     return with_history(call, call.find(Memory, memory.id)) | notes
 
 
-def _revise(call: Call, memory: Memory, fields: dict[str, Any], quote: str | None) -> dict[str, Any]:
+class Edit(Revise, frozen=True):
+    version: int | None = None
+    """The one that the user saw."""
+    cues: Cues | None = None
+    """All of them, in place of those that it has."""
+
+
+@operation("edit", writes=True)
+def edit(call: Call, arguments: Edit) -> dict[str, Any]:
+    """The user's revision. Its `entry` is None if nothing changed, so that no earlier change is offered for undoing."""
+    call.check_is_user()
+    fields = _fields(call, arguments) | ({} if arguments.cues is None else {"cues": _safe_cues(arguments.cues)})
+    memory = call.find(Memory, arguments.id)
+    notes = _revise(call, memory, fields, None, arguments.version)
+    entry = derived_id(call.id, "entry")
+    is_changed = bool(call.service.store.table.ids(record="entry", id=entry))
+    return with_history(call, call.find(Memory, memory.id)) | notes | {"entry": entry if is_changed else None}
+
+
+def _safe_cues(cues: Cues) -> dict[str, Any]:
+    """Even none are kept as given, or the files that its text mentions would count as its cues."""
+    lists = {name: getattr(cues, name) for name in ("requests", "files", "commands")}
+    if any(len(given) > MOST_CUES for given in lists.values()):
+        raise Fault(f"A memory can have at most {MOST_CUES} cues of each kind.")
+    safe = {name: dict.fromkeys(safe_text("cue", cue) for cue in given) for name, given in lists.items()}
+    return {name: [cue for cue in kept if cue] for name, kept in safe.items()} | {"error": safe_text("cue", cues.error)}
+
+
+def _fields(call: Call, arguments: Revise) -> dict[str, Any]:
+    given = {name: value for name, value in msgspec.structs.asdict(arguments).items() if value is not None}
+    fields: dict[str, Any] = {name: given[name] for name in ("confidence", "pinned") if name in given}
+    texts = [name for name in ("content", "title", "summary") if name in given]
+    fields |= {name: safe_text(name, given[name], arguments.content or "") for name in texts}
+    if arguments.key is not None:
+        fields["key"] = safe_name("key", arguments.key)
+    if arguments.expires_at is not None:
+        fields["expires_at"] = _expiry(arguments.expires_at)
+    if arguments.scope:
+        fields["project"] = GLOBAL if arguments.scope == "global" else call.project
+    return fields
+
+
+def _revise(
+    call: Call, memory: Memory, fields: dict[str, Any], quote: str | None, version: int | None = None
+) -> dict[str, Any]:
     """Returns what the caller should be told besides."""
     content = fields.get("content", "")
     # The user's sentence backs a wording, and not an expiry or a lower confidence that comes along with it.
@@ -128,7 +189,16 @@ def _revise(call: Call, memory: Memory, fields: dict[str, Any], quote: str | Non
     actor = call.speaker(quote, lambda words: bool(content) and not weakens and words.rewords(memory, content))
     fields = _faithful(call, actor, content, fields)
     may_stand = call.caller.role != "mcp"
-    job = jobs.Revise(id=memory.id, fields=fields, actor=actor, said_at=now(), said_in=call.turn, may_stand=may_stand)
+    job = jobs.Revise(
+        id=memory.id,
+        fields=fields,
+        actor=actor,
+        said_at=now(),
+        said_in=call.turn,
+        may_stand=may_stand,
+        version=version,
+        entry=derived_id(call.id, "entry"),
+    )
     if conflict := call.submit(job):
         return {
             "conflictId": conflict,

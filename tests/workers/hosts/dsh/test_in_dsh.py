@@ -135,7 +135,7 @@ def test_each_conversation_of_one_process_has_its_own_project(dsh, product):
             say(f"Find out how the {name} is deployed", save, f"With deploy-{name}.sh.", session=name)
     product.cli("queue", "wait")
     for name, place in places.items():
-        kept = product.json("list", cwd=place)["memories"]
+        kept = product.json("list", "--turns", cwd=place)["memories"]
         assert sorted(memory["kind"] for memory in kept if name in memory["title"]) == ["episode", "fact"]
     assert len(product.memories()) == 4
 
@@ -347,7 +347,7 @@ def test_the_mcp_server_works_under_dshs_client(dsh, product):
     server = {"transport": "stdio", "serverName": "memory", "command": COMMAND, "args": ["mcp", "--require-project"]}
     dsh.patches.append({"insert": [{"id": "memory-mcp", "name": "@deepseek-ai/dsh-mcp-client", "config": server}]})
     dsh.headless("hi", tool("mcp__memory__memory_save", content="We use pnpm", project=str(product.cwd)))
-    assert [memory["title"] for memory in product.json("list")["memories"]] == ["We use pnpm"]
+    assert [memory["title"] for memory in product.json("list", "--turns")["memories"]] == ["We use pnpm"]
 
 
 @needs_new_dsh
