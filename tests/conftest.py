@@ -12,6 +12,9 @@ from tests.support.dsh import installed_dsh
 from tests.support.product import Product
 from tests.support.worker import InProcessWorker
 
+# The tests start hundreds of processes, and with this set each would compile our source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
