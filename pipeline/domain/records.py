@@ -139,7 +139,7 @@ class Memory(Versioned, frozen=True, kw_only=True):
     standing: bool = False
     """The user stated it as a rule or preference that holds whatever the task."""
     place: float | None = None
-    """Where the user put it among the rules. The lowest comes first, and those without one last."""
+    """Where the user put it among the rules. The lowest comes first."""
     demoted: bool = False
     """The user said that it is no rule, so it opens no conversation, whatever its wording."""
     broad: bool = False

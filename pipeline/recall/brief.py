@@ -9,6 +9,7 @@ from pipeline.domain.trust import is_rule
 from pipeline.language.keywords import terms
 from pipeline.language.standing import is_standing
 from pipeline.recall.freshness import Freshness
+from pipeline.recall.order import place_of
 from pipeline.recall.outcome import fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
@@ -23,7 +24,7 @@ _MOST_KNOWN = 100_000
 
 
 def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
-    """In the user's order. Of the others, the pinned come first, then those worth most, and a file's as it has them."""
+    """In the user's order, and else by what they are worth. A file's rules come as it has them."""
     freshness = Freshness(caches)
     rules = [
         hit_on(cache, rule, worth(rule, freshness)) for cache in caches for rule in cache.standing() if is_rule(rule)
@@ -31,11 +32,9 @@ def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
     return sorted(rules, key=_position)
 
 
-def _position(hit: Hit) -> tuple[float, bool, float, str, int, str]:
+def _position(hit: Hit) -> tuple[float, float, str, int, str]:
     rule = hit.memory
-    if rule.place is not None:
-        return rule.place, False, 0, "", 0, rule.id
-    return math.inf, not rule.pinned, -hit.score, rule.source or "", rule.order, rule.id
+    return place_of(rule), -hit.score, rule.source or "", rule.order, rule.id
 
 
 def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[Hit]:

@@ -73,7 +73,9 @@ class Filter(Struct, frozen=True, kw_only=True):
         if agent:
             yield lambda memory: memory.agent == agent
         if source:
-            yield lambda memory: memory.origin == source or source in (memory.source or "").casefold()
+            yield lambda memory: any(
+                said.origin == source or source in (said.source or "").casefold() for said in memory.sayings()
+            )
         if self.file:
             yield _concerning(self.file)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from pipeline.domain.views import marks
 from pipeline.times import local_day, local_time
 from workers.cli.common import ask, json_option, project_option, report, say, short, table
 from workers.cli.erasing import show_erasure
@@ -41,7 +42,7 @@ def _lines(branch: Json, indent: str) -> Iterator[str]:
     for node in branch["nodes"]:
         yield f"{indent}{node['title']} ({node['count']:,})" + (f": {node['summary']}" if node["summary"] else "")
         yield from _lines(node, indent + "  ")
-    yield from (f"{indent}- {short(memory['id'])}  {memory['title']}" for memory in branch["memories"])
+    yield from (f"{indent}- {short(memory['id'])}  {marks(memory)}{memory['title']}" for memory in branch["memories"])
 
 
 @catalog.command()
@@ -115,6 +116,7 @@ def _show_proposal(proposal: Json) -> str:
     lines = [f"{short(proposal['id'])}  {proposal['question']}"]
     for memory in proposal["memories"]:
         flag = f", {STALE[memory['stale']]}" if memory["stale"] else ""
+        flag += ", rejected" * memory["rejected"]
         lines.append(f"  {short(memory['id'])} ({local_day(memory['saidAt'])}, {memory['speaker']}{flag})")
         lines += [f"    {line}" for line in memory["content"].splitlines()]
         content = " ".join(memory["content"].split())

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from pipeline.domain.views import marks
 from pipeline.errors import Fault
 from pipeline.times import local_day, local_time
 from workers.cli.common import ask, json_option, project_option, report, say, short, table, yes_option
@@ -28,7 +29,9 @@ def _show_patterns(found: Json) -> str:
         memory = pattern["memory"]
         lines = [f"{short(memory['id'])}  {memory['title']} ({memory['state']}, {memory['scope']})"]
         lines += [f"    {line}" for line in memory["content"].splitlines() if line.strip()]
-        lines += [f"  - {short(m['id'])}  {local_day(m['saidAt'])}  {m['title']}" for m in pattern["evidence"]]
+        lines += [
+            f"  - {short(m['id'])}  {local_day(m['saidAt'])}  {marks(m)}{m['title']}" for m in pattern["evidence"]
+        ]
         return "\n".join(lines)
 
     none = "No patterns yet. One takes three memories, from two conversations, that teach the same thing."

@@ -72,8 +72,8 @@ def status(as_json: bool) -> None:
         lines = {
             "Project": state["project"],
             "Memories": "{memories:,} here and global (rules: {rules:,}, lessons: {lessons:,})".format_map(state),
-            "Turns": f"{state['turns']:,}, with handoff notes",
-            "To review": _waiting(state),
+            "Turns": f"{state['turns']:,} (handoff notes included)",
+            "Review": _waiting(state),
             "Worker": f"process {state['pid']}, version {state['version']}",
             "Queue": show_status(state["queue"]),
             "Embedder": state["embedder"],
@@ -91,7 +91,7 @@ def status(as_json: bool) -> None:
 def _waiting(state: Json) -> str:
     commands = {"conflicts": "conflicts", "proposals": "review"}
     waiting = [f"{what}: {state[what]:,} (`evolving-memory {name}`)" for what, name in commands.items() if state[what]]
-    return "; ".join(waiting) or "nothing"
+    return "; ".join(waiting) or "nothing waits for you"
 
 
 @click.command()

@@ -14,42 +14,78 @@ from pipeline.capture.paths import repository_root
 from pipeline.domain.views import marks
 from pipeline.errors import Fault
 from workers.cli.changing import given_text, show_saved
-from workers.cli.common import ask, json_option, project_option, report, say, short, table, yes_option
+from workers.cli.common import ask, json_option, kind_of, project_option, report, say, short, table, yes_option
 from workers.client import Json
+from workers.hosts.dsh.home import loaded_instructions
+from workers.hosts.host import load_host
+from workers.hosts.instructions import read_instructions
 
 MAX_FILE_BYTES = 4 << 20
 _ID = re.compile(r"[0-9a-f]{4,32}")
 
 
+agent_option = click.option("--agent", help="As this agent gets them, such as claude-code. Default: dsh.")
+
+
 @click.group(invoke_without_command=True)
+@agent_option
 @project_option
 @json_option
 @click.pass_context
-def rules(context: click.Context, /, as_json: bool, project: str | None) -> None:
+def rules(context: click.Context, /, **options: Any) -> None:
     """List what opens each conversation, in order, or change it."""
     if context.invoked_subcommand is None:
-        report(ask("rules", project=project), as_json, _show_opening)
+        context.invoke(list_rules, **options)
     else:
-        context.default_map = {context.invoked_subcommand: {"project": project, "as_json": as_json}}
+        context.default_map = {context.invoked_subcommand: options}
+
+
+@rules.command("list")
+@agent_option
+@project_option
+@json_option
+def list_rules(agent: str | None, as_json: bool, project: str | None) -> None:
+    """List what opens each conversation, in order, with its size and where it came from."""
+    report(_opening(project, agent), as_json, _show_opening)
+
+
+def _opening(project: str | None, agent: str | None = None) -> Json:
+    """An agent is not told again what its own instruction files say."""
+    host, folder = load_host(agent) if agent and agent != "dsh" else None, _folder(project)
+    if folder and host:
+        known = read_instructions(host.instructions(os.environ, folder), follow_imports=host.follows_imports)
+    else:
+        known = loaded_instructions(folder) if folder else ""
+    return ask("rules", project=project, known=known)
+
+
+def _folder(project: str | None) -> Path | None:
+    """None for a project that is named by its id."""
+    folder = Path(project) if project else Path.cwd()
+    return folder if folder.is_absolute() and os.path.isdir(folder) else None  # noqa: PTH112 (never raises)
 
 
 def _show_opening(opening: Json) -> str:
     def row(number: object, item: Json) -> tuple[object, ...]:
-        notes = "[no room] " * (item["leftOut"] == "over the token budget") + "[pinned] " * item.get("pinned", False)
+        left_out = "no room" if item["noRoom"] else item["leftOut"]
+        notes = f"[{left_out}] " * bool(left_out) + "[pinned] " * item.get("pinned", False)
+        notes += "[shortened] " * item["shortened"]
         return number, short(item["id"]), item["tokens"], _origin(item), notes + marks(item) + item["content"]
 
     rows = [row(number, rule) for number, rule in enumerate(opening["rules"], start=1)]
-    rows += [row(other["section"], other) for other in opening["others"]]
+    rows += [row(kind_of(other), other) for other in opening["others"]]
     lines = [table(("#", "ID", "TOKENS", "FROM", "TEXT"), rows, "")] if rows else []
     if not opening["rules"]:
         lines.append('There are no rules yet. `evolving-memory rules add "…"` makes one.')
     if rows:
         lines.append(f"The opening brief takes about {opening['tokens']:,} of its {opening['budget']:,} tokens.")
-    if left := sum(rule["leftOut"] == "over the token budget" for rule in opening["rules"]):
-        lines.append(
-            f"It has no room for {left:,} of the rules. Raise `briefTokens`, or `rules move` or `remove` some."
-        )
-    return "\n".join(lines)
+    return "\n".join(filter(None, [*lines, _lack_of_room(opening)]))
+
+
+def _lack_of_room(opening: Json) -> str:
+    left = sum(rule["noRoom"] for rule in opening["rules"])
+    advice = "Raise `briefTokens`, or see `evolving-memory rules` and move or remove some."
+    return f"The opening brief has no room for {left:,} of the rules. {advice}" if left else ""
 
 
 def _origin(item: Json) -> str:
@@ -66,13 +102,15 @@ def _origin(item: Json) -> str:
 def add(words: tuple[str, ...], scope: str | None, as_json: bool, project: str | None) -> None:
     """Add a rule, whatever its wording, or make rules of memories. With `-`, read it from standard input."""
     if not all(map(_ID.fullmatch, words)):
-        saved = ask("add", content=given_text(words), standing=True, scope=scope, project=project)
-        report(saved, as_json, show_saved)
+        done = ask("add", content=given_text(words), standing=True, scope=scope, project=project)
+        report(done, as_json, show_saved)
     elif scope:
         raise click.UsageError("--scope is for a new rule. To move a memory, use `revise ID --scope`.")
     else:
         done = ask("set_rule", ids=words, rule=True, project=project)
         report(done, as_json, lambda done: _told(done, "Now among the rules: {}."))
+    if warning := _lack_of_room(_opening(project)):
+        say(warning, err=True)
 
 
 @rules.command()
@@ -148,9 +186,9 @@ def _agrees(question: str) -> bool:
 
 
 def _agents_file(project: str | None) -> Path:
-    if project and not (Path(project).is_absolute() and Path(project).is_dir()):
+    if not (folder := _folder(project)):
         raise Fault("That project's folder is not known. Name the file with --file.")
-    root = repository_root(Path(project) if project else Path.cwd()).resolve()
+    root = repository_root(folder).resolve()
     if not (file := (root / "AGENTS.md").resolve()).is_relative_to(root):
         raise Fault(f"AGENTS.md is a link to {file}, outside the repository. To write there, name it with --file.")
     return file

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from pipeline.activity.events import Activity
 from pipeline.caller import Caller
+from pipeline.domain.views import marks
 from pipeline.errors import Fault
 from pipeline.text import shorten
 from workers.client import Client
@@ -132,4 +133,4 @@ def _section(heading: str, memories: Sequence[Json]) -> str:
 
 def _line(memory: Json, *, with_project: bool = False) -> str:
     project = f"  ({shorten(memory['project'] or 'global', 100)})" if with_project else ""
-    return f"  {memory['id'][:SHORT_ID]}  {shorten(memory['title'], 100)}{project}"
+    return f"  {memory['id'][:SHORT_ID]}  {marks(memory)}{shorten(memory['title'], 100)}{project}"

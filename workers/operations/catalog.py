@@ -10,12 +10,12 @@ from pipeline.domain import jobs
 from pipeline.domain.checks import safe_text
 from pipeline.domain.depths import SUMMARY_LENGTH, title_of
 from pipeline.domain.records import Memory, now
-from pipeline.domain.views import Brief, brief
 from pipeline.errors import Fault
 from pipeline.store.catalog import MAX_LEVELS
 from pipeline.text import shorten
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.reads import Row, marked
 
 if TYPE_CHECKING:
     from pipeline.store.cache import ProjectCache
@@ -38,7 +38,7 @@ class Branch(Result, frozen=True):
     path: tuple[str, ...]
     count: int
     """The active memories here and below, expired or not."""
-    memories: list[Brief]
+    memories: list[Row]
     nodes: list[Branch]
 
 
@@ -48,7 +48,7 @@ class Catalog(Result, frozen=True):
     nodes: list[Branch]
     unfiled: int
     """The facts that have no path. Turns and patterns are not filed."""
-    memories: list[Brief]
+    memories: list[Row]
     """Those directly under the path; at the top, the unfiled."""
 
 
@@ -98,9 +98,9 @@ def _count(cache: ProjectCache, path: tuple[str, ...]) -> int:
     return cache.links.count(("filed", path)) + sum(_count(cache, node.path) for node in cache.nodes(path))
 
 
-def _listed(cache: ProjectCache, path: tuple[str, ...], most: int) -> list[Brief]:
+def _listed(cache: ProjectCache, path: tuple[str, ...], most: int) -> list[Row]:
     memories = cache.filed(path, most) if path else _unfiled(cache)[:most]
-    return [brief(memory) for memory in memories if memory.is_current(now())]
+    return [marked(cache, memory) for memory in memories if memory.is_current(now())]
 
 
 class Move(Arguments, frozen=True):

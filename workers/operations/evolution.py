@@ -10,7 +10,7 @@ import msgspec
 from pipeline.domain import jobs
 from pipeline.domain.depths import title_of
 from pipeline.domain.records import Ability, Entry, Memory, Replay, Version, version_id
-from pipeline.domain.views import Brief, brief, whole
+from pipeline.domain.views import whole
 from pipeline.errors import Fault, Refused
 from pipeline.evolve.abilities import holds
 from pipeline.project import identify
@@ -20,6 +20,7 @@ from workers.hosts.dsh.standalone import standalone_plugin
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.reads import Row, marked
 
 
 class Listing(Arguments, frozen=True):
@@ -29,7 +30,7 @@ class Listing(Arguments, frozen=True):
 
 class Pattern(Result, frozen=True):
     memory: dict[str, Any]
-    evidence: list[Brief]
+    evidence: list[Row]
 
 
 class Patterns(Result, frozen=True):
@@ -45,7 +46,7 @@ def list_patterns(call: Call, arguments: Listing) -> Patterns:
             patterns=[
                 Pattern(
                     memory=whole(pattern),
-                    evidence=[brief(s.memories[i]) for i in pattern.members for s in caches if i in s.memories],
+                    evidence=[marked(s, s.memories[i]) for i in pattern.members for s in caches if i in s.memories],
                 )
                 for pattern in sorted(found, key=lambda pattern: pattern.said_at, reverse=True)
                 if arguments.all or holds(pattern)

@@ -26,8 +26,9 @@ from pipeline.recall.render import (
     entry,
     frame,
 )
+from pipeline.recall.selection import OVER_BUDGET
 from pipeline.settings import load_settings
-from pipeline.text import estimate_tokens
+from pipeline.text import estimate_tokens, plain
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import ById, Row, marked
@@ -50,6 +51,9 @@ class Item(Row, frozen=True, kw_only=True):
     tokens: int
     left_out: str
     """Why the brief goes without it; empty if it is there."""
+    no_room: bool
+    shortened: bool
+    """It is too long to be given in full."""
 
 
 class Opened(Result, frozen=True):
@@ -77,6 +81,8 @@ def list_rules(call: Call, arguments: Opening) -> Opened:
                 section="rule" if key in rules else _SECTIONS[brief.considered[key][0]],
                 tokens=cost([entries.get(key) or entry(Note(hit), Reader(call.caller.branch), SHORT)]),
                 left_out=brief.reasons.get(key, ""),
+                no_room=brief.reasons.get(key) == OVER_BUDGET,
+                shortened=key in entries and len(plain(entries[key])) < len(plain(hit.memory.content)),
             )
             for key, hit in (rules | brief.given).items()
         ]

@@ -67,7 +67,7 @@ def add(call: Call, arguments: Add) -> dict[str, Any]:
     chosen: dict[str, Any] = {"pinned": arguments.pinned}
     if arguments.standing is not None:
         chosen |= {"standing": arguments.standing, "demoted": not (arguments.standing or arguments.pinned)}
-    if arguments.standing or arguments.pinned:
+    if arguments.standing and not arguments.pinned:
         chosen["place"] = last_place(rules_in_order(call))
     saved = _save(call, arguments, **chosen)
     memory = call.find(Memory, saved["id"])

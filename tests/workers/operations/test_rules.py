@@ -13,7 +13,7 @@ from pipeline.domain.records import Cues, new_id, now
 from pipeline.domain.turn import Step
 from pipeline.domain.views import marks
 from pipeline.errors import Fault, Outdated, Refused
-from pipeline.recall.order import places_after_move
+from pipeline.recall.order import place_of, places_after_move
 from pipeline.times import local_day
 from tests.support.caches import fact, lesson
 from tests.support.exchanging import bring, export
@@ -54,12 +54,32 @@ def test_rules_open_a_conversation_in_the_users_order_which_outlasts_an_export(w
     assert rules(worker) == TEXTS[1:]
 
 
-@given(st.lists(st.none() | st.sampled_from([1.0, 2.0, 2.0000000000000004, 5.0]), min_size=1, max_size=6), st.data())
+def test_the_list_says_which_rules_do_not_reach_the_agent_in_full(worker):
+    add_rules(worker)
+    long = worker.call("add", content=" ".join(f"Step {n} comes next." for n in range(80)), pinned=True)["id"]
+    opening = worker.call("rules", briefTokens=200, known="- Tabs in Makefiles")
+    assert [(rule["shortened"], bool(rule["leftOut"])) for rule in opening["rules"]] == [
+        (True, False),
+        (False, False),
+        (False, False),
+        (False, True),
+    ]
+    worker.call("add", content=" ".join(f"Check {n} must pass." for n in range(30)), standing=True)
+    opening = worker.call("rules", briefTokens=200)
+    assert opening["rules"][0]["id"] == long and opening["tokens"] <= 200
+    assert [rule["noRoom"] for rule in opening["rules"]] == [
+        r["id"][:8] not in opening["text"] for r in opening["rules"]
+    ]
+    assert opening["rules"][-1]["noRoom"]
+
+
+@given(st.lists(st.sampled_from([None, "pin", 1.0, 2.0, 2.0000000000000004, 5.0]), min_size=1, max_size=6), st.data())
 def test_a_move_changes_the_position_of_that_rule_alone(places, data):
     def ordered(memories):
-        return sorted(memories, key=lambda rule: (rule.place is None, rule.place or 0, rule.id))
+        return sorted(memories, key=lambda rule: (place_of(rule), rule.id))
 
-    known = ordered(fact("A rule", id=str(number), place=place) for number, place in enumerate(places))
+    fields = ({"pinned": True} if place == "pin" else {"place": place} for place in places)
+    known = ordered(fact("A rule", id=str(number), **given) for number, given in enumerate(fields))
     moved = data.draw(st.sampled_from(known))
     wanted = [rule for rule in known if rule != moved]
     at = data.draw(st.integers(0, len(wanted)))
