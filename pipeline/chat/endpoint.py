@@ -98,10 +98,10 @@ def ask_endpoint(settings: Settings, key: str, request: ModelRequest) -> Answer:
     if response.status == HTTPStatus.OK:
         return _read_completion(response.body)
     log("endpoint", status=response.status)
-    return _read_failure(response.status, response.body, response.headers.get("retry-after", ""))
+    return read_failure(response.status, response.body, response.headers.get("retry-after", ""))
 
 
-def _read_failure(status: int, body: bytes, retry_after: str) -> Answer:
+def read_failure(status: int, body: bytes, retry_after: str = "") -> Answer:
     if status in _REFUSALS:
         is_too_long = status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE or _TOO_LONG.search(body)
         return Answer(end="error", cause="context" if is_too_long else "refused")

@@ -10,13 +10,17 @@ from pipeline.text import estimate_tokens
 CALL_SECONDS = 120
 MAX_ANSWER_CHARS = 64_000
 
-Cause = Literal["key", "balance", "rate", "server", "timeout", "connection", "model", "refused", "context"]
+Cause = Literal["key", "balance", "rate", "server", "timeout", "connection", "model", "refused", "context", "program"]
 """Why a call gave no answer."""
 
 
 class ChatModel(NamedTuple):
     provider: str
+    """After an `@` it may have a mark of where it is reached, which means nothing to a reader."""
     model: str
+
+    def __str__(self) -> str:
+        return f"{self.provider.partition('@')[0]}/{self.model}"
 
 
 ENDPOINT = ChatModel("", "")

@@ -29,6 +29,7 @@ _EXPLANATIONS: dict[Reason, str] = {
     "model": "is not found (404). Check the address and the model's name",
     "refused": "refuses every request (400). Check the model's name, its options and the account",
     "context": "has too small a context for one turn. Raise it to 8,192 tokens (in Ollama, OLLAMA_CONTEXT_LENGTH)",
+    "program": "cannot be asked through its agent's program. Check that it is on the PATH, up to date and logged in",
     "replies": "keeps giving replies that cannot be used. Try a more capable model",
 }
 
@@ -57,7 +58,7 @@ class Stop(Struct, frozen=True, kw_only=True):
                 f"Lessons have stopped for today: the daily cap of {settings.distill_daily_tokens:,} tokens is reached."
                 " The turns wait until tomorrow, or until you raise `distillDailyTokens`."
             )
-        name = "the endpoint" if self.model == ENDPOINT else f"the model {self.model.provider}/{self.model.model}"
+        name = "the endpoint" if self.model == ENDPOINT else f"the model {self.model}"
         is_given_up = self.reason in ("context", "replies")
         then = "Then run `evolving-memory distill`" if is_given_up else "The turns wait, and are tried again"
         return f"Lessons have stopped: {name} {_EXPLANATIONS[self.reason]}. {then}."

@@ -42,6 +42,10 @@ class Host:
     def logs(self) -> ModuleType:
         return _module(self.name, "logs")
 
+    @property
+    def headless(self) -> ModuleType:
+        return _module(self.name, "headless")
+
     def is_present(self) -> bool:
         return bool(shutil.which(self.program)) or self.folder(os.environ).is_dir()
 

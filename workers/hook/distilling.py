@@ -1,0 +1,24 @@
+"""Has an agent's waiting turns distilled by a process that outlives the hook. It imports next to nothing."""
+
+import sys
+from contextlib import suppress
+
+from workers.hosts.routes import route
+
+__all__ = ["route", "start"]
+
+
+def start(host: str, provider: str, model: str, folder: str) -> None:
+    """Returns at once. The process gets the agent's environment, credentials included, which the worker never sees."""
+    import subprocess
+
+    with suppress(OSError, ValueError):  # The turns wait, and the next one tries again.
+        subprocess.Popen(
+            [sys.executable, "-P", "-X", "utf8", "-m", "workers.hook.headless", host, provider, model, folder],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0)
+            | getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        )
