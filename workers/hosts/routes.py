@@ -3,10 +3,6 @@
 A hook calls this at the end of each turn, so it imports next to nothing.
 """
 
-# ruff: noqa: PTH
-
-# ruff: noqa: PTH (pathlib takes longer to import than all of this takes to run)
-
 import os
 import re
 import zlib
