@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 
 from pipeline.domain.records import Kind, Memory, State, now
 from pipeline.domain.trust import is_rule
-from pipeline.index.cues import cues_of, file_match
+from pipeline.index.cues import cues_of, file_labels, file_match
 
 if TYPE_CHECKING:
     from pipeline.index.index import Index, View
@@ -58,12 +59,12 @@ class Filter(Struct, frozen=True, kw_only=True):
             wanted &= slots["said"] >= self.since.timestamp()
         if self.before:
             wanted &= slots["said"] < self.before.timestamp()
-        for passes in self._tests():
+        for passes in self._tests(cache):
             left = np.flatnonzero(wanted)
             wanted[left] = [passes(cache.index.memory(slot)) for slot in left.tolist()]
         return wanted
 
-    def _tests(self) -> Iterator[Callable[[Memory], bool]]:
+    def _tests(self, cache: ProjectCache) -> Iterator[Callable[[Memory], bool]]:
         """For what no column holds. The quickest come first."""
         agent, source = self.agent.casefold(), self.source.replace("\\", "/").casefold()
         if self.lesson:
@@ -77,7 +78,7 @@ class Filter(Struct, frozen=True, kw_only=True):
                 said.origin == source or source in (said.source or "").casefold() for said in memory.sayings()
             )
         if self.file:
-            yield _concerning(self.file)
+            yield _concerning(cache, self.file)
 
     def memories(self, cache: ProjectCache) -> list[Memory]:
         return [cache.index.memory(slot) for slot in np.flatnonzero(self.slots(cache)).tolist()]
@@ -114,15 +115,20 @@ class Filter(Struct, frozen=True, kw_only=True):
         return slots["state"] == get_args(State).index(self.state)
 
 
-def _concerning(file: str) -> Callable[[Memory], bool]:
+def _concerning(cache: ProjectCache, file: str) -> Callable[[Memory], bool]:
     """A test of whether a turn read or edited the file, or another memory's cues cover it or lie under it."""
+    # Recall waits meanwhile, so the labels and the longest plain part of the name rule out most without matching.
+    cued = {memory_id for label in file_labels(file) for memory_id in cache.links[label]}
+    part = max(re.split(r"\{.*\}|\[.*\]|[/\\*?~]|\.\.", file), key=len).strip(".")
     is_under = lru_cache(None)(lambda path: bool(file_match(file, path)))
-    covers = lru_cache(None)(lambda cue: bool(file_match(cue, file)))
 
     def concerns(memory: Memory) -> bool:
-        if isinstance(memory.body, str):
-            return any(covers(cue) or is_under(cue) for cue in cues_of(memory).files)
-        return any(step.action != "run" and is_under(step.target) for step in memory.body.steps)
+        if not isinstance(memory.body, str):
+            return any(part in s.target and s.action != "run" and is_under(s.target) for s in memory.body.steps)
+        named = " ".join(memory.cues.files) if memory.cues else memory.body
+        if not (memory.id in cued or memory.state != "active" or part in named):
+            return False
+        return any(file_match(cue, file) or is_under(cue) for cue in cues_of(memory).files)
 
     return concerns
 

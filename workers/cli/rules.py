@@ -13,6 +13,7 @@ import click
 from pipeline.capture.paths import repository_root
 from pipeline.domain.views import marks
 from pipeline.errors import Fault
+from pipeline.times import local_day
 from workers.cli.changing import given_text, show_saved
 from workers.cli.common import ask, json_option, kind_of, project_option, report, say, short, table, yes_option
 from workers.client import Json
@@ -69,12 +70,12 @@ def _show_opening(opening: Json) -> str:
     def row(number: object, item: Json) -> tuple[object, ...]:
         left_out = "no room" if item["noRoom"] else item["leftOut"]
         notes = f"[{left_out}] " * bool(left_out) + "[pinned] " * item.get("pinned", False)
-        notes += "[shortened] " * item["shortened"]
-        return number, short(item["id"]), item["tokens"], _origin(item), notes + marks(item) + item["content"]
+        text = notes + "[shortened] " * item["shortened"] + marks(item) + item["content"]
+        return number, short(item["id"]), item["tokens"], local_day(item["saidAt"]), _origin(item), text
 
     rows = [row(number, rule) for number, rule in enumerate(opening["rules"], start=1)]
     rows += [row(kind_of(other), other) for other in opening["others"]]
-    lines = [table(("#", "ID", "TOKENS", "FROM", "TEXT"), rows, "")] if rows else []
+    lines = [table(("#", "ID", "TOKENS", "DATE", "FROM", "TEXT"), rows, "")] if rows else []
     if not opening["rules"]:
         lines.append('There are no rules yet. `evolving-memory rules add "…"` makes one.')
     if rows:

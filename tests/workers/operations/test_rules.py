@@ -149,6 +149,7 @@ def test_lists_and_searches_take_the_same_filters_and_status_counts_alike(worker
         ({"lesson": True}, {taught}),
         ({"file": "db/orders/index.sql"}, {taught, turn}),
         ({"file": "db"}, {taught, turn}),
+        ({"file": "*.{sql,py}"}, {taught, turn}),
         ({"file": "db/users/a.sql"}, {taught}),
         ({"agent": "Codex"}, {taught}),
         ({"source": "notes.md"}, {note}),
