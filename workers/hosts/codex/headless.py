@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 import tomllib
 from contextlib import suppress
 
@@ -10,45 +12,50 @@ from pipeline.chat.messages import Answer
 from workers.hosts.codex.host import HOST
 from workers.hosts.headless import Job, Run, failure, json_lines
 
-_FEATURES = (
-    *("hooks", "shell_tool", "unified_exec", "shell_snapshot", "view_image", "multi_agent", "apps", "plugins"),
+_FEATURES = {
+    *("hooks", "shell_tool", "shell_snapshot", "view_image", "multi_agent", "multi_agent_v2", "apps", "plugins"),
     *("memories", "goals", "image_generation", "browser_use", "computer_use", "sleep_tool", "tool_suggest"),
-    *("model_catalog_lookup", "code_mode", "unbounded_connection_retries"),
-)
-_CONTEXTS = ("permissions_instructions", "apps_instructions", "environment_context", "collaboration_mode_instructions")
+    *("model_catalog_lookup", "model_catalog_in_context", "code_mode", "code_mode_only"),
+    "unbounded_connection_retries",
+}
+_WITHOUT_TOOLS = {
+    "tool_mode": None,
+    "multi_agent_version": None,
+    "apply_patch_tool_type": None,
+    "experimental_supported_tools": [],
+    "supports_search_tool": False,
+}
 
 
 def plan(job: Job) -> Run:
+    """Codex has no one switch for its tools: features bring some, and its list of models the rest."""
+    models = [model | _WITHOUT_TOOLS for model in json.loads(_printed("debug", "models"))["models"]]
     settings = {
         "model_provider": job.provider,
+        "model_catalog_json": str(job.workspace / "models.json"),
         "model_instructions_file": str(job.workspace / "system.md"),
         "model_reasoning_effort": "low",
         "developer_instructions": "",
         "project_doc_max_bytes": 0,
         "web_search": "disabled",
-        "approval_policy": "never",
         "notify": [],
-        "history.persistence": "none",
-        "skills.include_instructions": False,
         "tools.experimental_request_user_input.enabled": False,
-        **{f"features.{name}": False for name in _FEATURES},
-        **{f"include_{name}": False for name in _CONTEXTS},
+        "skills.include_instructions": False,
+        "include_permissions_instructions": False,
+        "include_environment_context": False,
     }
     options = [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
+    # It refuses a feature that it doesn't know.
+    options += [f"--disable={name}" for name in sorted(_FEATURES.intersection(_printed("features", "list").split()))]
     servers = ",".join(f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in _servers())
-    arguments = [
-        "exec",
-        "--json",
-        "--ephemeral",
-        "--skip-git-repo-check",
-        "--sandbox=read-only",
-        f"--model={job.model}",
-    ]
-    return Run(
-        [*arguments, *options, f"--config=mcp_servers={{{servers}}}", "-"],
-        job.request.text,
-        files={"system.md": job.request.system},
-    )
+    options += ["--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only", f"--model={job.model}"]
+    files = {"system.md": job.request.system, "models.json": json.dumps({"models": models})}
+    return Run(["exec", *options, f"--config=mcp_servers={{{servers}}}", "-"], job.request.text, files=files)
+
+
+def _printed(*arguments: str) -> str:
+    command = [shutil.which(HOST.program) or HOST.program, *arguments]
+    return subprocess.run(command, input="", capture_output=True, encoding="utf-8", timeout=30, check=False).stdout
 
 
 def _servers() -> list[str]:
