@@ -15,6 +15,9 @@ from pipeline.settings import load_settings
 from pipeline.times import local_day, local_time
 from workers.cli.common import ask, headline, json_option, memory_table, project_option, report, short, shown, table
 from workers.client import Json
+from workers.hosts.dsh.home import loaded_instructions
+from workers.hosts.host import load_host
+from workers.hosts.instructions import read_instructions
 from workers.paging import all_pages, with_all_history
 
 SHOWN_FIELDS = ["kind", "state", "scope", "key", "confidence", "speaker", "saidAt", "expiresAt", "supersededBy"]
@@ -84,13 +87,15 @@ def search(query: tuple[str, ...], explain: bool, as_json: bool, **options: Any)
 @click.option("--command", "commands", multiple=True, help="A command that the agent runs. May be repeated.")
 @click.option("--failure", help="The output of a command that failed.")
 @click.option("--previous", help="The text of the turn before.")
+@click.option("--agent", help="Leave out what this agent's instruction files say, such as dsh or claude-code.")
 @explain_option
 @project_option
 @json_option
-def recall(prompt: tuple[str, ...], as_json: bool, **options: Any) -> None:
+def recall(prompt: tuple[str, ...], agent: str | None, as_json: bool, **options: Any) -> None:
     """Show what would be handed to the model for a prompt, a file, a command or a failure. With none, the brief."""
     is_asked = prompt or options["files"] or options["commands"] or options["failure"]
     options["standing"] = options["standing"] or options["subagent"] or not is_asked
+    options["known"] = agent and instructions_of(agent, options["project"])
 
     def show(recalled: Json) -> str:
         text = "\n\n".join(filter(None, (recalled["text"] or "Nothing would be recalled.", recalled.get("notice"))))
@@ -107,6 +112,22 @@ def recall(prompt: tuple[str, ...], as_json: bool, **options: Any) -> None:
     settings = load_settings(open_home())
     limits = {"limit": settings.recall_limit, "tokens": settings.recall_tokens, "brief_tokens": settings.brief_tokens}
     report(ask("recall", prompt=" ".join(prompt), **limits, **options), as_json, show)
+
+
+def instructions_of(agent: str, project: str | None) -> str:
+    """What the agent loads by itself in the project's folder, and so is not told again."""
+    host = None if agent == "dsh" else load_host(agent)
+    if not (folder := folder_of(project)):
+        return ""
+    if not host:
+        return loaded_instructions(folder)
+    return read_instructions(host.instructions(os.environ, folder), follow_imports=host.follows_imports)
+
+
+def folder_of(project: str | None) -> Path | None:
+    """None for a project that is named by its id."""
+    folder = Path(project) if project else Path.cwd()
+    return folder if folder.is_absolute() and os.path.isdir(folder) else None  # noqa: PTH112 (never raises)
 
 
 def _parts(hit: Json) -> str:

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import tempfile
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,12 @@ from pipeline.errors import Fault
 from pipeline.times import local_day
 from workers.cli.changing import given_text, show_saved
 from workers.cli.common import ask, json_option, kind_of, project_option, report, say, short, table, yes_option
+from workers.cli.finding import folder_of, instructions_of
 from workers.client import Json
-from workers.hosts.dsh.home import loaded_instructions
-from workers.hosts.host import load_host
-from workers.hosts.instructions import read_instructions
 
 MAX_FILE_BYTES = 4 << 20
 _ID = re.compile(r"[0-9a-f]{4,32}")
-
+_OWNERSHIP = attrgetter("st_uid", "st_gid", "st_nlink")
 
 agent_option = click.option("--agent", help="As this agent gets them, such as claude-code. Default: dsh.")
 
@@ -51,19 +50,7 @@ def list_rules(agent: str | None, as_json: bool, project: str | None) -> None:
 
 
 def _opening(project: str | None, agent: str | None = None) -> Json:
-    """An agent is not told again what its own instruction files say."""
-    host, folder = load_host(agent) if agent and agent != "dsh" else None, _folder(project)
-    if folder and host:
-        known = read_instructions(host.instructions(os.environ, folder), follow_imports=host.follows_imports)
-    else:
-        known = loaded_instructions(folder) if folder else ""
-    return ask("rules", project=project, known=known)
-
-
-def _folder(project: str | None) -> Path | None:
-    """None for a project that is named by its id."""
-    folder = Path(project) if project else Path.cwd()
-    return folder if folder.is_absolute() and os.path.isdir(folder) else None  # noqa: PTH112 (never raises)
+    return ask("rules", project=project, known=instructions_of(agent or "dsh", project))
 
 
 def _show_opening(opening: Json) -> str:
@@ -156,11 +143,12 @@ def _told(done: Json, outcome: str) -> str:
 @project_option
 @json_option
 def write(file: Path | None, dry_run: bool, yes: bool, as_json: bool, **options: Any) -> None:
-    """Put rules and lessons into a marked section of AGENTS.md, and bring those that are there up to date.
+    """Keep chosen rules and lessons in a marked section of AGENTS.md.
 
-    It shows the difference and asks first. `import` takes back what is edited there.
+    Those that are there already are brought up to date. It shows the difference and asks first.
+    `import` takes back what is edited there.
     """
-    target = file.resolve() if file else _agents_file(options["project"])
+    target = Path(os.path.realpath(file)) if file else _agents_file(options["project"])
     old = _read(target)
     proposed = ask("section", text=old, **options)
     new = proposed["text"]
@@ -187,10 +175,10 @@ def _agrees(question: str) -> bool:
 
 
 def _agents_file(project: str | None) -> Path:
-    if not (folder := _folder(project)):
+    if not (folder := folder_of(project)):
         raise Fault("That project's folder is not known. Name the file with --file.")
     root = repository_root(folder).resolve()
-    if not (file := (root / "AGENTS.md").resolve()).is_relative_to(root):
+    if not (file := Path(os.path.realpath(root / "AGENTS.md"))).is_relative_to(root):
         raise Fault(f"AGENTS.md is a link to {file}, outside the repository. To write there, name it with --file.")
     return file
 
@@ -213,7 +201,7 @@ def _replace(file: Path, old: str, new: str) -> None:
     """In one step, so that a full disk cannot cut the user's file short."""
     if _read(file) != old:
         raise Fault(f"{file} has changed meanwhile, so nothing was written. Run the command again.")
-    if not file.exists() or file.stat().st_nlink > 1:  # Replacing it would part it from its other names.
+    if not file.exists():
         file.write_bytes(new.encode())
         return
     if not os.access(file, os.W_OK):
@@ -221,7 +209,10 @@ def _replace(file: Path, old: str, new: str) -> None:
     with tempfile.TemporaryDirectory(dir=file.parent) as folder:
         draft = Path(shutil.copy2(file, folder))
         draft.write_bytes(new.encode())
-        draft.replace(file)
+        if _OWNERSHIP(draft.stat()) == _OWNERSHIP(file.stat()):
+            draft.replace(file)
+        else:  # Replacing it would change its owner, or part it from its other names.
+            file.write_bytes(new.encode())
 
 
 COMMANDS = (rules,)

@@ -172,6 +172,7 @@ def propose_section(call: Call, arguments: Picks) -> Proposed:
         bulk = [memory for memory in bulk if is_statement(memory) and not is_said(memory)]
         disputed = {memory.id for memory in bulk if own.conflicts(memory.id)}
         picked = [*named, *(memory for memory in bulk if memory.id not in disputed)]
+        picked = [memory for memory in picked if not memory.id.startswith(tuple(item.key for item in removed))]
         written = write_section(call.service.store.table, caches, arguments.text, picked, removed)
     notes = [f"{memory_id[:8]} is left out, since it is disputed." for memory_id in sorted(disputed)]
     notes += [f"Line {item.line} was edited, and stays. `import` takes the edit back." for item in written.edited]

@@ -89,6 +89,6 @@ def test_items_follow_their_memories_and_keep_their_places(worker):
         "**Never do these:** Drop the table first",
     ]
     assert "was edited" in written["notes"][0]
-    assert "Lint" not in worker.call("section", text=file, remove=[ids[4]])["text"]
+    assert "Lint" not in worker.call("section", text=file, remove=[ids[4]], rules=True)["text"]
     with pytest.raises(Fault, match="still holds"):
         worker.call("section", text=file, ids=[ids[2]])
