@@ -67,6 +67,15 @@ def model_folder(name: str) -> Path:
     return cache_root() / model_id(name)
 
 
+def unfinished_folder() -> Path:
+    """Downloads and exports that are under way. The cache may be a folder of the user's, so the name is ours alone."""
+    return cache_root() / "evolving-memory-unfinished"
+
+
+def download_folder(name: str) -> Path:
+    return unfinished_folder() / _id_by_name(name)
+
+
 def _source_file(name: str) -> Path:
     return cache_root() / f"{_id_by_name(name)}.json"
 

@@ -21,7 +21,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from pipeline.errors import Fault
-from pipeline.models.cache import Card, Role
+from pipeline.models.cache import Card, Role, unfinished_folder
 from pipeline.models.serve import Inference, Network
 from pipeline.models.tokens import PIECES, TOKENIZER, load_tokenizer
 
@@ -64,7 +64,8 @@ def export(source: Path, role: Role, target: Path) -> None:
     except Exception as error:  # Each format of weights has errors of its own.
         raise Fault(f"sentence-transformers cannot load the {role}: {error}") from error
     card = _describe(model, role)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix="exporting-") as scratch:
+    unfinished_folder().mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=unfinished_folder(), prefix="exporting-") as scratch:
         draft, float_file = Path(scratch) / "model", Path(scratch) / "float32.onnx"
         draft.mkdir()
         _write_tokenizer(model.tokenizer, draft)

@@ -1,5 +1,6 @@
 """Downloads and exports the models that the settings name, once for each set of weights."""
 
+import gc
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -8,12 +9,18 @@ from typing import get_args
 from filelock import FileLock
 
 from pipeline.errors import Fault
-from pipeline.models.cache import REVISIONS, Role, cache_root, model_folder, read_card, write_source
+from pipeline.models.cache import (
+    REVISIONS,
+    Role,
+    cache_root,
+    download_folder,
+    model_folder,
+    read_card,
+    unfinished_folder,
+    write_source,
+)
 from pipeline.models.weights import has_changed, identify, stamp
 from pipeline.settings import Settings
-
-NOT_NEEDED = ["onnx/*", "openvino/*"]
-SMALL_FILES = ["*.json", "*.model", "*.txt"]
 
 
 def chosen_models(settings: Settings) -> dict[Role, str]:
@@ -31,12 +38,18 @@ def _is_export(folder: Path) -> bool:
 def prepare_models(settings: Settings, report: Callable[[str], None]) -> None:
     for role, name in chosen_models(settings).items():
         prepare_model(role, name, report)
+    with _exporting():
+        _remove(unfinished_folder())  # What a killed export left, or a model that is no longer named.
+
+
+def _exporting() -> FileLock:
+    cache_root().mkdir(parents=True, exist_ok=True)
+    return FileLock(cache_root() / "export.lock")
 
 
 def prepare_model(role: Role, name: str, report: Callable[[str], None]) -> None:
     """Exports the model unless its export is there and current. If that fails, an earlier export stays in use."""
-    cache_root().mkdir(parents=True, exist_ok=True)
-    with FileLock(cache_root() / "export.lock"):
+    with _exporting():
         if is_prepared(name) and not has_changed(name):
             return
         report(f"Fetching the {role}, {name}")
@@ -53,26 +66,18 @@ def prepare_model(role: Role, name: str, report: Callable[[str], None]) -> None:
                 raise Fault(f"The {role}'s files changed while it was exported. Run `evolving-memory setup` again.")
         if source:
             write_source(name, source)
+        _remove(download_folder(name))
 
 
 def _fetch(name: str) -> Path:
-    """The hub's client resumes downloads, and honours HF_ENDPOINT and the proxy variables."""
     if (folder := Path(name).expanduser()).is_dir():
         return folder
-    from huggingface_hub import snapshot_download
+    from pipeline.models.download import download
 
-    try:
-        # Many repositories hold the same weights in several formats; one is enough.
-        for weights in ("*.safetensors", "pytorch_model*.bin"):
-            wanted = [*SMALL_FILES, weights]
-            folder = Path(
-                snapshot_download(name, revision=REVISIONS.get(name), allow_patterns=wanted, ignore_patterns=NOT_NEEDED)
-            )
-            if any(folder.glob(weights)):
-                break
-    except Exception as error:  # The client lets through errors of several HTTP libraries.
-        raise Fault(
-            f"Cannot download {name} ({type(error).__name__}). Check the name, set HF_ENDPOINT to a mirror or "
-            "HTTPS_PROXY to a proxy, or name a local model folder in config.toml. Then run `setup` again."
-        ) from error
-    return folder
+    return download(name, download_folder(name))
+
+
+def _remove(folder: Path) -> None:
+    if folder.exists():
+        gc.collect()  # Windows keeps a file for as long as the exported model has it mapped.
+        shutil.rmtree(folder, ignore_errors=True)

@@ -4,8 +4,6 @@ import hashlib
 import os
 import shutil
 import string
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
@@ -13,29 +11,36 @@ import pytest
 from pipeline.errors import Fault
 from pipeline.home import Home
 from pipeline.index.chunking import CHUNKING
-from pipeline.models.cache import model_folder, model_id
+from pipeline.models.cache import model_folder, model_id, unfinished_folder
 from pipeline.models.prepare import _fetch, is_prepared, prepare_model, prepare_models
 from pipeline.models.serve import Models
 from pipeline.models.weights import has_changed
 from pipeline.settings import Settings
 from pipeline.store.table import Table
+from tests.support.hub import MODEL, running_mirror
 from tests.support.product import eventually
 from workers.cli import doctor
 
 TEXT = "部署前先改 API 配置, then run make_docs()."
 
 
-def test_a_local_folder_is_exported_and_agrees_with_the_original(tmp_path, monkeypatch):
+def test_a_hub_model_is_exported_agrees_with_the_original_and_leaves_no_download(tmp_path, monkeypatch):
+    from huggingface_hub import constants
     from sentence_transformers import SentenceTransformer
 
-    folder = str(_fetch("sentence-transformers/all-MiniLM-L6-v2"))
-    monkeypatch.setenv("EVOLVING_MEMORY_MODEL_CACHE", str(tmp_path / "模型 cache"))
-    settings, steps = Settings(embedder=folder, judge=folder, reranker=folder), []
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    monkeypatch.setenv("EVOLVING_MEMORY_MODEL_CACHE", str(cache := tmp_path / "模型 cache"))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    original = SentenceTransformer(str(_fetch(name)), device="cpu").encode(TEXT, normalize_embeddings=True)
+    (unfinished_folder() / "exporting-killed").mkdir()
+    (cache / "downloads").mkdir()  # The user's own.
+    settings, steps = Settings(embedder=name, judge=name, reranker=name), []
     for _ in range(2):
         prepare_models(settings, steps.append)
     assert len(steps) == 2  # Fetched and exported, once.
-    original = SentenceTransformer(folder, device="cpu").encode(TEXT, normalize_embeddings=True)
     assert np.dot(Models(settings).embed_document(TEXT), original) > 0.97
+    assert {folder.name for folder in cache.iterdir() if folder.is_dir()} == {model_id(name), "downloads"}
+    assert not (tmp_path / "hub").exists()
 
 
 def train(folder, seed):
@@ -142,18 +147,11 @@ def test_a_folder_that_holds_no_model_is_refused(tmp_path, monkeypatch):
 
 
 def test_set_up_asks_the_mirror_and_says_what_to_do_when_it_fails(product):
-    asked = []
-
-    class Mirror(BaseHTTPRequestHandler):
-        def do_GET(self):
-            asked.append(self.path)
-            self.send_error(404)
-
-    with HTTPServer(("127.0.0.1", 0), Mirror) as mirror:
-        threading.Thread(target=mirror.serve_forever, daemon=True).start()
-        product.env |= {"HF_ENDPOINT": f"http://127.0.0.1:{mirror.server_port}", "NO_PROXY": "127.0.0.1"}
-        product.configure('embedder = "made-up/model"')
+    with running_mirror({"config.json": b"{}", "model.safetensors": bytes(100)}) as mirror:
+        mirror.budget = 50
+        product.env |= {"HF_ENDPOINT": f"http://{mirror.address}", "NO_PROXY": "127.0.0.1"}
+        product.env |= {"EVOLVING_MEMORY_MODEL_CACHE": str(product.root / "cache"), "HF_HOME": str(product.root)}
+        product.configure(f'embedder = "{MODEL}"')
         done = product.run("setup")
-        mirror.shutdown()
-    assert any("made-up/model" in path for path in asked)
+    assert [file.stat().st_size for file in (product.root / "cache").rglob("*.part")] == [48]
     assert done.returncode == 1 and "HF_ENDPOINT" in done.stderr and "Traceback" not in done.stderr
