@@ -3,6 +3,8 @@
 import os
 import shutil
 import tempfile
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,6 +12,9 @@ from pathlib import Path
 from pipeline.errors import Unavailable
 
 TRIAL_BYTES = 64 * 1024
+IN_USE_SECONDS = 2
+_IN_USE = (5, 32)
+"""Windows's errors for a file that another process has open: access denied, and a sharing violation."""
 # `backups` may be a link to a folder that has the user's own files, so these names must be ours alone.
 PARTIAL_BACKUP, SCRATCH = "evolving-memory-partial", "evolving-memory-scratch-"
 
@@ -96,9 +101,27 @@ def write_private(file: Path, data: bytes) -> None:
     try:
         with os.fdopen(descriptor, "wb") as draft:
             draft.write(data)
-        Path(name).replace(file)
+        _once_unused(lambda: Path(name).replace(file))
     finally:
         Path(name).unlink(missing_ok=True)
+
+
+def remove_file(file: Path) -> None:
+    """For a file that other processes read, and that may be gone already."""
+    _once_unused(lambda: file.unlink(missing_ok=True))
+
+
+def _once_unused(change: Callable[[], object]) -> None:
+    """Windows neither replaces nor removes a file while it is being read."""
+    give_up = time.monotonic() + IN_USE_SECONDS
+    while True:
+        try:
+            change()
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE or time.monotonic() > give_up:
+                raise
+            time.sleep(0.005)
 
 
 def check_writable(home: Home) -> None:

@@ -5,7 +5,7 @@ from importlib import metadata
 import msgspec
 from filelock import FileLock, Timeout
 
-from pipeline.home import Home, unwritable
+from pipeline.home import Home, remove_file, unwritable
 
 PACKAGE = "evolving-memory"
 VERSION = metadata.version(PACKAGE)
@@ -24,7 +24,7 @@ def is_running(home: Home) -> bool:
     try:
         with FileLock(home.lock, blocking=False):
             # Whatever listens on a dead worker's port now must never be sent a prompt.
-            home.address.unlink(missing_ok=True)
+            remove_file(home.address)
     except Timeout:
         return True
     except OSError as error:

@@ -13,6 +13,7 @@ from pipeline.home import Home
 KEPT_DAYS = 90
 SCHEMA = """
 pragma journal_mode = wal;
+pragma fullfsync = on;
 create table if not exists incognito (session text primary key, hidden integer not null);
 create table if not exists kept_out (session text, turn integer, primary key (session, turn)) without rowid;
 create table if not exists undistilled (session text primary key) without rowid;

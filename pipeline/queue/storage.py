@@ -30,11 +30,12 @@ def _file_number(filename: str) -> int | None:
 
 
 class _Connection(sqlite3.Connection):
-    """Overwrites what it deletes, keeps the log short, and knows which file it opened."""
+    """Syncs fully, overwrites what it deletes, keeps the log short, and knows which file it opened."""
 
     def __init__(self, filename: str, **options: Any) -> None:
         super().__init__(filename, **options)
         self.file_number = _file_number(filename)
+        self.execute("pragma fullfsync = on")  # On macOS a plain sync leaves the data in the drive's cache.
         self.execute("pragma secure_delete = on")
         self.execute(f"pragma wal_autocheckpoint = {SPARE_PAGES}")
         self.execute(f"pragma journal_size_limit = {SPARE_PAGES * 4096}")

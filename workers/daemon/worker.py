@@ -10,7 +10,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from pipeline.errors import Fault
-from pipeline.home import Home, write_private
+from pipeline.home import Home, remove_file, write_private
 from pipeline.log import describe, log, start_log
 from pipeline.settings import Settings, load_settings
 from workers.address import VERSION, Address
@@ -44,7 +44,7 @@ def run_worker(home: Home) -> bool:
         except Exception as error:
             note_start_fault(home, describe(error))
             raise Fault(f"The worker cannot start. {describe(error)}") from error
-        home.start_fault.unlink(missing_ok=True)
+        remove_file(home.start_fault)
         from workers.daemon.serve import serve
 
         sys.setswitchinterval(SWITCH_SECONDS)
@@ -52,7 +52,7 @@ def run_worker(home: Home) -> bool:
         serve(service, writer, settings.worker_idle_seconds)
         log("stopped")
     finally:
-        home.address.unlink(missing_ok=True)
+        remove_file(home.address)
         lock.release()
     return True
 

@@ -49,6 +49,7 @@ class Copies:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         self._file.touch(0o600)
         with closing(sqlite3.connect(self._file, timeout=30)) as db, db:
+            db.execute("pragma fullfsync = on")
             db.execute(_SCHEMA)
             yield db
 

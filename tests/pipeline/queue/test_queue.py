@@ -24,6 +24,10 @@ def no_back_off(monkeypatch):
     retry_at_once(monkeypatch)
 
 
+def test_the_queue_syncs_through_the_drives_cache(worker):
+    assert worker.queue.storage.sql("pragma fullfsync", results=True) == [(1,)]
+
+
 def test_a_failing_job_is_retried_then_set_aside_and_harms_no_other(worker, monkeypatch):
     tried, take_turn = [], turns.take_turn
 

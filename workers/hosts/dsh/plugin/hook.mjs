@@ -1,6 +1,7 @@
 import { spawn } from 'node:child_process'
+import { existsSync } from 'node:fs'
 import { homedir } from 'node:os'
-import { resolve } from 'node:path'
+import { dirname, isAbsolute, join, resolve } from 'node:path'
 
 // The hook keeps recall's own deadlines. These are for a hook that has stopped answering.
 const DEADLINE_MS = {
@@ -14,6 +15,13 @@ export const isFault = (reply) => Boolean(reply.error ?? reply.fault)
 
 export function dataFolder() {
   return resolve((process.env.EVOLVING_MEMORY_HOME || '~/.evolving-memory').replace(/^~(?=$|[\\/])/, homedir))
+}
+
+/** On Windows our command starts Python, which opens a console when its parent has none. `pythonw` never does. */
+export function hookCommand(command, platform = process.platform) {
+  const windowless = join(dirname(command), 'pythonw.exe')
+  const isNeeded = platform === 'win32' && isAbsolute(command) && existsSync(windowless)
+  return isNeeded ? [windowless, ['-P', '-m', 'evolving_memory', 'hook']] : [command, ['hook']]
 }
 
 /** The child process. `ask` never rejects: a failure is a reply with `error`. */
@@ -75,7 +83,7 @@ export class Hook {
 
   #start() {
     // Detached, so that Ctrl-C in DSH's terminal doesn't cut a capture short.
-    const child = spawn(this.#command, ['hook'], {
+    const child = spawn(...hookCommand(this.#command), {
       cwd: homedir(),
       env: { ...process.env, EVOLVING_MEMORY_HOME: dataFolder() },
       stdio: ['pipe', 'pipe', 'ignore'],
