@@ -19,7 +19,7 @@ MAX_CONTENT_BYTES = 64 * 1024
 READ_AT_START = ("embedder", "judge", "reranker", "workerIdleSeconds")
 FILE_ONLY = (
     *("endpointUrl", "endpointModel", "endpointOptions", "staleDays", *READ_AT_START),
-    *("teamRedis", "teamStore", "teamStoreEndpoint", "teamStoreRegion", "teamLeaseSeconds"),
+    *("teamRedis", "teamStore", "teamStoreEndpoint", "teamStoreRegion", "teamLeaseSeconds", "teamRequestsPerMinute"),
 )
 """One worker serves every agent and every command, so no plugin's options can set these."""
 
@@ -59,6 +59,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     team_store_endpoint: Annotated[str, Meta(pattern=r"^(https?://[^\s@?#]+)?$")] = ""
     team_store_region: str = "us-east-1"
     team_lease_seconds: Annotated[float, Meta(ge=1, le=600)] = 15
+    team_requests_per_minute: Annotated[int, Meta(ge=0, le=1_000_000)] = 1200
 
     @property
     def reads(self) -> bool:

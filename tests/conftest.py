@@ -15,6 +15,7 @@ from tests.support.worker import InProcessWorker
 # The tests start hundreds of processes, and with this set each would compile our source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,6 +1,6 @@
 """What every way in does to a memory's text before it is queued."""
 
-from pipeline.domain.records import GLOBAL
+from pipeline.domain.records import GLOBAL, Cues
 from pipeline.errors import Fault
 from pipeline.language.redact import KnownSecrets
 from pipeline.settings import MAX_CONTENT_BYTES
@@ -8,6 +8,7 @@ from pipeline.text import well_formed
 
 MAX_BYTES = {"content": MAX_CONTENT_BYTES, "summary": 4096}
 MAX_NAME_BYTES = 1024
+MOST_CUES = 20
 
 
 def safe_text(field: str, text: str, beside: str = "") -> str:
@@ -29,6 +30,16 @@ def safe_text(field: str, text: str, beside: str = "") -> str:
 
 def safe_name(field: str, text: str | None) -> str | None:
     return safe_text(field, text or "") or None
+
+
+def safe_cues(cues: Cues) -> Cues:
+    def safe(given: tuple[str, ...]) -> tuple[str, ...]:
+        if len(given) > MOST_CUES:
+            raise Fault(f"A memory can have at most {MOST_CUES} cues of each kind.")
+        return tuple(filter(None, dict.fromkeys(safe_text("cue", cue) for cue in given)))
+
+    requests, files, commands = map(safe, (cues.requests, cues.files, cues.commands))
+    return Cues(requests=requests, files=files, commands=commands, error=safe_text("cue", cues.error))
 
 
 def safe_project(project: str) -> str:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from pipeline.domain.records import Ability, AnyRecord, Memory, Node, Replay, Request, Source, Speaker, Staleness
+from pipeline.domain.records import Ability, AnyRecord, Cues, Memory, Node, Replay, Request, Source, Speaker, Staleness
 from pipeline.domain.turn import Step, Turn
 
 AbilityStep = Literal["replayed", "approved", "rejected", "rolled back"]
@@ -194,8 +194,8 @@ class Unshare(Job, frozen=True, kw_only=True):
     """On a team's server: erases the sender's words from one memory, with its earlier versions, and no other memory."""
 
     id: str
-    left: dict[str, str] | None = None
-    """The content, title and summary that remain, if only a part was erased."""
+    left: dict[str, str | Cues | None] | None = None
+    """The content, title, summary and cues that remain, if only a part was erased."""
 
 
 class Import(Job, frozen=True, kw_only=True):

@@ -246,8 +246,14 @@ def _add_relevant(
 ) -> None:
     failed = bool(request.failure.strip())
     heading, (candidates, passed, reasons) = FAILURE_HEADING if failed else PROMPT_HEADING, found.judged
-    theirs, overtaken = shared([*found.rules, *found.lessons, *passed, *candidates]) if shared else ([], {})
-    passed = sorted((hit for hit in passed + theirs if hit.memory.id not in overtaken), key=lambda hit: -hit.score)
+    mine = [*found.rules, *found.lessons, *found.cued, *passed, *candidates]
+    theirs, overtaken = shared(mine) if shared else ([], {})
+
+    def joined(own: list[Hit], *, by_cue: bool) -> list[Hit]:
+        hits = own + [hit for hit in theirs if ("cue" in hit.parts) == by_cue]
+        return sorted((hit for hit in hits if hit.memory.id not in overtaken), key=lambda hit: -hit.score)
+
+    passed, cued = joined(passed, by_cue=False), joined(found.cued, by_cue=True)
     tokens, before = request.tokens - FRAME_TOKENS, len(selection.given)
 
     def left(most: int) -> int:
@@ -257,8 +263,8 @@ def _add_relevant(
     most = left(_MOST_FIXES if failed else request.limit)
     tokens -= selection.add(heading, passed, reader, tokens, limit=most, most_turns=MOST_TURNS)
     # The brief holds the lessons that are worth most, and those must not keep a file's other lessons out.
-    selection.leave_out(ACTION_HEADING, [hit for hit in found.cued if selection.has_seen([hit])], SEEN)
-    selection.add(ACTION_HEADING, found.cued, reader, tokens, limit=left(MOST_REMINDERS))
+    selection.leave_out(ACTION_HEADING, [hit for hit in cued if selection.has_seen([hit])], SEEN)
+    selection.add(ACTION_HEADING, cued, reader, tokens, limit=left(MOST_REMINDERS))
     for hit in candidates:
         selection.note(heading, hit, (reasons | overtaken).get(hit.memory.id, "a better match explains it"))
 

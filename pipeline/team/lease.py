@@ -13,7 +13,7 @@ Command = Sequence[str | bytes | float]
 _TAKE = """
 if redis.call('exists', KEYS[2]) == 1 and redis.call('get', KEYS[1]) ~= ARGV[1] then return 0 end
 redis.call('set', KEYS[1], ARGV[1])
-redis.call('set', KEYS[2], 1, 'px', ARGV[2])
+redis.call('set', KEYS[2], ARGV[3], 'px', ARGV[2])
 return 1"""
 # After the holder's name come commands, each preceded by its length.
 _AS_HOLDER = """
@@ -26,16 +26,22 @@ end
 return 1"""
 
 
+def writers_embedder(backends: Backends) -> str | None:
+    """The id of the embedder that the lease's holder named. None if nobody has renewed the lease lately."""
+    named = backends.redis.get(backends.key("writer", "alive"))
+    return None if named is None else str(named.decode())
+
+
 class Lease:
-    def __init__(self, backends: Backends, seconds: float) -> None:
+    def __init__(self, backends: Backends, seconds: float, embedder: str = "") -> None:
         self.ended = threading.Event()
-        self._name, self._seconds = new_id(), seconds
+        self._name, self._seconds, self._embedder = new_id(), seconds, embedder
         # The holder's name never expires, so a writer outlasts an outage of Redis unless another has taken over.
         self._holder, self._alive = backends.key("writer"), backends.key("writer", "alive")
         self._take, self._as_holder = map(backends.redis.register_script, (_TAKE, _AS_HOLDER))
 
     def take(self) -> bool:
-        return bool(self._take([self._holder, self._alive], [self._name, int(self._seconds * 1000)]))
+        return bool(self._take([self._holder, self._alive], [self._name, int(self._seconds * 1000), self._embedder]))
 
     def run(self, *commands: Command) -> None:
         """All of them at once if this is still the holder; otherwise none."""
@@ -45,7 +51,7 @@ class Lease:
             raise Unavailable("This writer has lost its lease.")
 
     def renew(self) -> None:
-        self.run(("set", self._alive, 1, "px", int(self._seconds * 1000)))
+        self.run(("set", self._alive, self._embedder, "px", int(self._seconds * 1000)))
 
     def keep(self) -> None:
         """Returns once the lease has ended."""

@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.domain.records import Memory
+from pipeline.recall.reminders import Match
 from pipeline.recall.search import Hit
 from pipeline.store.cache import ProjectCache
 from pipeline.text import plain
@@ -13,12 +14,24 @@ from pipeline.text import plain
 
 class TeamHits(Struct, frozen=True):
     hits: tuple[Hit, ...] = ()
-    replaced: tuple[str, ...] = ()
-    """The contents that those hits superseded."""
+    replaced: dict[str, list[str]] = {}
+    """The contents that each hit superseded, by its id."""
 
 
 def team_hits(cache: ProjectCache, hits: Sequence[Hit]) -> TeamHits:
-    return TeamHits(tuple(hits), tuple(old.content for hit in hits for old in _predecessors(cache, hit.memory)))
+    replaced = {hit.memory.id: [old.content for old in _predecessors(cache, hit.memory)] for hit in hits}
+    return TeamHits(tuple(hits), {new: olds for new, olds in replaced.items() if olds})
+
+
+def matched(theirs: TeamHits, match: Match) -> TeamHits:
+    """The server finds cues by names alone. Only this machine has the whole paths and commands to match them with."""
+    hits = []
+    for hit in theirs.hits:
+        if "cue" not in hit.parts:
+            hits.append(hit)
+        elif cue := match(hit.memory):
+            hits.append(replace(hit, score=hit.score - hit.parts["cue"] + cue, parts=hit.parts | {"cue": cue}))
+    return replace(theirs, hits=tuple(hits))
 
 
 def _predecessors(cache: ProjectCache, memory: Memory, most: int = 16) -> Iterator[Memory]:
@@ -38,7 +51,8 @@ def merge(own: Sequence[Hit], theirs: TeamHits, id_there: Callable[[str], str]) 
         return [], {}
     copies = {hit.memory.id: hit.memory for hit in theirs.hits}
     disputed = {plain(hit.memory.content) for hit in theirs.hits if hit.disputed_by}
-    replaced = set(map(plain, theirs.replaced)) - {plain(hit.memory.content) for hit in theirs.hits}
+    replaced = {plain(old) for new in copies for old in theirs.replaced.get(new, ())}
+    replaced -= {plain(hit.memory.content) for hit in theirs.hits}
     known, reasons = set(), {}
     for memory in (each.memory for hit in own for each in (hit, *hit.facts)):
         said, copy = plain(memory.content), copies.get(id_there(memory.id))

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from msgspec import Meta, Struct
 
 from pipeline.domain.jobs import Archive, Revise, Share
-from pipeline.domain.records import Memory, Record, Speaker
+from pipeline.domain.records import Cues, Memory, Record, Speaker
 from pipeline.errors import Refused
 from pipeline.reconcile import edits
 from pipeline.reconcile.admit import TRUNKS, admit, conflict_between
@@ -15,7 +15,8 @@ from pipeline.store.draft import Draft
 from pipeline.store.history import successor_of
 from pipeline.store.subjects import MOST_PAIRS, strength
 
-TEXTS = ("content", "title", "summary")
+TEXTS = ("content", "title", "summary", "cues")
+"""The fields from which a delete can trim words."""
 WORDING = (*TEXTS, "key", "confidence", "expires_at")
 
 
@@ -26,6 +27,7 @@ class Copy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     content: str
     title: str = ""
     summary: str = ""
+    cues: Cues | None = None
     key: str | None = None
     confidence: Annotated[float, Meta(ge=0, le=1)]
     expires_at: Annotated[datetime, Meta(tz=True)] | None = None

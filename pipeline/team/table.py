@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.domain.records import Alias, AnyRecord, Conflict, Format, Memory, Record, Tombstone
-from pipeline.errors import Unavailable
+from pipeline.errors import NotFound, Unavailable
 from pipeline.index.chunks import ChunkColumns
 from pipeline.store.table import (
     CHUNK,
@@ -30,7 +30,7 @@ from pipeline.store.table import (
     row_of,
     tag,
 )
-from pipeline.team.backends import Backends
+from pipeline.team.backends import INIT, Backends
 from pipeline.team.lease import Lease
 
 RING = 256
@@ -63,11 +63,18 @@ class Bucket:
                 self._create()
             return connect(store, storage_options=options).open_table(NAME)
         except LANCE_ERRORS as error:
-            raise Unavailable("`teamStore` cannot be opened. Check its bucket, endpoint and credentials.") from error
+            self._check_access()
+            raise Unavailable("The bucket answers, but the table in `teamStore` cannot be opened.") from error
+
+    def _check_access(self) -> None:
+        from pipeline.team.storage import check_access  # Slow to import, and needed only to name a fault's cause.
+
+        check_access(self._backends)
 
     def _create(self) -> None:
         if not self._lease:
-            raise Unavailable("`teamStore` has no table yet. Start `evolving-memory team writer` first.")
+            self._check_access()
+            raise NotFound(f"`teamStore` has no table yet. {INIT}")
         rows = [row_of(Format(id="format", number=FORMAT)), {"id": HEAD, "record": "commit", "number": 0}]
         self._pinned.create_table(NAME, pa.Table.from_pylist(rows, schema=SCHEMA), on_bad_vectors="null")
 

@@ -8,10 +8,21 @@ import msgspec
 
 from pipeline.domain.checks import safe_project
 from pipeline.domain.records import PROBE, Person
-from pipeline.errors import Fault
+from pipeline.errors import Denied, Fault
 from pipeline.team.backends import Backends
 
 ID_LENGTH = 12
+
+# A bucket of a minute's requests, which refills steadily. The key holds the time at which it is full again.
+_ADMIT = """
+if redis.set_repl then redis.set_repl(redis.REPL_NONE) end -- Or each recall would wait for a sync of Redis's log.
+local clock = redis.call('time')
+local now = clock[1] + clock[2] / 1e6
+local full = math.max(tonumber(redis.call('get', KEYS[1]) or 0), now)
+local early = full - now + 60 / ARGV[1] - 60
+if early > 0 then return math.ceil(early) end
+redis.call('set', KEYS[1], string.format('%.6f', full + 60 / ARGV[1]), 'ex', 60)
+return 0"""
 
 
 class Grant(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,7 +39,9 @@ def _digest(token: str) -> str:
 
 class Tokens:
     def __init__(self, backends: Backends) -> None:
-        self._redis, self._key = backends.redis, backends.key("tokens")
+        self._backends, self._redis = backends, backends.redis
+        self._key, self._revoked = backends.key("tokens"), backends.key("tokens", "revoked")
+        self._admit = self._redis.register_script(_ADMIT)
 
     def add(self, person: str, read: Collection[str], write: Collection[str]) -> tuple[str, Grant]:
         """Whoever may write a project may read it too."""
@@ -44,9 +57,19 @@ class Tokens:
         self._redis.hset(self._key, _digest(token), msgspec.json.encode(grant))
         return token, grant
 
-    def check(self, token: str) -> Grant | None:
-        stored = self._redis.hget(self._key, _digest(token))
-        return msgspec.json.decode(stored, type=Grant) if stored else None
+    def check(self, token: str) -> Grant:
+        if stored := self._redis.hget(self._key, _digest(token)):
+            return msgspec.json.decode(stored, type=Grant)
+        was_revoked = self._redis.sismember(self._revoked, _digest(token))
+        raise Denied("The token has been revoked." if was_revoked else "The token is not one of this server's.")
+
+    def count_request(self, grant: Grant, per_minute: int, *, writes: bool) -> int:
+        """Returns 0 if it may go ahead, or else the seconds to wait. All API servers share the count.
+
+        Reads and changes are counted apart, so that sending a backlog keeps no recall out.
+        """
+        key = self._backends.key("rate", grant.id, "writes" if writes else "reads")
+        return int(self._admit([key], [per_minute])) if per_minute else 0
 
     def grants(self) -> dict[bytes, Grant]:
         return {key: msgspec.json.decode(grant, type=Grant) for key, grant in self._redis.hgetall(self._key).items()}
@@ -55,4 +78,5 @@ class Tokens:
         """One token by its id, or all of a person's."""
         if not (digests := [key for key, grant in self.grants().items() if named in (grant.id, grant.person)]):
             raise Fault(f"No token has the id or the person {named[:64]!r}.")
+        self._redis.sadd(self._revoked, *digests)
         return int(self._redis.hdel(self._key, *digests))

@@ -150,14 +150,15 @@ def running_servers(folder):
 class Team:
     """One store on the servers, with the data folder of its programs."""
 
-    def __init__(self, root, servers, lease_seconds=2):
+    def __init__(self, root, servers, lease_seconds=2, per_minute=0, bucket=BUCKET):
         self.servers, self.prefix, self.machine = servers, secrets.token_hex(6), Product(root)
         self.machine.configure(
-            f'teamRedis = "{servers.redis_url}"\nteamStore = "s3://{BUCKET}/{self.prefix}"\n'
+            f'teamRedis = "{servers.redis_url}"\nteamStore = "s3://{bucket}/{self.prefix}"\n'
             f'teamStoreEndpoint = "{servers.endpoint}"\nteamLeaseSeconds = {lease_seconds}\n'
+            f"teamRequestsPerMinute = {per_minute}\n"
         )
         self.home = Home(self.machine.home)
-        self.machine.env |= servers.secrets
+        self.machine.env |= servers.secrets | {"AWS_EC2_METADATA_DISABLED": "true"}
         self.backends = open_backends(load_settings(self.home), servers.secrets)
         self.queue, self.tokens = TeamQueue(huey, self.backends), Tokens(self.backends)
         self._processes = []

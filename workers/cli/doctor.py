@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 import stat
+import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -24,7 +25,7 @@ from pipeline.salvage import is_sound, salvage
 from pipeline.settings import load_settings
 from pipeline.tasks import open_queue
 from workers import launch
-from workers.cli.common import NOWHERE, say
+from workers.cli.common import NOWHERE, report, say
 from workers.client import HUNG_SECONDS, Client
 from workers.hosts.dsh.install import install_plugin, plugin_problem
 from workers.hosts.dsh.options import check_options
@@ -46,11 +47,7 @@ class Part(NamedTuple):
 
 
 def examine(home: Home, *, fix: bool = False) -> list[Check]:
-    os.environ.setdefault("LANCEDB_LOG", "off")
-    parts = (
-        Part("folder", _folder, _mend_folder),
-        Part("settings", _settings),
-        Part("models", _models, _mend_models),
+    own = (
         Part("plugin", _plugin, _mend_plugin),
         Part("databases", _databases, _mend_databases),
         Part("store", _store, _mend_store),
@@ -60,6 +57,52 @@ def examine(home: Home, *, fix: bool = False) -> list[Check]:
         Part("lessons", check_lessons),
         *([Part("team", _team)] if home.links.exists() else []),
     )
+    if not _is_server(home):
+        return _run([*_basics(), *own], home, fix=fix)
+    # A machine that only serves a team has no agent, and no store of its own.
+    return _run([*_basics(), *_server_parts(home), *(own if home.table.exists() else ())], home, fix=fix)
+
+
+def prepare_server(home: Home) -> list[Check]:
+    """Checks and makes what a team's server needs before its programs start."""
+    folder, settings, models = _basics()
+    checks = _run([folder, settings, *_server_parts(home, running=False)], home, fix=True)
+    # Last, so that no mistake in the settings shows only after a long download.
+    return checks + (_run([models], home, fix=True) if all(check.ok for check in checks) else [])
+
+
+def _basics() -> list[Part]:
+    return [Part("folder", _folder, _mend_folder), Part("settings", _settings), Part("models", _models, _mend_models)]
+
+
+def _is_server(home: Home) -> bool:
+    with suppress(Fault, OSError):  # The check of the settings reports that.
+        settings = load_settings(home)
+        return bool(settings.team_redis or settings.team_store or settings.team_store_endpoint)
+    return False
+
+
+def _server_parts(home: Home, *, running: bool = True) -> list[Part]:
+    def is_described(home: Home) -> str:
+        from workers.team_server.checks import check_settings  # Fails without the `team` extra.
+
+        return check_settings(home)
+
+    if not _check("server", is_described, home).ok:
+        return [Part("server", is_described)]
+    from workers.team_server import checks
+
+    needs = [
+        Part("redis", checks.check_redis),
+        Part("storage", checks.check_storage, checks.make_bucket),
+        Part("table", checks.check_table, checks.make_table),
+    ]
+    work = [Part("writer", checks.check_writer), Part("jobs", checks.check_jobs), Part("tokens", checks.check_tokens)]
+    return needs + work if running else needs
+
+
+def _run(parts: list[Part], home: Home, *, fix: bool) -> list[Check]:
+    os.environ.setdefault("LANCEDB_LOG", "off")
     checks: list[Check] = []
     for part in parts:
         check = _check(part.name, part.check, home)
@@ -70,6 +113,15 @@ def examine(home: Home, *, fix: bool = False) -> list[Check]:
             check = Check(part.name, True, f"mended: {mended.detail}") if check.ok else check
         checks.append(check)
     return checks
+
+
+def report_checks(checks: list[Check], as_json: bool) -> None:
+    """Exits unless all are fine."""
+    healthy = all(check.ok for check in checks)
+    lines = (f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<9} {check.detail}" for check in checks)
+    report({"ok": healthy, "checks": checks}, as_json, lambda _: "\n".join(lines))
+    if not healthy:
+        sys.exit(1)
 
 
 def _check(name: str, step: Callable[[Home], str], home: Home) -> Check:
@@ -243,7 +295,7 @@ def _team(home: Home) -> str:
         try:
             may_write = Remote(link).call("access", {})["writes"]
         except Fault as error:
-            raise Fault(f"{error} Changes wait here meanwhile. To give a new token, `connect` again.") from error
+            raise Fault(f"{error} Changes wait here meanwhile.") from error
         if link.writes != may_write:
             raise Fault(f"The token for {link.url} has other rights now. Run `evolving-memory connect` again.")
     return f"linked projects whose server answers: {len(links)}"

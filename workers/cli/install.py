@@ -1,14 +1,11 @@
 """Set-up, removal, the health check and shell completion."""
 
-import sys
-
 import click
 
 from pipeline.home import open_home
 from pipeline.settings import Settings, load_settings
 from workers import launch
 from workers.cli.common import json_option, report, say
-from workers.client import Json
 
 
 @click.command()
@@ -64,16 +61,9 @@ def uninstall(as_json: bool) -> None:
 @json_option
 def doctor(fix: bool, as_json: bool) -> None:
     """Check each part, and say how to mend what fails. Prints no memory."""
-    from workers.cli.doctor import examine
+    from workers.cli.doctor import examine, report_checks
 
-    def show(result: Json) -> str:
-        return "\n".join(f"{'ok  ' if c['ok'] else 'FAIL'}  {c['name']:<9} {c['detail']}" for c in result["checks"])
-
-    checks = examine(open_home(), fix=fix)
-    healthy = all(check.ok for check in checks)
-    report({"ok": healthy, "checks": checks}, as_json, show)
-    if not healthy:
-        sys.exit(1)
+    report_checks(examine(open_home(), fix=fix), as_json)
 
 
 @click.command()

@@ -3,15 +3,15 @@
 import os
 import sys
 import time
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 import msgspec
 
-from pipeline.errors import Fault, Unavailable
+from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.home import Home, open_home
-from pipeline.project import normalise_origin
 from pipeline.settings import load_settings
 from workers import launch
 from workers.cli.common import NOWHERE, ask, json_option, project_option, report, say, table, yes_option
@@ -31,7 +31,7 @@ POLL_SECONDS = 0.1
 @click.command()
 @click.argument("url")
 @project_option
-@click.option("--as", "name", help="The project's id on the server. Default: the same as here.")
+@click.option("--as", "name", help="The project's id on the server. Default: the token's name for it.")
 @click.option("--turns", is_flag=True, help="Share captured turns too, and the facts stated in them.")
 @click.option("--existing", is_flag=True, help="Share what the project holds already, not only what is new.")
 @click.option("--authority", type=FILE, help="Trust this certificate authority (PEM) instead of the system's.")
@@ -40,17 +40,19 @@ def connect(
     url: str, project: str | None, name: str | None, turns: bool, existing: bool, authority: Path | None, as_json: bool
 ) -> None:
     """Link one project to a team's server. The token is asked for, or read from standard input."""
-    from workers.team.link import Link, Remote, read_links, write_links
+    from workers.team.link import Link, read_links, write_links
 
     home, here = open_home(), ask("status", project=project)["project"]
     links = read_links(home)
     token = click.prompt("Token", hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
     trusted = authority.read_text(encoding="utf-8-sig", errors="replace") if authority else None
     link = Link(url=url.rstrip("/"), token=token.strip(), name=name or here, turns=turns, authority=trusted)
-    if here in links and (links[here].url, links[here].name) != (link.url, link.name):
+    if (old := links.get(here)) and old.url == link.url:  # A new token for the same link.
+        link = msgspec.structs.replace(link, name=name or old.name, authority=trusted or old.authority)
+    access = _access(link)
+    link = msgspec.structs.replace(link, **{field: access[field] for field in ("name", "person", "writes")})
+    if old and (old.url, old.name) != (link.url, link.name):
         raise Fault("This project is linked elsewhere. Run `evolving-memory disconnect` first.")
-    access = Remote(link).call("access", {})
-    link = msgspec.structs.replace(link, person=access["person"], writes=access["writes"])
     with launch.kept_away(home):
         write_links(home, links | {here: link})
         erasing = _queue_erasures(home, here, link) if link.writes else 0
@@ -60,7 +62,19 @@ def connect(
     told = f"{shared} shared from now on." if link.writes else "The token only reads, so nothing is shared."
     told += f" Copies of what you deleted meanwhile, now being erased there: {erasing:,}." if erasing else ""
     linked = {"project": here, "url": link.url, "queued": queued, "erasing": erasing} | access
-    report(linked, as_json, lambda _: f"Linked {here} to {link.url}, as {access['person']}. {told}")
+    there = link.url if link.name == here else f"{link.name} at {link.url}"
+    report(linked, as_json, lambda _: f"Linked {here} to {there}, as {link.person}. {told}")
+
+
+def _access(link: "Link") -> Json:
+    from workers.team.link import Remote
+
+    remote = Remote(link)
+    try:
+        return {"name": link.name} | remote.call("access", {})
+    except Denied as error:
+        advice = "" if remote.refusal else " If this project is among those, give that name with --as."
+        raise Denied(f"{error}{advice}") from error
 
 
 def _queue_erasures(home: Home, project: str, link: "Link") -> int:
@@ -182,7 +196,23 @@ def adopt(id: str, project: str | None, yes: bool) -> None:
     say(f"{memory['author'] or 'You'}: {memory['content']}")
     if yes or click.confirm("Save this as your own?", abort=True):
         saved = ask("memory_save", content=memory["content"], key=memory["key"], project=project)
+        if memory["cues"] and saved["outcome"] != "duplicate":
+            ask("edit", id=saved["id"], cues=memory["cues"], project=project)
         say(f"{saved['outcome']}: {saved['id']}")
+
+
+@team.command()
+@json_option
+def init(as_json: bool) -> None:
+    """Check all that a team's server needs, and make what is missing: the models, the bucket and the table.
+
+    Run it on each machine of the server. It is safe to repeat.
+    """
+    from workers.cli.doctor import prepare_server, report_checks
+
+    report_checks(prepare_server(open_home()), as_json)
+    if not as_json:
+        say("Ready. Start `evolving-memory team writer`, make tokens with `team token add`, and start `serve`.")
 
 
 @click.command()
@@ -263,14 +293,19 @@ def token() -> None:
 @click.option("--write", multiple=True, help="A project that the person may read, change and delete in. Repeatable.")
 @json_option
 def add_token(person: str, read: tuple[str, ...], write: tuple[str, ...], as_json: bool) -> None:
-    """Make a token, and print it. It cannot be shown again."""
-    secret, grant = _tokens().add(person, list(map(_project_id, read)), list(map(_project_id, write)))
+    """Make a token, and print it. It cannot be shown again.
+
+    Name a project by its repository: github.com/acme/shop, acme/shop, or the address that you clone.
+    """
+    from pipeline.team.names import is_alike, name_for_token
+
+    tokens = _tokens()
+    known = {name for grant in tokens.grants().values() for name in grant.read}
+    secret, grant = tokens.add(person, *([name_for_token(name, known) for name in names] for names in (read, write)))
+    for name, other in product(grant.read, sorted(known - {*grant.read})):
+        if is_alike(name, other):
+            say(f"Other tokens are for {other}, which shares nothing with {name}. Use one name for both.", err=True)
     report(msgspec.to_builtins(grant) | {"token": secret}, as_json, lambda _: secret)
-
-
-def _project_id(named: str) -> str:
-    """A repository's address stands for the id that its clones have."""
-    return normalise_origin(named, Path.cwd()) if "://" in named or named.startswith("git@") else named
 
 
 @token.command("list")

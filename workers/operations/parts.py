@@ -43,5 +43,8 @@ class Team(Protocol):
     def recall(self, call: Call, request: RecallRequest) -> Shared | None:
         """Starts a recall on the project's server, if it has one."""
 
+    def notices(self, call: Call) -> list[str]:
+        """What the user must be told about the project's link."""
+
     def erasure_notes(self, call: Call, ids: Collection[str]) -> tuple[str, ...]:
         """Says what becomes of the team's copies if these memories are erased."""

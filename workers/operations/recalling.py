@@ -87,6 +87,7 @@ def _recall(
             with call.reading() as caches:
                 notices += [] if request.subagent else new_rules(call, caches)
         notices += [*new_hints(call), *stop_notices(call)] if is_opening else []
+    notices += call.service.team.notices(call) if call.service.team and is_opening and not request.subagent else []
     # Most tool calls concern no lesson, and leave no record.
     if is_opening or request.failure or recalled.memories or not (request.files or request.commands):
         notes = (

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from pipeline.domain import jobs
-from pipeline.domain.checks import safe_name, safe_project, safe_text
+from pipeline.domain.checks import safe_cues, safe_name, safe_project, safe_text
 from pipeline.domain.records import GLOBAL, Conflict, Cues, Memory, Source, Speaker, derived_id, now
 from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_rule, is_the_users
 from pipeline.domain.views import brief, whole
@@ -26,7 +26,6 @@ Confidence = Annotated[float, Meta(ge=0, le=1)]
 Scope = Literal["project", "global"]
 
 NEVER = "never"
-MOST_CUES = 20
 HEADINGS = ("title", "summary")
 REACHING = ("pinned", "project")
 IN_REVIEW = "It waits for the user's yes in `evolving-memory review`; tell them so."
@@ -148,21 +147,14 @@ class Edit(Revise, frozen=True):
 def edit(call: Call, arguments: Edit) -> dict[str, Any]:
     """The user's revision. Its `entry` is None if nothing changed, so that no earlier change is offered for undoing."""
     call.check_is_user()
-    fields = _fields(call, arguments) | ({} if arguments.cues is None else {"cues": _safe_cues(arguments.cues)})
+    fields = _fields(call, arguments)
+    if arguments.cues is not None:  # Even none are kept as given, or the files that its text mentions would count.
+        fields["cues"] = msgspec.to_builtins(safe_cues(arguments.cues))
     memory = call.find(Memory, arguments.id)
     notes = _revise(call, memory, fields, None, arguments.version)
     entry = derived_id(call.id, "entry")
     is_changed = bool(call.service.store.table.ids(record="entry", id=entry))
     return with_history(call, call.find(Memory, memory.id)) | notes | {"entry": entry if is_changed else None}
-
-
-def _safe_cues(cues: Cues) -> dict[str, Any]:
-    """Even none are kept as given, or the files that its text mentions would count as its cues."""
-    lists = {name: getattr(cues, name) for name in ("requests", "files", "commands")}
-    if any(len(given) > MOST_CUES for given in lists.values()):
-        raise Fault(f"A memory can have at most {MOST_CUES} cues of each kind.")
-    safe = {name: dict.fromkeys(safe_text("cue", cue) for cue in given) for name, given in lists.items()}
-    return {name: [cue for cue in kept if cue] for name, kept in safe.items()} | {"error": safe_text("cue", cues.error)}
 
 
 def _fields(call: Call, arguments: Revise) -> dict[str, Any]:

@@ -60,6 +60,8 @@ class Remote:
         if not (link.token.isascii() and link.token.isprintable()):
             raise Fault("That is not a token. `evolving-memory team token add` makes one on the server.")
         self.link = link
+        self.refusal: str | None = None
+        """Why the server last refused the token itself, until it takes it again."""
         try:
             self._client = open_client(link.url, link.token, link.authority)
         except (ssl.SSLError, TypeError, ValueError) as error:
@@ -79,13 +81,20 @@ class Remote:
         body = msgspec.json.encode({"id": call_id or new_id(), "caller": caller, "arguments": arguments})
         try:
             status, answer = self._post(name, body, seconds)
-            reply = msgspec.json.decode(answer, type=Json)
-        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, msgspec.DecodeError) as error:
+        except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as error:
             raise Unavailable(_describe_failure(error)) from error
+        try:
+            reply = msgspec.json.decode(answer, type=Json)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise Unavailable(f"What answers at {self.link.url} is not a team's server (HTTP {status}).") from error
         if status == HTTPStatus.OK:
+            self.refusal = None
             return reply
         cause = f"The team's server says: {str(reply.get('error', status))[:500]}"
-        if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        if status == HTTPStatus.UNAUTHORIZED:
+            self.refusal = f"{cause} Ask your admin for a new one, and run `evolving-memory connect {self.link.url}`."
+            raise Denied(self.refusal)
+        if status == HTTPStatus.FORBIDDEN:
             raise Denied(cause)
         raise (Fault if status in (HTTPStatus.BAD_REQUEST, HTTPStatus.REQUEST_ENTITY_TOO_LARGE) else Unavailable)(cause)
 
@@ -104,5 +113,7 @@ def _describe_failure(error: BaseException | None) -> str:
     while error:
         if isinstance(error, ssl.SSLCertVerificationError):
             return f"The team's server is not trusted: {error.verify_message}."
+        if isinstance(error, ssl.SSLError):
+            return "TLS to the team's server fails. Check that it serves https:// at that port."
         error = error.__cause__ or error.__context__
     return "The team's server cannot be reached."

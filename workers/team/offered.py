@@ -1,5 +1,8 @@
 """The local operations that a team's server offers too, each with the arguments that it takes there."""
 
+MOST_LABELS = 1000
+"""Of files and commands, in one recall."""
+
 FORWARDED: dict[str, tuple[str, ...]] = {
     "memory_search": ("query", "limit", "includeExpired", "includeArchived", "page"),
     "memory_conflicts": ("page",),

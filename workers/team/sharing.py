@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from itertools import zip_longest
 from typing import Any
 
@@ -15,10 +15,11 @@ from pipeline.language.gist import gist
 from pipeline.language.redact import redact
 from pipeline.log import log
 from pipeline.recall.recall import RecallRequest, Shared
+from pipeline.recall.reminders import targets
 from pipeline.recall.search import Hit
 from pipeline.settings import load_settings
 from pipeline.team.ids import shared_id
-from pipeline.team.merge import TeamHits, merge
+from pipeline.team.merge import TeamHits, matched, merge
 from pipeline.text import plain, well_formed
 from workers.client import Json
 from workers.operations.call import Call
@@ -26,12 +27,14 @@ from workers.operations.declare import Operation
 from workers.team.copies import Place
 from workers.team.link import CALL_SECONDS, Remote
 from workers.team.notes import Access, copies_note
-from workers.team.offered import FORWARDED
+from workers.team.offered import FORWARDED, MOST_LABELS
 from workers.team.outbox import Outbox
 
 RECALL_SECONDS = 0.3
 """Of the half second that the hook gives a recall."""
 SEARCH_SECONDS, ACCESS_SECONDS = 3, 1
+QUIET_SECONDS = 30
+LONGEST_NAME = 100
 _TEXTS = ("query", "content", "title", "summary", "key")
 
 
@@ -41,6 +44,7 @@ class Sharing:
     def __init__(self, outbox: Outbox) -> None:
         self._remotes, self._outbox = outbox.remotes, outbox
         self._threads = ThreadPoolExecutor(8)
+        self._quiet_until: dict[Remote, float] = {}
 
     def _remote(self, call: Call) -> Remote | None:
         """The project's server, if this call may reach it."""
@@ -68,27 +72,42 @@ class Sharing:
     def recall(self, call: Call, request: RecallRequest) -> Shared | None:
         """Asks at once, so that the server searches while this machine does."""
         remote = self._remote(call)
+        if not remote:
+            return None
         field, text = ("failure", request.failure) if request.failure.strip() else ("prompt", request.prompt)
-        if not (remote and text.strip()):
+        labels, match = targets(request.files, request.commands)
+        # The agent uses many tools in a turn, and must not wait at each for a server that does not answer.
+        if not (text.strip() or (labels and time.monotonic() > self._quiet_until.get(remote, 0))):
             return None
         give_up = time.monotonic() + RECALL_SECONDS
 
         def ask() -> TeamHits:
-            arguments = {field: gist(redact(well_formed(text))), "limit": request.limit}
-            return msgspec.convert(remote.call("relevant", arguments, seconds=SEARCH_SECONDS), TeamHits)
+            names = [(kind, redact(well_formed(name))) for kind, name in sorted(labels) if len(name) <= LONGEST_NAME]
+            arguments = {field: gist(redact(well_formed(text))), "labels": names[:MOST_LABELS], "limit": request.limit}
+            return matched(msgspec.convert(remote.call("relevant", arguments, seconds=SEARCH_SECONDS), TeamHits), match)
 
         asked = self._threads.submit(ask)
 
         def merged(own: Sequence[Hit]) -> tuple[list[Hit], dict[str, str]]:
             try:
                 theirs = asked.result(max(0, give_up - time.monotonic()))
+                self._quiet_until.pop(remote, None)
             except (TimeoutError, Fault, msgspec.ValidationError) as error:
                 asked.cancel()
                 log("shared recall", nothing=type(error).__name__)
-                theirs = TeamHits()
+                theirs, self._quiet_until[remote] = TeamHits(), time.monotonic() + QUIET_SECONDS
             return merge(own, theirs, partial(shared_id, remote.link.name, remote.link.person))
 
         return merged
+
+    def notices(self, call: Call) -> list[str]:
+        """Says that the server refuses the token, the first time that a conversation asks."""
+        remote, session = self._remote(call), call.caller.session
+        told = _told(session) if session else set()
+        if not (remote and (refusal := remote.refusal)) or remote in told:
+            return []
+        told.add(remote)
+        return [f"{refusal} Until then you get no shared memories, and your changes wait here."]
 
     def run(self, operation: Operation, call: Call, arguments: Any) -> object:
         """An id that this machine doesn't have may be the server's."""
@@ -122,6 +141,12 @@ class Sharing:
             return found | {"conflicts": [*found["conflicts"], *news.values()]}
         results = _merged(found["results"], theirs["results"], reranked=arguments.deep)
         return found | {"results": results[: arguments.limit]}
+
+
+@lru_cache(maxsize=1024)
+def _told(_session: str) -> set[Remote]:
+    """The refusals that a conversation has been told of."""
+    return set()
 
 
 def _stays_here(call: Call) -> bool:

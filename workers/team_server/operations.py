@@ -3,7 +3,7 @@
 import dataclasses
 from contextlib import suppress
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -11,14 +11,16 @@ from msgspec.structs import replace
 
 from pipeline.caller import Caller
 from pipeline.domain import jobs
-from pipeline.domain.checks import safe_name, safe_text
+from pipeline.domain.checks import safe_cues, safe_name, safe_text
 from pipeline.domain.records import Conflict, Memory, derived_id, now
 from pipeline.erase.plan import plan_erasure
 from pipeline.errors import Denied, Refused
 from pipeline.recall.query import understand
-from pipeline.recall.recall import RecallRequest, relevant_hits
+from pipeline.recall.recall import RecallRequest, is_usable, relevant_hits
+from pipeline.recall.reminders import labelled
 from pipeline.team.ids import shared_id
 from pipeline.team.merge import TeamHits, team_hits
+from pipeline.team.names import names_of
 from pipeline.team.shared import TEXTS, Copy
 from pipeline.team.tokens import Grant
 from workers.daemon.api import Envelope
@@ -26,9 +28,10 @@ from workers.operations import OPERATIONS, deletes
 from workers.operations.call import Call, Service
 from workers.operations.declare import Arguments, Operation, Result
 from workers.operations.reads import ById
-from workers.team.offered import FORWARDED
+from workers.team.offered import FORWARDED, MOST_LABELS
 
 Text = Annotated[str, Meta(max_length=20_000)]
+MOST_CUED = 100
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -49,23 +52,30 @@ class TeamCall(Call):
 class Access(Result, frozen=True):
     person: str
     writes: bool
+    name: str
+    """The project's, as the token spells it."""
 
 
 def access(call: TeamCall, arguments: Arguments) -> Access:
-    return Access(person=call.grant.person, writes=call.project in call.grant.write)
+    return Access(person=call.grant.person, writes=call.project in call.grant.write, name=call.project)
 
 
 class Relevant(Arguments, frozen=True):
     prompt: Text = ""
     failure: Text = ""
+    labels: Annotated[tuple[tuple[Literal["file", "command"], str], ...], Meta(max_length=MOST_LABELS)] = ()
+    """Names of files, folders and programs. The caller matches the cues of the lessons that these find."""
     limit: Annotated[int, Meta(ge=1, le=20)] = 6
 
 
 def relevant(call: TeamCall, arguments: Relevant) -> TeamHits:
     request = RecallRequest(prompt=arguments.prompt, failure=arguments.failure, limit=arguments.limit)
-    query = understand(request.failure.strip() or request.prompt, call.service.models)
+    asked = request.failure.strip() or request.prompt
+    query = understand(asked, call.service.models) if asked else None
     with call.reading() as caches:
-        return team_hits(caches[0], relevant_hits(request, query, caches))
+        hits = relevant_hits(request, query, caches) if query else []
+        cued = [hit for hit in labelled(caches, arguments.labels, lambda _: 1) if is_usable(hit, request)]
+        return team_hits(caches[0], hits + cued[:MOST_CUED])
 
 
 def conflict_sides(call: TeamCall, arguments: ById) -> dict[str, list[str]]:
@@ -74,22 +84,29 @@ def conflict_sides(call: TeamCall, arguments: ById) -> dict[str, list[str]]:
     return {"sides": [f"{side}, shared by {memory.author}: {memory.content}" for side, memory in sides.items()]}
 
 
+def _safe(copy: Copy) -> Copy:
+    texts = {name: safe_text(name, getattr(copy, name)) for name in ("content", "title", "summary")}
+    cues = copy.cues and safe_cues(copy.cues)
+    return replace(copy, **texts, cues=cues, key=safe_name("key", copy.key), only=safe_text("summary", copy.only))
+
+
 class Share(ById, frozen=True):
     copy: Copy
     changed: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
 
 
 def share(call: TeamCall, arguments: Share) -> Result:
-    copy = arguments.copy
+    copy = _safe(arguments.copy)
     memory = Memory(
         id=shared_id(call.project, call.grant.person, arguments.id),
         project=call.project,
         kind=copy.kind,
-        body=safe_text("content", copy.content),
-        title=safe_text("title", copy.title),
-        summary=safe_text("summary", copy.summary),
-        key=safe_name("key", copy.key),
-        only=safe_text("summary", copy.only),
+        body=copy.content,
+        title=copy.title,
+        summary=copy.summary,
+        cues=copy.cues,
+        key=copy.key,
+        only=copy.only,
         confidence=copy.confidence,
         expires_at=copy.expires_at,
         speaker=copy.speaker,
@@ -108,7 +125,8 @@ class Unshare(ById, frozen=True):
 
 def unshare(call: TeamCall, arguments: Unshare) -> Result:
     """It is queued even if there is no such memory yet, since that may be queued too."""
-    left = {name: safe_text(name, getattr(arguments.left, name)) for name in TEXTS} if arguments.left else None
+    copy = arguments.left and _safe(arguments.left)
+    left = {name: getattr(copy, name) for name in TEXTS} if copy else None
     with suppress(Refused):
         call.submit(jobs.Unshare(id=shared_id(call.project, call.grant.person, arguments.id), left=left))
     return Result()
@@ -132,9 +150,10 @@ def delete_shared(call: TeamCall, arguments: deletes.Delete) -> object:
     return replace(result, notes=(*result.notes, *notes)) if isinstance(result, deletes.Erased) else result
 
 
+_RELEVANT = ("prompt", "failure", "labels", "limit")
 _OWN = {
     Operation("access", "", Arguments, access, writes=False, destructive=False): (),
-    Operation("relevant", "", Relevant, relevant, writes=False, destructive=False): ("prompt", "failure", "limit"),
+    Operation("relevant", "", Relevant, relevant, writes=False, destructive=False): _RELEVANT,
     Operation("conflict_sides", "", ById, conflict_sides, writes=False, destructive=False): ("id",),
     Operation("share", "", Share, share, writes=True, destructive=False): ("id", "copy", "changed"),
     Operation("unshare", "", Unshare, unshare, writes=True, destructive=True): ("id", "left"),
@@ -147,6 +166,8 @@ _ARGUMENTS = FORWARDED | {operation.name: names for operation, names in _OWN.ite
 def authorize(service: Service, grant: Grant, operation: Operation, envelope: Envelope, arguments: object) -> TeamCall:
     """A request picks one of its token's projects, and may say that a model speaks. Nothing else of it is believed."""
     project = envelope.caller.project
+    if operation.name == "access" and len(names := names_of(project, grant.read)) == 1:
+        [project] = names
     if project not in (grant.write if operation.writes else grant.read):
         deed = "write" if operation.writes else "read"
         raise Denied(f"This token may not {deed} {project[:200]}. It is for {', '.join(grant.read)}.")

@@ -16,7 +16,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from pipeline.activity.events import Activity
-from pipeline.errors import Fault, Unavailable
+from pipeline.errors import Denied, Fault, Unavailable
 from pipeline.home import Home
 from pipeline.index.chunking import CHUNKING
 from pipeline.log import start_log
@@ -48,16 +48,25 @@ LOAD_WAIT_SECONDS = 30
 Tell = Callable[[str], None]
 
 
-def team_api(service: Service, tokens: Tokens) -> Api:
-    async def sign_in(request: Request) -> CallFor | Response:
-        token = request.headers.get("authorization", "").removeprefix("Bearer ")
+def team_api(service: Service, tokens: Tokens, per_minute: int) -> Api:
+    def admit(token: str, name: str) -> CallFor | Response:
         try:
-            grant = await anyio.to_thread.run_sync(tokens.check, token)
+            grant = tokens.check(token)
+            wait = tokens.count_request(grant, per_minute, writes=name in OFFERED and OFFERED[name].writes)
         except Unavailable:
             return reply({"error": "Tokens cannot be checked just now."}, HTTPStatus.SERVICE_UNAVAILABLE)
-        if not grant:
-            return reply({"error": "The token is wrong, or has been revoked."}, HTTPStatus.UNAUTHORIZED)
-        return partial(authorize, service, grant)
+        except Denied as error:
+            return reply({"error": str(error)}, HTTPStatus.UNAUTHORIZED)
+        if not wait:
+            return partial(authorize, service, grant)
+        too_many = f"The token is over its limit of {per_minute:,} requests a minute. Try again in {wait} s."
+        refusal = reply({"error": too_many}, HTTPStatus.TOO_MANY_REQUESTS)
+        refusal.headers["Retry-After"] = str(wait)
+        return refusal
+
+    async def sign_in(request: Request) -> CallFor | Response:
+        token = request.headers.get("authorization", "").removeprefix("Bearer ")
+        return await anyio.to_thread.run_sync(admit, token, request.path_params["name"])
 
     return Api(service, OFFERED, sign_in, MOST_BODY_BYTES, LOAD_WAIT_SECONDS)
 
@@ -74,7 +83,7 @@ def following_service(home: Home, backends: Backends, models: Models, follower: 
 def run_writer(home: Home, tell: Tell, *, standby: bool) -> None:
     settings = load_settings(home)
     backends, models = open_backends(settings), Models(settings)
-    lease = Lease(backends, settings.team_lease_seconds)
+    lease = Lease(backends, settings.team_lease_seconds, models.embedder_id)
     while not lease.take():
         if not standby:
             raise Fault("This store has a writer already. With --standby, this one waits to take over.")
@@ -120,7 +129,7 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
     service = following_service(home, backends, models, follower)
     understand("warm", models)
     server = http_server(
-        team_api(service, tokens),
+        team_api(service, tokens, settings.team_requests_per_minute),
         ssl_certfile=certificate,
         ssl_keyfile=key,
         timeout_keep_alive=300,

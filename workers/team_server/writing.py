@@ -78,6 +78,15 @@ def prepare_next(queue: TeamQueue, models: Models) -> None:
         queue.redis.put_vectors(row, models.embedder_id, vectors)
 
 
+def await_answer(queue: TeamQueue, job_id: str) -> Answer:
+    give_up = time.monotonic() + ANSWER_SECONDS
+    while (answer := queue.redis.answer(job_id)) is None:
+        if time.monotonic() > give_up:
+            raise Unavailable("The change is queued on the team's server, whose writer is busy or down.")
+        time.sleep(POLL_SECONDS)
+    return msgspec.json.decode(answer, type=Answer)
+
+
 class RemoteWriter:
     """Implements `JobWriter` for a writer that runs on another machine."""
 
@@ -98,12 +107,7 @@ class RemoteWriter:
         return future
 
     def _await(self, job_id: str) -> Answer:
-        give_up = time.monotonic() + ANSWER_SECONDS
-        while (answer := self.queue.redis.answer(job_id)) is None:
-            if time.monotonic() > give_up:
-                raise Unavailable("The change is queued on the team's server, whose writer is busy or down.")
-            time.sleep(POLL_SECONDS)
-        return msgspec.json.decode(answer, type=Answer)
+        return await_answer(self.queue, job_id)
 
     def has_receipt(self, job_id: str) -> bool:
         return bool(self._follower.store.table.records(Receipt, id=job_id))

@@ -3,7 +3,11 @@ from contextlib import ExitStack, closing
 import pytest
 
 from pipeline.domain.records import new_id
+from pipeline.folders import path_id
+from pipeline.home import Home
 from tests.support.product import Product
+from workers.team.copies import Copies
+from workers.team.link import Link, write_links
 
 
 @pytest.fixture(scope="package")
@@ -27,11 +31,14 @@ def project():
 
 @pytest.fixture
 def machine(running_team, project, tmp_path):
-    def linked(person, *options, url=running_team.url, connect=True):
+    def linked(person, url=running_team.url, connect=True, turns=False):
+        """It is left as `connect` would leave it, which saves starting a worker twice."""
         product = stack.enter_context(closing(Product(tmp_path / person)))
         product.token = running_team.tokens.add(person, [], [project])[0]
         if connect:
-            product.cli("connect", url, "--as", project, *options, input=product.token)
+            link = Link(url=url, token=product.token, name=project, person=person, writes=True, turns=turns)
+            write_links(home := Home(product.home), {path_id(product.cwd.resolve()): link})
+            Copies(home).add([])
         return product
 
     with ExitStack() as stack:

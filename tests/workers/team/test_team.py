@@ -4,6 +4,7 @@ import json
 import shlex
 import subprocess
 import tomllib
+from itertools import product as product_of
 
 import click
 import msgspec
@@ -17,7 +18,7 @@ from pipeline.settings import load_settings
 from pipeline.team.backends import open_backends
 from tests.support.chat_model import LESSONS, TURNS
 from tests.support.dsh import frames, installed_dsh
-from tests.support.linked import DEPLOY, recalled, send, shared
+from tests.support.linked import DEPLOY, recalled, recording_relay, reminded, send, shared
 from tests.support.product import Refused, eventually
 from tests.support.servers import EXAMPLE, Team, end, post
 from tests.support.team_worker import copy
@@ -191,14 +192,45 @@ def test_a_move_neither_publishes_nor_erases_and_a_link_outlasts_a_new_origin(te
     send(alice)
     assert DEPLOY not in shared(team, project)
     team.tokens.revoke("alice")
+    told = []
+    eventually(lambda: told.append(alice.recall("Which Python?", session="talk").get("news", "")) or told[-1])
+    assert "has been revoked" in told[-1] and f"connect {team.url}" in told[-1]
+    assert "revoked" not in str(alice.recall("Which Python?", session="talk"))
+    assert "has been revoked" in alice.recall("Which Python?", session="next")["news"]
     assert "has been revoked" in alice.run("doctor").stdout
     alice.cli("disconnect")
     assert alice.json("team", "status") == {"links": []}
 
 
-def test_a_token_takes_a_repositorys_address_for_its_project(team):
-    added = team.machine.json("team", "token", "add", "wang", "--write", "https://git.example/Acme/shop.git")
-    assert added["write"] == ["git.example/acme/shop"]
+def test_a_token_for_a_repositorys_short_name_links_its_clone(team, project, machine):
+    alice = machine("alice", connect=False)
+    for command in (["init", "-q"], ["remote", "add", "origin", f"git@git.example:Acme/{project}.git"]):
+        subprocess.run(["git", *command], cwd=alice.cwd, check=True)
+    assert "--as" in alice.run("connect", team.url, input=alice.token).stderr
+    token = team.machine.cli("team", "token", "add", "alice", "--write", f"Acme/{project}")
+    assert alice.json("connect", team.url, input=token)["name"] == f"acme/{project}"
+    alice.tool("memory_save", content=DEPLOY)
+    send(alice)
+    assert shared(team, f"acme/{project}").keys() == {DEPLOY}
+    longer = team.machine.run("team", "token", "add", "bob", "--read", f"https://git.example/Acme/{project}.git")
+    assert f"acme/{project}, which shares nothing with git.example/acme/{project}" in longer.stderr
+
+
+def test_a_lessons_cues_remind_a_teammate_and_only_names_reach_the_server(team, project, machine):
+    lesson = "Regenerate the client after a change of the schema, or the integration tests hang."
+    with recording_relay(team.url) as (url, sent):
+        alice, bob = machine("alice"), machine("bob", url=url)
+        cues = {"files": ["api/*.proto"], "commands": ["make test"], "requests": ["add a field"], "error": "E4417"}
+        alice.teach(*TURNS[0], {"kind": "trap", "text": lesson} | cues)
+        send(alice)
+        assert msgspec.json.decode(msgspec.json.encode(shared(team, project)[lesson].cues)) == cues
+        for product, fields in product_of((alice, bob), ({"files": ["api/shop.proto"]}, {"command": "make test -j2"})):
+            assert reminded(product, lesson, **fields).count(lesson) == 1
+        assert not bob.recall("", command="make release VERSION=zebra", files=["web/shop.proto"])["text"]
+        assert b"make" in sent and b"zebra" not in sent
+        bob.cli("team", "adopt", theirs := shared(team, project)[lesson].id, "--yes")
+        assert bob.tool("memory_get", id=bob.recall("", command="make test")["memories"][0]["id"])["cues"] == cues
+        assert theirs not in str(bob.recall("", command="make test"))
 
 
 def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machine, tmp_path):

@@ -1,10 +1,6 @@
 """What a delete, an incognito conversation and an excluded project mean for a team's server."""
 
 import json
-import socket
-import threading
-from contextlib import contextmanager, suppress
-from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import given
@@ -13,7 +9,7 @@ from hypothesis import strategies as st
 from pipeline.domain.records import Memory, Version
 from pipeline.recall.search import Hit
 from pipeline.team.merge import TeamHits, merge
-from tests.support.linked import DEPLOY, recalled, send, shared
+from tests.support.linked import DEPLOY, recalled, recording_relay, send, shared
 from tests.support.product import Refused
 from tests.support.servers import end
 from tests.support.team_worker import copy, fact
@@ -127,7 +123,7 @@ def test_a_delete_reaches_the_server_when_it_can_and_says_so_when_it_cannot(team
 
 
 def test_a_shared_turn_loses_an_erased_sentence_on_the_server_too(team, project, machine):
-    alice, marker = machine("alice", "--turns"), "The vault marker is zebra-quartz-4417"
+    alice, marker = machine("alice", turns=True), "The vault marker is zebra-quartz-4417"
     alice.capture("Why is the build slow?", f"The Docker layer cache was off. {marker}.")
     fact = alice.tool("memory_save", content=marker)["id"]
     send(alice)
@@ -182,26 +178,3 @@ def test_a_model_changes_a_shared_memory_as_the_user_only_with_the_users_yes(tea
     assert active(team, project) == [("alice", sail), ("bob", DEPLOY)]
     model("memory_conflict_resolve", choice, canAsk=True, approved=True)
     assert active(team, project) == [("alice", sail)]
-
-
-@contextmanager
-def recording_relay(url):
-    """Passes bytes on to the server, and keeps what was sent to it."""
-    sent = bytearray()
-
-    def pump(source, target, kept):
-        with suppress(OSError), source:
-            while data := source.recv(1 << 16):
-                kept += data
-                target.sendall(data)
-
-    def accept():
-        with suppress(OSError):
-            while True:
-                near, far = listener.accept()[0], socket.create_connection(("127.0.0.1", urlsplit(url).port))
-                for ends in ((near, far, sent), (far, near, bytearray())):
-                    threading.Thread(target=pump, args=ends, daemon=True).start()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        threading.Thread(target=accept, daemon=True).start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}", sent
