@@ -41,7 +41,7 @@ def words(text: str) -> frozenset[str]:
     return frozenset(word_list(text))
 
 
-def is_subsequence(part: Iterable[str], whole: Iterable[str]) -> bool:
+def is_subsequence(part: Iterable[object], whole: Iterable[object]) -> bool:
     rest = iter(whole)
     return all(word in rest for word in part)
 

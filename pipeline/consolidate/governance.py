@@ -5,7 +5,7 @@ from pipeline.domain.jobs import Govern
 from pipeline.domain.records import GLOBAL, Conflict, Memory, new_id, now
 from pipeline.domain.trust import is_the_users
 from pipeline.index.chunking import chunk_texts
-from pipeline.reconcile.admit import NEIGHBOURS, conflict_between, replaces
+from pipeline.reconcile.admit import NEIGHBOURS, are_one_file, conflict_between, replaces
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
 from pipeline.store.catalog import GOVERNANCE, retire_empty_nodes
 from pipeline.store.draft import Draft
@@ -54,6 +54,9 @@ def _examine(draft: Draft, memory: Memory, run: str) -> None:
 def _examine_pair(draft: Draft, one: Memory, other: Memory, run: str) -> None:
     """Merges equal text, and opens a conflict or a proposal for the rest. Two keys may name two subjects."""
     if one.only != other.only or (one.only == "branch" and one.branch != other.branch):
+        return
+    # Merged, a file's line could no longer follow its file.
+    if are_one_file(one, other) or ((one.in_file or other.in_file) and plain(one.content) == plain(other.content)):
         return
     if draft.linked(Conflict, one.project, ("pair", frozenset((one.id, other.id)))):
         return

@@ -59,6 +59,7 @@ def _candidates(cache: ProjectCache, everywhere: ProjectCache, thread: Thread) -
     nearest = [cache.index.nearest(vector, ["fact"], NEAREST_A_TURN) for vector in cache.index.openings(stored)]
     ranks = [[cache.memories[near[0]] for near in rank if near] for rank in zip_longest(*nearest)]
     rules = sorted([*cache.standing(), *everywhere.standing()], key=lambda rule: (rule.said_at, rule.content))
+    rules = [rule for rule in rules if not rule.in_file]  # There may be hundreds. The nearest are shown.
     own = chain.from_iterable(map(cache.derived_from, episodes))
     return chain(own, _on_failures(cache, thread), *ranks[:SURELY_SHOWN], reversed(rules), *ranks[SURELY_SHOWN:])
 

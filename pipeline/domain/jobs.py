@@ -198,6 +198,22 @@ class Unshare(Job, frozen=True, kw_only=True):
     """The content, title, summary and cues that remain, if only a part was erased."""
 
 
+class LineChanged(Struct, frozen=True, kw_only=True, tag="changed"):
+    """A part of a file that was imported before. It has no `fields` if it is as it was."""
+
+    project: str
+    memory: str
+    fields: dict[str, Any]
+    said_at: datetime
+
+
+class LineRemoved(Struct, frozen=True, kw_only=True, tag="removed"):
+    project: str
+    memory: str
+    line: str
+    """The id of the memory, or of its repeat."""
+
+
 class Import(Job, frozen=True, kw_only=True):
     run: str
     memories: tuple[Memory, ...]
@@ -205,6 +221,7 @@ class Import(Job, frozen=True, kw_only=True):
     nodes: tuple[Node, ...] = ()
     revises: tuple[str, ...] = ()
     """The fields that the file's format can change in a memory whose id is known."""
+    lines: tuple[LineChanged | LineRemoved, ...] = ()
 
 
 class Restore(Job, frozen=True, kw_only=True):

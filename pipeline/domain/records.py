@@ -118,6 +118,7 @@ class Repeat(Value, frozen=True, kw_only=True):
     session: str | None = None
     turn: int | None = None
     source: str | None = None
+    in_file: bool = False
 
 
 class Memory(Versioned, frozen=True, kw_only=True):
@@ -163,6 +164,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     agent: str | None = None
     """The coding agent in which it was said."""
     source: str | None = None
+    in_file: bool = False
+    """It is a part of the Markdown file that `source` names, and follows that file each time it is imported."""
     sources: tuple[Source, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     differs: tuple[str, ...] | None = None

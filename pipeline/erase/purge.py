@@ -54,7 +54,9 @@ class _Purge:
                 return replace(job, turns=tuple(filter(None, map(self._turn, job.turns))))
             case jobs.Import():
                 nodes = tuple(node for node in job.nodes if not self._holds_copy(node))
-                return replace(job, memories=tuple(filter(None, map(self._memory, job.memories))), nodes=nodes)
+                lines = tuple(line for line in job.lines if not self._holds_copy(line))
+                memories = tuple(filter(None, map(self._memory, job.memories)))
+                return replace(job, memories=memories, nodes=nodes, lines=lines)
             case jobs.Save():
                 return replace(job, memory=left) if (left := self._memory(job.memory)) else None
             case jobs.Restore():

@@ -25,9 +25,10 @@ CATALOG = "catalog.json"
 INDEX = "index.md"
 RESERVED = (INDEX, "log.md")
 SOURCE_PREFIX = "okf:"
+"""Of the concepts that release 0.1.0 imported."""
 OWN_FIELDS = (
     *("id", "project", "entry", "kind", "key", "confidence", "state", "superseded_by", "pinned", "standing"),
-    *("rejected", "unhelpful", "speaker", "said_at", "session", "turn", "branch", "source", "related"),
+    *("rejected", "unhelpful", "speaker", "said_at", "session", "turn", "branch", "source", "in_file", "related"),
     *("origin", "category", "broad", "only", "cues", "distilled", "sources", "agent", "place", "demoted"),
 )
 NAME_CHARS = 40
@@ -89,7 +90,8 @@ class _Folders:
 
 def _write_concept(folder: Path, memory: Memory, producer: str) -> None:
     # A concept from another bundle keeps its name, so that the links to it still hold.
-    earlier = PurePosixPath(memory.source).stem if memory.source and memory.source.startswith(SOURCE_PREFIX) else ""
+    is_whole_file = (memory.in_file and memory.title) or (memory.source or "").startswith(SOURCE_PREFIX)
+    earlier = PurePosixPath(memory.source or "").stem if is_whole_file else ""
     stem = _safe(title_of(memory))
     names = [earlier] if earlier == _safe(earlier) else []
     names += [f"{stem}-{_safe(memory.id[:8])}", f"{stem}-{_safe(memory.id)}"]

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,14 +12,14 @@ from urllib.parse import unquote
 import msgspec
 from msgspec.structs import replace
 
-from pipeline.domain.checks import safe_project, safe_text
-from pipeline.domain.records import GLOBAL, Memory, Node, derived_id, new_id
+from pipeline.domain.checks import safe_text
+from pipeline.domain.records import Memory, Node
 from pipeline.domain.turn import Turn
 from pipeline.errors import Fault
-from pipeline.exchange.bundle import CATALOG, OURS, OWN_FIELDS, SOURCE_PREFIX, Place
+from pipeline.exchange.bundle import CATALOG, OURS, OWN_FIELDS, Place
 from pipeline.exchange.checksums import checksum, with_checksum
 from pipeline.exchange.frontmatter import MAX_FILE_BYTES, Document
-from pipeline.exchange.reading import BadLine, catalog_path, extra_of, imported, optional_time, redacted
+from pipeline.exchange.reading import BadLine, catalog_path, extra_of, imported, optional_time, redacted, scope_of
 
 MAPPED = ("title", "description", "stale_after", OURS)
 STATUSES = ("stable", "draft", "deprecated")
@@ -32,14 +32,18 @@ def is_concept(document: Document) -> bool:
     return bool(document.fields.keys() & {"type", OURS}) or (isinstance(metadata, dict) and "type" in metadata)
 
 
-class Concepts:
-    """`known` has the ids, by source, of what earlier imports brought into the project."""
+def _is_feedback(fields: dict[str, Any]) -> bool:
+    """That is Claude Code's type for how the user wants it to work. Its files have a `name`, and OKF's a `title`."""
+    typed = fields["metadata"] if isinstance(fields.get("metadata"), dict) and "type" not in fields else fields
+    return str(typed.get("type")).lower() == "feedback" and ("name" in fields or "title" not in fields)
 
-    def __init__(self, root: Path, project: str, known: Mapping[str, str]) -> None:
-        self._root, self._project, self._known = root, project, known
+
+class Concepts:
+    """`id_of` gives the id for a file, by its path in the bundle."""
+
+    def __init__(self, root: Path, project: str, id_of: Callable[[str], str]) -> None:
+        self._root, self._project, self._id = root, project, id_of
         self._places: dict[str, Place] = {}
-        # Never stored, so that an id tells nothing of the file's name, which is often the title.
-        self._salt = new_id()
         self._ours_seen: set[int] = set()
 
     def catalog(self) -> Iterator[Node]:
@@ -51,14 +55,14 @@ class Concepts:
         for folder, place in self._places.items():
             if place.path and (self._root / folder).is_dir():
                 summary = safe_text("summary", place.summary)
-                yield Node(id="", project=_scope(place.project), path=catalog_path(place.path), summary=summary)
+                yield Node(id="", project=scope_of(place.project), path=catalog_path(place.path), summary=summary)
 
-    def read(self, name: str, document: Document) -> Memory:
+    def read(self, name: str, document: Document, source: str) -> Memory:
         """`name` is the file's path in the bundle."""
         fields, place = document.fields, self._place(PurePosixPath(name).parent)
         status = _text(document, "status").strip().lower() or "stable"
         memory = imported(
-            _scope(place.project),
+            scope_of(place.project),
             document.body,
             _written_at(document) or datetime.fromtimestamp((self._root / name).stat().st_mtime, UTC),
             id=self._id(name),
@@ -67,14 +71,15 @@ class Concepts:
             state="archived" if status == "deprecated" else "active",
             expires_at=_time(document, "stale_after", fields.get("stale_after")),
             path=catalog_path(place.path),
-            source=self._source(name),
+            source=source,
         )
         if OURS in fields:
             if status not in STATUSES:
                 raise BadLine(document.lines["status"], f"`status` must be one of {', '.join(STATUSES)}.")
             memory = self._as_exported(memory, document)
         else:
-            memory = replace(memory, related=self._links(name, document.body))
+            memory = replace(memory, related=self._links(name, document.body), in_file=True)
+            memory = replace(memory, standing=_is_feedback(fields))
             memory = replace(memory, title=memory.title or safe_text("title", PurePosixPath(name).stem))
         return replace(memory, extra=extra_of(_unmapped(fields, memory)))
 
@@ -105,7 +110,7 @@ class Concepts:
             body=parts if parts and str(parts).strip() == stored.content.strip() else stored.body,
             origin="imported" if stored.is_lesson() and not stored.sources else stored.origin,
             version=1,
-            project=_scope(stored.project),
+            project=scope_of(stored.project),
             state="superseded" if superseded else memory.state,
             superseded_by=stored.superseded_by if memory.state != "active" else None,
         )
@@ -115,12 +120,6 @@ class Concepts:
             if place := self._places.get("/".join(folder.parts[:depth])):
                 return Place(place.project, (*place.path, *folder.parts[depth:]))
         return Place(self._project, folder.parts)
-
-    def _source(self, name: str) -> str:
-        return safe_text("source", f"{SOURCE_PREFIX}{self._root.name}/{name}")
-
-    def _id(self, name: str) -> str:
-        return self._known.get(self._source(name)) or derived_id(self._salt, name)
 
     def _links(self, name: str, body: str) -> tuple[str, ...]:
         """Links are only matched against the names of files. None is opened."""
@@ -135,10 +134,6 @@ def _is_file(path: Path) -> bool:
         return path.is_file()
     except OSError:
         return False
-
-
-def _scope(project: str) -> str:
-    return project if project == GLOBAL else safe_project(project)
 
 
 def _unmapped(fields: dict[str, Any], memory: Memory) -> dict[str, Any]:

@@ -16,6 +16,8 @@ MAX_FILE_BYTES = 4 << 20
 MAX_FRONTMATTER_CHARS = 128 * 1024
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*$", re.M)
+_LOOSE_START = re.compile(r"(?:[ \t]*(?:#.*)?\n)*[ \t]*(?:[\w-]+[ \t]*:|---)")
+_LOOSE_FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:[ \t-].*)?$)*)", re.M)
 _LITERAL = re.compile(r"true|false|-?\d{1,18}(\.\d+)?(e-\d+)?")
 # JSON leaves these bare, and YAML refuses them or takes them for line breaks.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -31,21 +33,38 @@ class Document(NamedTuple):
     body_line: int
 
 
-def load(file: Path) -> Document:
+def load(file: Path, *, loosely: bool = False) -> Document:
+    """Coding tools take frontmatter that is not YAML, such as `globs: *.py`. So does `loosely`."""
     if file.stat().st_size > MAX_FILE_BYTES:
         raise Fault(f"the file has more than {MAX_FILE_BYTES:,} bytes. Split it up.")
     text = file.read_text(encoding="utf-8-sig")
     if "\0" in text and not _OPENING.match(text):
         raise Fault("it is not UTF-8 text. Save the file as UTF-8.")
-    if not (opening := _OPENING.match(text)):
+    opening = _OPENING.match(text)
+    closing = opening and _CLOSING.search(text, opening.end())
+    if not opening or (loosely and not (closing and _LOOSE_START.match(text, opening.end()))):
         return Document({}, {}, text, 1)
-    if not (closing := _CLOSING.search(text, opening.end())):
+    if not closing:
         raise Fault("the frontmatter has no closing `---` line.")
     if closing.start() > MAX_FRONTMATTER_CHARS:
         raise Fault(f"the frontmatter has more than {MAX_FRONTMATTER_CHARS:,} characters.")
     # The blank lines keep the parser's line numbers true.
     parser = _Parser("\n" * opening[0].count("\n") + text[opening.end() : closing.start()])
-    return Document(parser.fields(), parser.lines, text[closing.end() :], text.count("\n", 0, closing.end()) + 1)
+    body, body_line = text[closing.end() :], text.count("\n", 0, closing.end()) + 1
+    try:
+        return Document(parser.fields(), parser.lines, body, body_line)
+    except Fault:
+        if not loosely:
+            raise
+    fields = {found[1]: _loose_value(found) for found in _LOOSE_FIELD.finditer(text, opening.end(), closing.start())}
+    return Document(fields, dict.fromkeys(fields, 1), body, body_line)
+
+
+def _loose_value(field: re.Match[str]) -> Any:
+    try:
+        return _Parser(field[0]).fields().get(field[1])
+    except Fault:
+        return field[2].strip()
 
 
 class _Parser:

@@ -9,6 +9,8 @@ from pipeline.domain.jobs import Backfill, Capture, Import, Restore
 from pipeline.domain.records import Memory, now
 from pipeline.exchange.restore import restore
 from pipeline.exchange.revisions import revise_from_file
+from pipeline.exchange.tracking import follow
+from pipeline.exchange.written import take_back
 from pipeline.reconcile import turns
 from pipeline.reconcile.admit import admit
 from pipeline.store.catalog import missing_nodes
@@ -52,10 +54,11 @@ def _import(draft: Draft, job: Import) -> Counter[str]:
         if nodes := missing_nodes(draft, draft.store.resolve(node.project), node.path, node.summary):
             draft.change("created", "imported", "import", *nodes, run=job.run)
     memories = [replace(memory, project=draft.store.resolve(memory.project)) for memory in job.memories]
+    memories, outcomes = take_back(draft, memories, job.run)
+    outcomes.update(follow(draft, line, job.run) for line in job.lines)
     lasting_ids = [memory.id for memory in memories if job.revises or memory.state != "active"]
     taken = draft.taken(lasting_ids) if lasting_ids else set()
     hosts = _hosts(draft, {memory.project for memory in memories if memory.related})
-    outcomes = Counter[str]()
     for memory in memories:
         draft.pause()
         if memory.id in taken:

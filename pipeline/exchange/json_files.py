@@ -38,6 +38,8 @@ DELETED_STATES = ("deleted", "removed", "trashed", "forgotten")
 DELETED_FIELDS = ("deleted", "is_deleted", "isDeleted", "deleted_at", "deletedAt")
 ARCHIVED_STATES = ("archived", "paused", "superseded", "deprecated", "inactive")
 ARCHIVED_FIELDS = ("archived", "is_archived", "isArchived", "archived_at", "archivedAt")
+LISTS = ("", "memories", "results", "entities", "items")
+"""Each of their items must be a memory. Under any other name, those are read that look like one."""
 GRAPH_SOURCE = "mcp-memory"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -123,17 +125,22 @@ def read_document(file: BinaryIO, name: str, project: str) -> Iterator[Found]:
 def _document(file: BinaryIO, name: str, project: str) -> Iterator[Found | Deleted]:
     started, from_mem0, paged = now(), 0, False
     text, backup = TextIOWrapper(file, encoding="utf-8-sig"), BackupReader()
+    has_list = has_others = False
     for number, (section, line, value, listed) in enumerate(members(text)):
         fields = value if isinstance(value, dict) else {}
+        has_list |= listed or section == "format"
+        has_others |= isinstance(value, dict) or section in ("content", "memory")
         if not listed:
             paged |= section == "next" and value is not None
             if section == "format" and str(value).startswith(FORMAT_PREFIX) and value not in READABLE_FORMATS:
                 raise BadLine(line, "a newer release wrote this backup. Upgrade this package.")
         elif section in SECTIONS and (section != "memories" or "entry" in fields):
             yield from attempt(name, line, backup.read, section, value)
-        elif section in ("", "memories", "results", "entities") or (section == "relations" and "from" in fields):
+        elif section in LISTS or fields.keys() & {"content", "memory", "relationType"}:
             from_mem0 += "memory" in fields
             yield from attempt(name, line, _memories, value, project, started, number)
+    if has_others and not has_list:
+        raise Fault('it has no list of memories at its top, such as {"memories": [{"content": "…"}]}.')
     if paged or from_mem0 == MEM0_PAGE:
         yield Remark(
             f"{name} may be one page of a longer list: mem0's `get_all` gives {MEM0_PAGE} items unless `top_k` is "
@@ -172,7 +179,7 @@ def _from_fields(fields: dict[str, Any], project: str, started: datetime, order:
             return _from_graph(fields, project, started, order)
     line = msgspec.convert(fields, Line, strict=False)
     memory = imported(
-        safe_project(line.project or project),
+        safe_project(line.project) if line.project else project,
         line.content,
         optional_time(line.created_at, "created_at") or started,
         kind=line.kind,

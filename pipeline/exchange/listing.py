@@ -7,20 +7,20 @@ from typing import BinaryIO
 
 from msgspec.structs import replace
 
-from pipeline.domain.checks import safe_project
 from pipeline.domain.depths import title_of
 from pipeline.domain.records import GLOBAL, Memory
 from pipeline.domain.trust import DOCUMENT_CONFIDENCE, TURN_CONFIDENCE
 from pipeline.domain.views import state_of
 from pipeline.errors import Fault
 from pipeline.exchange.checksums import text_checksum, with_checksum
-from pipeline.exchange.reading import MAX_RECORD_BYTES, BadLine, Found, attempt, imported, optional_time
+from pipeline.exchange.reading import MAX_RECORD_BYTES, BadLine, Found, attempt, imported, optional_time, scope_of
 from pipeline.times import local_day, parse_time
 
 GLOBAL_HEADING = "Global"
 FACTS = re.compile(
     r"`(?P<id>[\w-]{8,64})` · (?P<kind>fact|episode|pattern|handoff) · (?P<state>active|expired|superseded|archived)"
-    r" · (?P<said>[^·<\n]+)(?:· expiry (?P<expiry>[^<\n]+))?(?:<!-- (?P<checksum>\w{8}) -->)?"
+    r" · (?P<said>[^·<\n]+)(?:· expiry (?P<expiry>[^·<\n]+))?"
+    r"(?P<rule>· rule ?)?(?P<pinned>· pinned ?)?(?:<!-- (?P<checksum>\w{8}) -->)?"
 )
 
 
@@ -34,6 +34,8 @@ def write_listing(memories: Iterable[Memory]) -> Iterator[str]:
         facts = f"`{memory.id}` · {kind} · {state_of(memory)} · {local_day(memory.said_at)}"
         if memory.expires_at and not memory.pinned:
             facts += f" · expiry {local_day(memory.expires_at)}"
+        facts += " · rule" * (memory.standing and memory.speaker != "assistant" and not memory.rejected)
+        facts += " · pinned" * memory.pinned
         facts += f" <!-- {text_checksum(memory)} -->"
         # Quoted, so that a memory's own headings and open code fences stay inside it.
         quoted = "\n".join(f"> {line}" if line else ">" for line in re.split(r"\r\n|\r|\n", memory.content))
@@ -72,7 +74,7 @@ def _memory(heading: str, lines: list[str], project: str, order: int) -> list[Me
     if not (lines and (facts := FACTS.fullmatch(lines[0].strip()))):
         raise Fault("the line with its id, kind, state and date is missing. Put new notes in a file of their own.")
     memory = imported(
-        project if project == GLOBAL else safe_project(project),
+        scope_of(project),
         "\n".join(re.sub("^>[ \xa0]?", "", line) for line in lines[1:]),
         parse_time(facts["said"], "date"),
         id=facts["id"],
@@ -83,6 +85,8 @@ def _memory(heading: str, lines: list[str], project: str, order: int) -> list[Me
         state=facts["state"].replace("expired", "active"),
         confidence=TURN_CONFIDENCE if facts["kind"] in ("episode", "handoff") else DOCUMENT_CONFIDENCE,
         expires_at=optional_time(facts["expiry"], "expiry"),
+        standing=bool(facts["rule"]),
+        pinned=bool(facts["pinned"]),
         order=order,
     )
     memory = with_checksum(memory, facts["checksum"] or "")

@@ -1,84 +1,178 @@
-"""Cuts Markdown notes into memories: one for each bullet, and one for each stretch of prose under a heading."""
+"""Cuts Markdown into notes: a bullet, a short list or a stretch of prose, each with all that it stands under."""
 
 import re
-from collections.abc import Iterator
-from datetime import datetime
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
 from textwrap import dedent
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
+from pipeline.exchange.outline import BULLET, Block, as_title, ends_in_colon, ends_sentence, outline
+from pipeline.language.headed import may_forbid, with_headings
+from pipeline.language.standing import is_standing
+from pipeline.text import sentences, text_length, words
 
-from pipeline.domain.depths import TITLE_LENGTH
-from pipeline.domain.records import Memory
-from pipeline.exchange.frontmatter import Document
-from pipeline.exchange.reading import catalog_path, imported
-from pipeline.language.redact import redact
-from pipeline.text import shorten, words
-
-PROSE_CHARS = 1200
-"""Past this, the next paragraph starts another memory."""
-_BULLET = re.compile(r"\s*[-*+]\s*")
-_LEADS_IN = re.compile(r"[:：][*_]*$")
-_blocks = MarkdownIt("commonmark").disable("inline").parse
+SHORT, LONG = 300, 800
+"""A list stays whole with its lead-in up to the first length. Prose, steps and tables do up to the second."""
+_LONGEST_LEAD_IN = 160
+_MOST_LEVELS = 4
+_LISTS = ("bullets", "numbers")
+_HEADS = ("heading", "opening", "closing", "break")
+_COMMENT = re.compile(r"\s*<!--.*?(?:-->|\Z)", re.S)
+_QUOTED = re.compile(r"^ {0,3}> ?")
+_POINTS_AHEAD = re.compile(r"\b(?:following|these|below)\b|以下|下列|如下|下面", re.I)
 
 
 class Note(NamedTuple):
     line: int
+    """Counted from 0."""
     headings: tuple[str, ...]
+    lead_ins: tuple[str, ...]
     text: str
 
+    @property
+    def content(self) -> str:
+        return with_headings((*self.headings, *self.lead_ins), self.text)
 
-def split_notes(document: Document) -> Iterator[Note]:
-    lines = document.body.split("\n")
-    headings: dict[str, str] = {}
-    start = end = 0
 
-    def note(first: int, last: int, bullet: bool = False) -> Iterator[Note]:
-        text = "\n".join(line.rstrip() for line in lines[first:last])
-        if bullet and (mark := _BULLET.match(text)):
-            opening, _, rest = text[mark.end() :].partition("\n")
-            text = f"{opening}\n{dedent(rest)}"
-        if words(text):
-            yield Note(document.body_line + first, tuple(headings.values()), text.strip())
+_TOP = Note(0, (), (), "")
 
-    for kind, first, last, title in _outline(document.body):
-        # A list that a colon introduces means little without its introduction, so the two stay together.
-        led_in = start < end and _LEADS_IN.search(lines[end - 1].rstrip())
-        if kind == "bullets" and not led_in:
-            yield from note(start, end)
-            start = end = last
-        elif kind == "bullet":
-            if start == end:
-                yield from note(first, last, bullet=True)
-        elif re.fullmatch(r"h\d|hr", kind) or (kind == "html" and lines[first].lstrip().startswith("<!--")):
-            yield from note(start, end)
-            start = end = last
-            if kind[1:].isdigit():
-                headings = {level: text for level, text in headings.items() if level < kind} | {kind: title}
+
+def split_notes(lines: list[str], outer: Note = _TOP, depth: int = 0) -> Iterator[Note]:
+    """`outer` is the bullet or the quote that these lines are the inside of."""
+
+    def under(headings: list[tuple[float, Block]]) -> Note:
+        titles = tuple(block.title for _, block in headings if block.title)
+        return outer._replace(lead_ins=outer.lead_ins + titles) if depth else outer._replace(headings=titles)
+
+    above: list[tuple[float, Block]] = []
+    blocks = outline(lines)
+    bare = {block for block, after in pairwise([*blocks, None]) if block and _is_bare(block, after)}
+    for heads, run in groupby(blocks, lambda block: block.kind in _HEADS):
+        if not heads:
+            yield from _Cutter(lines, under(above), depth).cut(list(run))
+            continue
+        for block in run:
+            above = _after(above, block)
+            # "## Never commit secrets" needs nothing under it.
+            if block in bare and is_standing(block.title):
+                yield under(above[:-1])._replace(line=outer.line + block.first, text=block.title)
+
+
+def _is_bare(block: Block, after: Block | None) -> bool:
+    return block.kind == "heading" and (not after or (after.kind == "heading" and after.level <= block.level))
+
+
+def _after(above: list[tuple[float, Block]], block: Block) -> list[tuple[float, Block]]:
+    """The headings and the tags that are open, each with its level."""
+    if block.kind == "heading":
+        return [*(each for each in above if each[0] < block.level), (block.level, block)]
+    if block.kind == "opening" and len(above) < 4 * _MOST_LEVELS:
+        return [*above, ((above[-1][0] if above else 0) + 0.01, block)]
+    opened = [at for at, (_, tag) in enumerate(above) if tag.kind == "opening" and tag.title.split()[0] == block.title]
+    return above[: opened[-1]] if block.kind == "closing" and opened else above
+
+
+class _Cutter:
+    """For the blocks under one heading, or inside one bullet. `outer` says where those lines stand."""
+
+    def __init__(self, lines: list[str], outer: Note, depth: int = 0) -> None:
+        self._lines, self._outer, self._depth = lines, outer, depth
+
+    def cut(self, blocks: Sequence[Block]) -> Iterator[Note]:
+        prose: list[Note] = []
+        for *introduction, block in self._groups(blocks):
+            first = (introduction or [block])[0].first
+            whole = self._note(first, block.last)
+            most = LONG if block.kind != "bullets" else SHORT if introduction else 0
+            fits = text_length(whole.text) <= most
+            if fits and block.kind not in _LISTS:
+                prose.append(whole)
+                continue
+            yield from _joined(prose)
+            prose = []
+            yield from [whole] if fits else self._parts(introduction, block)
+        yield from _joined(prose)
+
+    def _groups(self, blocks: Sequence[Block]) -> Iterator[list[Block]]:
+        """Each block behind the paragraphs that introduce it."""
+        group: list[Block] = []
+        said = [block for block in blocks if self._text(block.first, block.last)]
+        for block, following in zip(said, [*said[1:], None], strict=False):
+            group.append(block)
+            if not (following and len(group) <= _MOST_LEVELS and self._introduces(block, following)):
+                yield group
+                group = []
+
+    def _introduces(self, block: Block, following: Block) -> bool:
+        text = self._text(block.first, block.last)
+        if block.kind != "paragraph":
+            return False
+        if ends_in_colon(text) or (self._depth and not block.first and following.kind in _LISTS):
+            return True
+        last = _last_sentence(text)
+        is_open = not ends_sentence(last) or bool(_POINTS_AHEAD.search(last))
+        return following.kind != "paragraph" and is_open
+
+    def _parts(self, introduction: Sequence[Block], block: Block) -> Iterator[Note]:
+        lead_ins = self._outer.lead_ins
+        for paragraph in (self._note(each.first, each.last) for each in introduction):
+            lead_in = paragraph.text
+            if text_length(lead_in) > (SHORT if may_forbid(lead_in) else _LONGEST_LEAD_IN):
+                yield paragraph._replace(lead_ins=lead_ins)
+                lead_in = _last_sentence(lead_in)
+            lead_ins += (as_title(lead_in),)
+        if block.kind in _LISTS:
+            for first, last in block.items:
+                yield from self._item(self._note(first, last)._replace(lead_ins=lead_ins))
+        elif block.kind == "quote" and self._depth < _MOST_LEVELS:
+            lines = [_QUOTED.sub("", line) for line in self._lines[block.first : block.last]]
+            outer = self._note(block.first, block.last)._replace(lead_ins=lead_ins)
+            yield from split_notes(lines, outer, self._depth + 1)
         else:
-            if kind == "p" and not led_in and sum(map(len, lines[start:end])) > PROSE_CHARS:
-                yield from note(start, end)
-                start = end
-            start, end = start if start < end else first, last
-    yield from note(start, end)
+            yield from (part._replace(lead_ins=lead_ins) for part in self._pieces(block))
+
+    def _item(self, item: Note) -> Iterator[Note]:
+        opening, _, rest = item.text.partition("\n")
+        mark = BULLET.match(opening)
+        text = f"{opening[mark.end() if mark else 0 :]}\n{dedent(rest)}".strip()
+        number = f"{mark[1]} " if mark and mark[1] else ""
+        if text_length(text) <= LONG or self._depth >= _MOST_LEVELS:
+            yield from [item._replace(text=number + text)] if words(text) else []
+        else:
+            numbered = f"({number[:-2]}) {text}" if number else text  # So it opens no list again.
+            yield from split_notes(numbered.split("\n"), item, self._depth + 1)
+
+    def _pieces(self, block: Block) -> Iterator[Note]:
+        """A table's rows, each under its header; a paragraph's lines, as far as they end sentences; or all of it."""
+        if block.kind == "table" and block.last > block.first + 2:
+            header = self._text(block.first, block.first + 1)
+            rows = (self._note(row, row + 1) for row in range(block.first + 2, block.last))
+            yield from (row._replace(text=f"{header}\n{row.text}") for row in rows)
+        elif block.kind == "paragraph":
+            ends = [row + 1 for row in range(block.first, block.last - 1) if ends_sentence(self._lines[row])]
+            yield from _joined([self._note(*span) for span in pairwise([block.first, *ends, block.last])], "\n")
+        else:
+            yield self._note(block.first, block.last)
+
+    def _note(self, first: int, last: int) -> Note:
+        return self._outer._replace(line=self._outer.line + first, text=self._text(first, last))
+
+    def _text(self, first: int, last: int) -> str:
+        text = "\n".join(self._lines[first:last])
+        return dedent(_COMMENT.sub("", text) if _COMMENT.match(text) else text).strip()
 
 
-def _outline(text: str) -> Iterator[tuple[str, int, int, str]]:
-    """The outermost blocks, and the items of the outermost bulleted lists."""
-    for token, following in pairwise([*_blocks(text), None]):
-        if token and token.map:
-            first, last = token.map
-            if token.level == 0:
-                kind = {"bullet_list_open": "bullets", "html_block": "html"}.get(token.type, token.tag)
-                yield kind, first, last, following.content if following else ""
-            elif token.level == 1 and token.type == "list_item_open" and token.markup in "-*+":
-                yield "bullet", first, last, ""
+def _last_sentence(paragraph: str) -> str:
+    return sentences(" ".join(paragraph.split()))[-1]
 
 
-def note_memory(note: Note, name: str, project: str, said_at: datetime) -> list[Memory]:
-    # The heading is often what a bullet is about. Redacting comes first, as a cut could hide a secret's form.
-    opening = redact(note.text[:4096]).partition("\n")[0]
-    title = shorten(f"{redact(note.headings[-1])}: {opening}", TITLE_LENGTH) if any(note.headings[-1:]) else ""
-    path = catalog_path(note.headings)
-    return [imported(project, note.text, said_at, title=title, path=path, source=name, order=note.line)]
+def _joined(notes: Sequence[Note], gap: str = "\n\n") -> Iterator[Note]:
+    """Neighbours stay together as long as they fit."""
+    held: Note | None = None
+    for note in notes:
+        if held and text_length(held.text + note.text) <= LONG:
+            held = held._replace(text=held.text + gap + note.text)
+            continue
+        yield from [held] if held else []
+        held = note
+    yield from [held] if held else []

@@ -1,16 +1,19 @@
 """What the readers of all formats share. A reader yields what it finds, and a fault for each record that is bad."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from pipeline.domain.checks import safe_name, safe_text
-from pipeline.domain.records import AnyRecord, Memory, Node, new_id
+from pipeline.domain.checks import safe_name, safe_project, safe_text
+from pipeline.domain.jobs import LineChanged, LineRemoved
+from pipeline.domain.records import GLOBAL, AnyRecord, Memory, Node, new_id
 from pipeline.domain.trust import DOCUMENT_CONFIDENCE
 from pipeline.errors import Fault
 from pipeline.language.redact import redact
@@ -42,7 +45,35 @@ class Remark(NamedTuple):
     text: str
 
 
-Found = Memory | Node | Stored | Remark | Fault
+class Read(NamedTuple):
+    """All of this file has been read, so whatever did not come from it is no longer in it."""
+
+    source: str
+
+
+Found = Memory | Node | Stored | Remark | Fault | Read | LineChanged | LineRemoved
+
+
+class Destination(NamedTuple):
+    project: str
+    """For the records that name none. It may be `GLOBAL`."""
+    folder: Path | None = None
+    """The project's own, if it is known. Its files are named from there, and so alike in every clone."""
+
+    def name(self, file: Path) -> str:
+        """The `source` of what comes from this file."""
+        if self.folder and file.is_relative_to(self.folder):
+            return safe_text("source", file.relative_to(self.folder).as_posix())
+        home = _home()
+        path = Path("~", file.relative_to(home)) if file.is_relative_to(home) else file
+        return safe_text("source", path.as_posix())
+
+    def file(self, source: str) -> Path:
+        return _home() / source[2:] if source.startswith("~/") else (self.folder or Path()) / source
+
+
+def _home() -> Path:
+    return Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 (never raises)
 
 
 class BadLine(Fault):
@@ -76,6 +107,10 @@ def imported(project: str, content: str, said_at: datetime, **fields: Any) -> Me
     defaults = {"id": new_id(), "kind": "fact", "confidence": DOCUMENT_CONFIDENCE, "speaker": "import"}
     given: dict[str, Any] = defaults | fields | texts | names
     return Memory(project=project, origin="imported", body=safe_text("content", content), said_at=said_at, **given)
+
+
+def scope_of(project: str) -> str:
+    return project if project == GLOBAL else safe_project(project)
 
 
 def optional_time(written: str | float | None, field: str) -> datetime | None:

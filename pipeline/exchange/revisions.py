@@ -24,16 +24,16 @@ def revise_from_file(draft: Draft, filed: Memory, fields: Collection[str], run: 
     by_hand = filed.version > 0
     if not by_hand:
         fields = [field for field in fields if field not in OURS_ALONE and (field != "path" or filed.path)]
-    if not _edited(current, filed, fields):
+    if not edited_fields(current, filed, fields):
         return "unchanged"
     versions = versions_of(draft.store.table, [current])[current.id]
     undone = {entry.undoes for entry in draft.store.table.records(Entry, id={each.entry for each in versions})}
     entry, checksum = entry_and_checksum(filed)
     exported = next((each for each in versions if each.entry == entry), None)
     # Only what differs from the exported version was edited, so a change made here since then stays.
-    edited = _edited(exported or current, filed, fields)
+    edited = edited_fields(exported or current, filed, fields)
     later = [each for each in versions[exported.version if exported else 0 :] if each.entry not in undone]
-    if not edited or any(not _edited(each, filed, edited if exported else fields) for each in later):
+    if not edited or any(not edited_fields(each, filed, edited if exported else fields) for each in later):
         return "unchanged"
     if by_hand and checksum not in map(text_checksum, versions) and _may_have_lost_text(draft, versions):
         # What looks like an edit may be a sentence that was erased after the export.
@@ -57,7 +57,7 @@ def _may_have_lost_text(draft: Draft, versions: list[Memory]) -> bool:
     return any(not made or made[0].at <= delete.at for delete in deletes)
 
 
-def _edited(stored: Memory, filed: Memory, fields: Collection[str]) -> list[str]:
+def edited_fields(stored: Memory, filed: Memory, fields: Collection[str]) -> list[str]:
     return [field for field in fields if _settled(getattr(stored, field)) != _settled(getattr(filed, field))]
 
 

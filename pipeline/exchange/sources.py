@@ -1,24 +1,30 @@
 """Tells which format a file or folder is in, and starts its reader."""
 
 import json
+import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import BufferedReader
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from pipeline.errors import Fault
-from pipeline.exchange import json_files, listing, markdown_files, mnemosyne
+from pipeline.exchange import json_files, listing, mnemosyne
 from pipeline.exchange.backup import FORMAT_PREFIX
-from pipeline.exchange.reading import NOT_UTF8, Found
+from pipeline.exchange.folder_walk import SUFFIXES, is_for_agents, markdown_files, whole_path
+from pipeline.exchange.markdown_files import Reader, is_bundle
+from pipeline.exchange.planning import Ask, FilePlan, is_filed, plan
+from pipeline.exchange.reading import NOT_UTF8, Destination, Found, Read, Remark
+from pipeline.exchange.rule_files import TOOL_FOLDERS, is_rule_file
 
 HEAD_BYTES = 64 * 1024
 CONCEPT_FIELDS = (
     *("content", "title", "summary", "key", "confidence", "pinned"),
     *("state", "superseded_by", "expires_at", "path", "extra"),
 )
-_LISTS = re.compile(r'"(?:ledger|memories|results|entities|relations)"\s*:\s*\[')
+_LISTS = re.compile(r'\A\{\s*\n|"(?:ledger|memories|results|entities|relations|items)"\s*:\s*\[|\A[^\n]*?:\s*\[\s*\{')
 _DOCUMENT = re.compile(rf'\[\s*\{{|\{{"format": "{FORMAT_PREFIX}')
 _LISTING = re.compile(rf"\s*# [^\n]*\s+## [^\n]*\s+{listing.FACTS.pattern}")
 _ARCHIVE = re.compile(rb"PK\x03\x04|\x1f\x8b|\x28\xb5\x2f\xfd|.{257}ustar[ \0]", re.S)
@@ -30,13 +36,18 @@ class Source(NamedTuple):
     revises: tuple[str, ...] = ()
     """The fields that it can change in a memory that has the same id. Empty if its ids are always new."""
     share_read: Callable[[], float] | None = None
+    files: Sequence[FilePlan] = ()
+    """What becomes of each file of notes or rules."""
 
 
 @contextmanager
-def open_source(path: Path, form: str | None, project: str, known: Callable[[], Mapping[str, str]]) -> Iterator[Source]:
-    """`known` gives the ids, by source, of the concepts that the project has imported before."""
+def open_source(
+    path: Path, form: str | None, to: Destination, ask: Ask, beside: Sequence[Path] = ()
+) -> Iterator[Source]:
+    """`beside` are the folders in which agents keep their notes on the project, for an import of its own folder."""
+    project = to.project
     if path.is_dir():
-        yield _folder(path.resolve(), form, project, known)
+        yield _folder(path.resolve(), form, to, ask, beside)
         return
     with path.open("rb", buffering=HEAD_BYTES) as file:
         assert isinstance(file, BufferedReader)
@@ -50,24 +61,69 @@ def open_source(path: Path, form: str | None, project: str, known: Callable[[], 
                 yield Source(form, json_files.read_document(file, path.name, project), revises, share)
             case "markdown":
                 yield Source(form, listing.read_listing(file, path.name, project), ("content", "state"), share)
-            case "notes":
-                notes = markdown_files.read_notes(path.parent.resolve() / path.name, project, known())
-                # A file by itself says nothing of the folder that it was filed in.
-                yield Source(form, notes, tuple(field for field in CONCEPT_FIELDS if field != "path"))
+            case "notes" | "rules":
+                path = path.parent.resolve() / path.name
+                yield _planned(form, [(path, Reader(path.parent, to).files([path.name]))], to, ask)
             case _:
                 raise Fault(f"The format {form} is a folder, and {path.name} is a file.")
 
 
-def _folder(path: Path, form: str | None, project: str, known: Callable[[], Mapping[str, str]]) -> Source:
-    if form in (None, "mnemosyne") and (store := mnemosyne.find_store(path)):
-        return Source("mnemosyne", mnemosyne.read_mnemosyne(store, project), ("state", "path"))
-    if form not in (None, "okf", "notes"):
+def _folder(path: Path, form: str | None, to: Destination, ask: Ask, beside: Sequence[Path]) -> Source:
+    store = mnemosyne.find_store(path) if form in (None, "mnemosyne") else None
+    if not (store or form in (None, "okf", "notes", "rules")):
         raise Fault(f"The folder {path.name} is not in the format {form}.")
-    if not any(markdown_files.markdown_files(path)):
+    is_project = os.path.lexists(path / ".git") or path.name in TOOL_FOLDERS or (path / mnemosyne.FOLDER).is_dir()
+    rules = _project(path, to, ask, beside, form) if form == "rules" or (not form and is_project) else None
+    if store:
+        records = chain(mnemosyne.read_mnemosyne(store, to.project), rules.records if rules else ())
+        return Source("mnemosyne", records, ("state", "path"), files=rules.files if rules else ())
+    if rules:
+        return rules
+    if form == "okf" or (form is None and is_bundle(path)):
+        return Source("okf", _streamed(path, to, ask), CONCEPT_FIELDS)
+    names = list(markdown_files(path))
+    source = _planned("notes", [(path, Reader(path, to).files(names)), *_whole(beside, to)], to, ask)
+    if not (names or source.files):
         raise Fault(f"The folder {path.name} holds no dsh-Mnemosyne store and no Markdown file.")
-    if form == "okf" or (form is None and markdown_files.is_bundle(path)):
-        return Source("okf", markdown_files.read_bundle(path, project, known()), CONCEPT_FIELDS)
-    return Source("notes", markdown_files.read_notes(path, project, known()), CONCEPT_FIELDS)
+    return source
+
+
+def _project(path: Path, to: Destination, ask: Ask, beside: Sequence[Path], form: str | None) -> Source | None:
+    """What a project keeps for its agents, without its other documents. None if it may be a repository of notes."""
+    every = list(markdown_files(path, is_project=True))
+    if path.name in TOOL_FOLDERS:  # It also holds the tool's plugins, and what it has noted on other projects.
+        every = [name for name in every if "/" not in name or name.startswith("rules/") or path.name == ".clinerules"]
+    names = [name for name in every if is_for_agents(path, name)]
+    has_rules = any(is_rule_file(whole_path(path / name)) for name in names)
+    if not (form or has_rules) and is_bundle(path):
+        return None
+    others = len(every) - len(names)
+    remarks = [Remark(f"Other Markdown files, which `--format notes` would read too: {others:,}.")] * bool(others)
+    source = _planned("rules", [(path, chain(Reader(path, to).files(names), remarks)), *_whole(beside, to)], to, ask)
+    return source if form or source.files or has_rules else None
+
+
+def _whole(folders: Sequence[Path], to: Destination) -> list[tuple[Path, Iterable[Found]]]:
+    return [(folder, Reader(folder, to).files(markdown_files(folder))) for folder in folders]
+
+
+def _planned(form: str, read: Sequence[tuple[Path, Iterable[Found]]], to: Destination, ask: Ask) -> Source:
+    plans = [plan(list(found), path, to, ask) for path, found in read]
+    records = chain.from_iterable(each.records for each in plans)
+    # A file by itself says nothing of the folder that it was filed in.
+    revises = tuple(field for field in CONCEPT_FIELDS if field != "path" or all(path.is_dir() for path, _ in read))
+    return Source(form, records, revises, files=[file for each in plans for file in each.files])
+
+
+def _streamed(path: Path, to: Destination, ask: Ask) -> Iterator[Found]:
+    """Our own exports need no plan, so a bundle of any size is never held whole."""
+    held = []
+    for found in Reader(path, to).bundle():
+        if is_filed(found) or isinstance(found, Read):
+            held.append(found)
+        else:
+            yield found
+    yield from plan(held, path, to, ask).records
 
 
 def _recognise(path: Path, head: bytes) -> str:
@@ -78,7 +134,9 @@ def _recognise(path: Path, head: bytes) -> str:
     text, suffix = head.decode("utf-8-sig", errors="replace").lstrip(), path.suffix.lower()
     if _LISTING.match(text[:8192]):
         return "markdown"
-    if suffix in (*markdown_files.SUFFIXES, ".txt") and not text.startswith("{"):
+    if is_rule_file(whole_path(path.parent.resolve() / path.name)):
+        return "rules"
+    if suffix in (*SUFFIXES, ".txt") and not text.startswith("{"):
         return "notes"
     with suppress(ValueError, RecursionError):
         first = json.loads(text.partition("\n")[0])

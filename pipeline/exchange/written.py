@@ -36,7 +36,7 @@ def write_section(
 ) -> Written:
     """Brings the file's items up to date, and adds the picked memories. A teammate's items stay as they are."""
     items = section.items if (section := find_section(text)) else []
-    known = _located(table, caches, {item.key for item in items})
+    known = located(table, caches, {item.key for item in items})
     replaced: dict[Item, tuple[str, str] | None] = dict.fromkeys(removed)
     present, edited = {item.key for item in items if item not in removed}, []
     for item in (item for item in items if item.key in known and item not in removed):
@@ -64,7 +64,7 @@ def take_back(draft: Draft, filed: Sequence[Memory], run: str) -> tuple[list[Mem
     if not marks:
         return list(filed), outcomes
     caches = [draft.store.cache(project) for project in {GLOBAL, *(draft.store.resolve(m.project) for m in filed)}]
-    known = _located(draft.store.table, caches, {key for key, _ in marks.values()})
+    known = located(draft.store.table, caches, {key for key, _ in marks.values()})
     for memory in filed:
         key, written = marks.get(memory.id, ("", ""))
         if key not in known:
@@ -82,7 +82,7 @@ def take_back(draft: Draft, filed: Sequence[Memory], run: str) -> tuple[list[Mem
     return rest, outcomes
 
 
-def _located(table: Table, caches: Sequence[ProjectCache], keys: Collection[str]) -> dict[str, Memory | None]:
+def located(table: Table, caches: Sequence[ProjectCache], keys: Collection[str]) -> dict[str, Memory | None]:
     """By key, the memories that are known here. One that has been erased is None."""
     if not keys:
         return {}

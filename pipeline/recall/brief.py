@@ -2,29 +2,27 @@
 
 import heapq
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 
 from pipeline.domain.records import Memory, now
 from pipeline.domain.trust import is_rule
-from pipeline.language.keywords import terms
+from pipeline.language.headed import may_forbid, split_headings
 from pipeline.language.standing import is_standing
 from pipeline.recall.freshness import Freshness
 from pipeline.recall.order import place_of
 from pipeline.recall.outcome import fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
-from pipeline.text import NEGATION, is_subsequence, sentences
 
 KINDS = {"rule": 1.0, "trap": 1.0, "decision": 0.5, "fact": 0.3, "fix": 0.0}
 REPEATS, BROAD, USERS, RECENT = 1.0, 1.0, 0.5, 3.0
 DOUBTED = 2.0
 MOST_LESSONS = 120
 
-_MOST_KNOWN = 100_000
-
 
 def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
-    """In the user's order, and else by what they are worth. A file's rules come as it has them."""
+    """In the user's order, and else by what they are worth. Those of files come last."""
     freshness = Freshness(caches)
     rules = [
         hit_on(cache, rule, worth(rule, freshness)) for cache in caches for rule in cache.standing() if is_rule(rule)
@@ -32,9 +30,23 @@ def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
     return sorted(rules, key=_position)
 
 
-def _position(hit: Hit) -> tuple[float, float, str, int, str]:
+def _position(hit: Hit) -> tuple[float, bool, float, str, int, str]:
     rule = hit.memory
-    return place_of(rule), -hit.score, rule.source or "", rule.order, rule.id
+    rank = _urgency(rule.content) if is_from_file(rule) else -hit.score
+    return place_of(rule), is_from_file(rule), rank, rule.source or "", rule.order, rule.id
+
+
+def is_from_file(rule: Memory) -> bool:
+    """Whether it is a rule only because its file is one. A file may hold many more than the brief can."""
+    return rule.in_file and rule.speaker == "import" and rule.place is None and not rule.pinned
+
+
+@lru_cache(maxsize=4096)
+def _urgency(content: str) -> int:
+    """Bans, then orders, then descriptions, which a prompt finds most easily."""
+    headings, text = split_headings(content)
+    is_order = is_standing(text)
+    return 0 if may_forbid(" ".join(headings)) or (is_order and may_forbid(text)) else 1 if is_order else 2
 
 
 def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[Hit]:
@@ -67,23 +79,7 @@ def worth(memory: Memory, freshness: Freshness) -> dict[str, float]:
     }
 
 
-def says_already(instructions: str) -> Callable[[Memory], bool]:
-    """A test of whether the instructions have each sentence of a memory: its keywords in order, and negated alike."""
-    lines = [_outline(sentence) for sentence in sentences(instructions[:_MOST_KNOWN])]
-    held = {word for _, words in lines for word in words}
-
-    def is_said(sentence: str) -> bool:
-        negated, words = _outline(sentence)
-        return held.issuperset(words) and any(negated == no and is_subsequence(words, line) for no, line in lines)
-
-    return lambda memory: bool(lines) and all(map(is_said, sentences(memory.content)))
-
-
 def _kind(memory: Memory) -> str:
     if memory.category in KINDS:
         return memory.category
     return "trap" if memory.kind == "pattern" else "decision"
-
-
-def _outline(sentence: str) -> tuple[bool, list[str]]:
-    return bool(NEGATION.search(sentence)), list(map(str, terms(NEGATION.sub(" ", sentence))))

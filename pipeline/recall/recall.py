@@ -1,5 +1,6 @@
 """What is handed to the model: the opening brief, then only what a prompt, a file, a command or a failure calls for."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Annotated, NamedTuple
@@ -10,10 +11,11 @@ from pipeline.activity.events import Trace
 from pipeline.domain.depths import title_of
 from pipeline.domain.records import Memory
 from pipeline.models.serve import Models
-from pipeline.recall.brief import likely_lessons, says_already, standing_rules
+from pipeline.recall.brief import is_from_file, likely_lessons, standing_rules
 from pipeline.recall.gate import MOST_TURNS, Judged, judge_failure, judge_prompt
 from pipeline.recall.handoff import handoffs
 from pipeline.recall.intent import is_bare
+from pipeline.recall.loaded import says_already
 from pipeline.recall.outcome import resolved
 from pipeline.recall.query import Query, understand
 from pipeline.recall.reminders import MOST_REMINDERS, reminders
@@ -25,8 +27,12 @@ from pipeline.recall.render import (
     LESSONS_HEADING,
     PROMPT_HEADING,
     RULES_HEADING,
+    SHORT,
     SHORT_ID,
+    Note,
     Reader,
+    cost,
+    entry,
     frame,
 )
 from pipeline.recall.search import Hit, refreshed
@@ -43,6 +49,7 @@ IsNews = Callable[[Memory], bool]
 _MOST_FIXES = 2
 _MOST_HANDOFFS = 3
 _MOST_NAMED = 10
+_LESSONS_WEIGHED = 20
 _RESULT_OPENING = 80
 # Fetched beyond the limit, to take the place of those that only repeat another.
 _SPARE = 2
@@ -228,13 +235,19 @@ def _add_brief(selection: Selection, request: RecallRequest, found: _Found, conv
     """After the opening, only that which is new and would be in the brief now is added."""
     if not (found.rules or found.stopped or found.lessons):
         return
-    is_known, reader = says_already(request.known), Reader(conversation.branch)
+    reader = Reader(conversation.branch)
     is_news = None if request.standing else conversation.is_news
     room = request.brief_tokens - FRAME_TOKENS
-    for heading, hits in ((RULES_HEADING, found.rules), (LESSONS_HEADING, found.lessons)):
-        known = [hit for hit in hits if not hit.disputed_by and is_known(hit.memory)]
-        selection.leave_out(heading, known, "the instruction files say it already")
-    room -= selection.add(RULES_HEADING, found.rules, reader, room, wanted=is_news)
+    own = [hit for hit in found.rules if not is_from_file(hit.memory)]
+    room -= selection.add(RULES_HEADING, own, reader, room, wanted=is_news)
+    # A long rule file must leave room for what no file says.
+    learned = (entry(Note(hit), reader, SHORT) for hit in (*found.stopped, *found.lessons[:_LESSONS_WEIGHED]))
+    spared = (
+        min(request.brief_tokens // 3, cost([HANDOFF_HEADING, LESSONS_HEADING, *learned]))
+        if found.rules[len(own) :]
+        else 0
+    )
+    room -= selection.add(RULES_HEADING, found.rules[len(own) :], reader, room - spared, wanted=is_news)
     # A turn can be shortened to its share, and a note cannot.
     share = request.brief_tokens // (3 if any(hit.memory.category for hit in found.stopped) else 8)
     room -= selection.add(HANDOFF_HEADING, found.stopped, reader, min(room, share), wanted=is_news)
@@ -264,7 +277,8 @@ def _add_relevant(
     tokens -= selection.add(heading, passed, reader, tokens, limit=most, most_turns=MOST_TURNS)
     # The brief holds the lessons that are worth most, and those must not keep a file's other lessons out.
     selection.leave_out(ACTION_HEADING, [hit for hit in cued if selection.has_seen([hit])], SEEN)
-    selection.add(ACTION_HEADING, cued, reader, tokens, limit=left(MOST_REMINDERS))
+    attached = sum(hit.memory.in_file and bool(hit.memory.cues) for hit in cued)  # Their file applies whole.
+    selection.add(ACTION_HEADING, cued, reader, tokens, limit=left(MOST_REMINDERS + attached))
     for hit in candidates:
         selection.note(heading, hit, (reasons | overtaken).get(hit.memory.id, "a better match explains it"))
 
@@ -283,6 +297,8 @@ def _still_seen(caches: Sequence[ProjectCache], seen: Sequence[Seen]) -> set[str
 def _unusable(hit: Hit, request: RecallRequest) -> str:
     if hit.memory.rejected:
         return "the user rejected it"
+    if not hit.disputed_by and says_already(request.known, hit.memory):
+        return "the instruction files say it already"
     if hit.memory.session == request.session and _is_unchanged_since(hit, request.first_turn):
         return "said in this conversation"
     if request.previous and hit.memory.kind == "episode":
@@ -302,10 +318,12 @@ def _rules_left_out(selection: Selection, rules: Sequence[Hit]) -> str | None:
     left = [hit.memory for hit in rules if selection.reasons.get(hit.memory.id) == OVER_BUDGET]
     if not left:
         return None
-    named = [f"“{shorten(title_of(rule), 50)}” ({rule.id[:SHORT_ID]})" for rule in left[:_MOST_NAMED]]
-    more = f", and {len(left) - _MOST_NAMED} more" if len(left) > _MOST_NAMED else ""
+    files = Counter(rule.source for rule in left if is_from_file(rule))
+    names = [f"“{shorten(title_of(rule), 50)}” ({rule.id[:SHORT_ID]})" for rule in left if not is_from_file(rule)]
+    names += [f"{count} from {file}" for file, count in files.items()]
+    more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return (
-        f"The opening brief had no room for {len(left)} of your rules: {', '.join(named)}{more}."
+        f"The opening brief had no room for {len(left)} of your rules: {', '.join(names[:_MOST_NAMED])}{more}."
         " Raise `briefTokens`, or remove some. `evolving-memory rules` lists them all."
     )
 

@@ -43,7 +43,7 @@ def labelled(caches: Sequence[ProjectCache], labels: Collection[Label], match: M
                 memory = fact_for(caches, memory) or memory
                 parts = {"cue": float(cue)} | worth(memory, freshness)
                 hits.append(hit_on(cache_of(caches, memory), memory, parts))
-    return sorted(hits, key=lambda hit: (-hit.score, hit.memory.id))
+    return sorted(hits, key=lambda hit: (-round(hit.score, 2), hit.memory.order, hit.memory.id))
 
 
 def _is_bygone(memory: Memory, freshness: Freshness) -> bool:

@@ -8,6 +8,7 @@ from pipeline.domain.depths import title_of
 from pipeline.domain.records import Memory
 from pipeline.domain.turn import Turn
 from pipeline.language.gist import gist
+from pipeline.language.headed import split_headings, with_headings
 from pipeline.language.keywords import terms
 from pipeline.recall.excerpt import excerpt
 from pipeline.recall.intent import is_bare
@@ -106,8 +107,12 @@ def _text(hit: Hit, asked: Collection[int], most: int) -> str:
     """A lesson is written to stand alone, and half a rule may mislead, so neither is shortened like a document."""
     memory = hit.memory
     title = "" if memory.title.removesuffix("…") in memory.content else memory.title
-    if memory.category or text_length(memory.content) <= (FULL if memory.standing or memory.pinned else most):
+    is_kept_whole = memory.standing or memory.pinned or (memory.in_file and not memory.summary)
+    headings, text = split_headings(memory.content)
+    if memory.category or text_length(text) <= (FULL if is_kept_whole else most):
         return f"{title}\n{memory.content}"
+    if headings:
+        return f"{title}\n{with_headings(headings, excerpt(text, asked, most))} (memory_get has the rest)"
     if memory.summary and most < FULL:
         return f"{memory.title}\n{excerpt(memory.summary, asked, most)}"
     part = excerpt(hit.passage() if hit.chunk else memory.content, asked, most)

@@ -128,7 +128,19 @@ def _judge_neighbours(draft: Draft, new: Memory) -> tuple[list[tuple[Memory, Ver
         others, assumed = _worth_comparing(draft, new, others)
     verdicts = [(old, "same" if old in equal else _judge(draft, old, new)) for old in dict.fromkeys(equal + others)]
     verdicts += [(old, "conflicts") for old in assumed if old not in equal]
-    return [(old, verdict) for old, verdict in verdicts if verdict], look_alike
+    found = [(old, verdict) for old, verdict in verdicts if verdict and (verdict != "same" or _may_fold(new, old))]
+    return found, look_alike
+
+
+def are_one_file(one: Memory, other: Memory) -> bool:
+    """Whoever wrote a file meant all of its lines to hold together."""
+    return one.in_file and other.in_file and one.source == other.source
+
+
+def _may_fold(new: Memory, old: Memory) -> bool:
+    """A file's line must apply just as its file says, and take that with it when it is removed."""
+    is_alike = (new.standing, new.only, new.cues) == (old.standing, old.only, old.cues)
+    return not new.in_file or (is_alike and not (new.standing and old.speaker == "assistant"))
 
 
 def _worth_comparing(draft: Draft, new: Memory, keyed: list[Memory]) -> tuple[list[Memory], list[Memory]]:
@@ -189,6 +201,8 @@ def _as_said(stored: Memory, new: Memory) -> tuple[Memory, Memory]:
 
 
 def _judge(draft: Draft, stored: Memory, new: Memory) -> Verdict | None:
+    if are_one_file(stored, new):
+        return None
     draft.pause()
     earlier, later = _as_said(stored, new)
     verdict = compare(earlier.content, later.content, draft.models)

@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Literal, get_args
 
 from pipeline.language.changes import effect, extends_name, read_change, without_revising
+from pipeline.language.headed import may_forbid, split_headings
 from pipeline.language.slots import Slot, slot
 from pipeline.language.terms import (
     CHOOSING,
@@ -46,6 +47,20 @@ _ABBREVIATION = re.compile(r"\b([A-Z]|Inc|Ltd|Co|Corp|Jr|Sr|St|Mrs?|Ms|Dr|vs)\. 
 
 
 def compare(old: str, new: str, models: Models) -> Verdict:
+    if plain(old) == plain(new):
+        return "same"
+    (old_headings, old), (new_headings, new) = split_headings(old), split_headings(new)
+    if old_headings == new_headings:
+        verdict = _compare_texts(old, new, models)
+        return "conflicts" if verdict == "corrects" and may_forbid(" ".join(old_headings)) else verdict
+    # Two headings may name two subjects, and under a ban a line means the opposite of what it says.
+    if (old_headings and new_headings) or may_forbid(" ".join(old_headings + new_headings)):
+        return "different"
+    verdict = _compare_texts(old, new, models)
+    return "different" if verdict == "same" else verdict
+
+
+def _compare_texts(old: str, new: str, models: Models) -> Verdict:
     if plain(old) == plain(new):
         return "same"
     before, after = (sentences(_ABBREVIATION.sub(r"\1 ", text)) for text in (old, new))

@@ -170,7 +170,7 @@ def _reworded(
         unhelpful=False,
         stale=None,
         repeats=(),
-        origin="saved" if new.kind == "fact" else new.origin,
+        origin="saved" if new.kind == "fact" and actor != "import" else new.origin,
         sources=tuple(replace(source, outdated=True) for source in old.sources),
     )
 

@@ -4,17 +4,22 @@ import json
 from collections import Counter
 from pathlib import Path
 
-from pipeline.domain.records import Memory, new_id
+import msgspec
+
+from pipeline.domain.records import GLOBAL, Memory, new_id
 from pipeline.errors import Fault
-from pipeline.exchange.reading import Remark
+from pipeline.exchange.reading import Destination, Remark
 from pipeline.exchange.sources import open_source
+from pipeline.exchange.tracking import Tracked
 from workers.cli.exporting import save_bundle
 from workers.cli.importing import jobs_for
 
 
 def read(path):
     """The memories in a file or folder, and the messages about it."""
-    with open_source(path, None, "shop", dict) as source:
+    with open_source(
+        path, None, Destination("shop", path if path.is_dir() else path.parent), lambda *_: Tracked()
+    ) as source:
         found = list(source.records)
     messages = [
         str(each) if isinstance(each, Fault) else each.text for each in found if isinstance(each, Fault | Remark)
@@ -22,16 +27,23 @@ def read(path):
     return [each for each in found if isinstance(each, Memory)], messages
 
 
-def jobs_from(worker, path, run):
-    with open_source(path, None, "shop", lambda: worker.call("sources", prefix="okf:")) as source:
+def jobs_from(worker, path, run, to=None, faults=0):
+    to = to or Destination("shop")
+
+    def tracked(folder, keys):
+        found = worker.call("imported_lines", folder=folder, keys=keys, everywhere=to.project == GLOBAL)
+        return msgspec.convert(found, Tracked)
+
+    with open_source(path, None, to, tracked) as source:
         found = list(source.records)
-    assert not [each for each in found if isinstance(each, Fault)]
-    return list(jobs_for([each for each in found if not isinstance(each, Remark)], run, source, lambda share: None))
+    assert sum(isinstance(each, Fault) for each in found) == faults
+    sound = [each for each in found if not isinstance(each, Remark | Fault)]
+    return list(jobs_for(sound, run, source, lambda share: None))
 
 
-def bring(worker, path, run=None):
+def bring(worker, path, run=None, **options):
     outcomes = Counter()
-    for job in jobs_from(worker, path, run or new_id()):
+    for job in jobs_from(worker, path, run or new_id(), **options):
         outcomes.update(worker.writer.submit(job, new_id()).result())
     return dict(outcomes)
 

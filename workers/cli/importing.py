@@ -1,32 +1,47 @@
 """The `import` command."""
 
+from __future__ import annotations
+
+import os
+import re
+import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
-from pipeline.domain.jobs import Import, Job, Restore
+from pipeline.capture.paths import repository_root
+from pipeline.domain.jobs import Import, Job, LineChanged, LineRemoved, Restore
 from pipeline.domain.records import GLOBAL, Memory, Node
 from pipeline.errors import Fault
 from pipeline.exclusion import is_excluded
+from pipeline.home import open_home
+from pipeline.project import identify
+from pipeline.text import shorten
 from workers.cli.bulk import Run, batches, dry_run_option, progress, settings_to_write
-from workers.cli.common import ask, json_option, report, say, table
+from workers.cli.common import ask, json_option, report, say, table, yes_option
 from workers.client import Json
 from workers.user import locate
 
 if TYPE_CHECKING:
-    from pipeline.exchange.reading import Found
+    from pipeline.exchange.planning import FilePlan
+    from pipeline.exchange.reading import Destination, Found
     from pipeline.exchange.sources import Source
+    from pipeline.exchange.tracking import Tracked
 
-FORMATS = ("jsonl", "json", "markdown", "notes", "okf", "mnemosyne")
+FORMATS = ("jsonl", "json", "markdown", "notes", "rules", "okf", "mnemosyne")
 RECORD_BYTES = 100
+FILES_SHOWN = 60
 OUTCOMES = {
     "created": "new",
     "restored": "restored",
     "revised": "revised",
+    "archived": "archived as removed",
+    "released": "removed from the file, but kept as said elsewhere",
     "replaced": "replaced or outdated",
     "conflict": "in conflict",
     "duplicate": "folded into a duplicate",
@@ -39,39 +54,103 @@ OUTCOMES = {
 @click.argument("path", type=click.Path(exists=True, path_type=Path))
 @click.option("--format", "form", type=click.Choice(FORMATS), help="Default: recognised from the contents.")
 @click.option("--project", help="For records that name none: a project's id or absolute folder. Default: this one.")
+@click.option("--scope", type=click.Choice(["project", "global"]), help="Global memories hold in every project.")
 @dry_run_option
+@yes_option
 @json_option
-def import_path(path: Path, form: str | None, project: str | None, dry_run: bool, as_json: bool) -> None:
+def import_path(
+    path: Path, form: str | None, project: str | None, scope: str | None, dry_run: bool, yes: bool, as_json: bool
+) -> None:
     """Import memories, and return when all are searchable.
 
-    PATH is a backup or other export, JSON Lines, a mem0 dump, the MCP memory server's file, Markdown notes, an OKF
-    bundle, or a project with a dsh-Mnemosyne store.
+    PATH is a repository (`import .` finds its rule files, memory bank and decision records), a rule file, Markdown
+    notes, a backup or other export, JSON Lines, a mem0 dump, the MCP memory server's file, an OKF bundle, or a project
+    with a dsh-Mnemosyne store.
+
+    Import Markdown again to update: a changed line is revised, and a removed line or file is archived.
     """
-    from pipeline.exchange.bundle import SOURCE_PREFIX
+    from pipeline.exchange.reading import Destination
     from pipeline.exchange.sources import open_source
 
+    if project and scope == "global":
+        raise Fault("Global memories belong to no project. Give either `--project` or `--scope global`.")
     settings, caller, run = settings_to_write(dry_run), locate(project), Run()
     is_here_excluded = is_excluded(settings.exclude_projects, caller.project, caller.former, *caller.earlier)
     tally = _Tally(run, (*settings.exclude_projects, *([caller.project] if is_here_excluded else [])))
-
-    def known() -> Json:
-        return {} if dry_run else ask("sources", prefix=SOURCE_PREFIX, project=project)
-
-    with open_source(path, form, caller.project, known) as source, progress("Importing") as advance:
-        for remark in _remarks(path, source.format, None if project else caller.project):
+    to = Destination(GLOBAL) if scope == "global" else Destination(caller.project, _folder_of(project))
+    may_ask = settings.reads and open_home().table.exists() and (to.project == GLOBAL or not is_here_excluded)
+    tracked = partial(_tracked, project, to, may_ask)
+    with open_source(path, form, to, tracked, _memory_folders(path, to)) as source:
+        for remark in _remarks(path, source.format, None if project or scope else caller.project):
             say(remark, err=True)
-        jobs = jobs_for(tally.sound(source.records), run.id, source, lambda share: advance(tally.total, share))
-        if dry_run:
-            for _ in jobs:
-                pass
-        else:
-            run.send(jobs)
+        if source.files and not as_json:
+            say(_show_plan(source.files, settings.brief_tokens))
+        if _needs_consent(source.files) and not (yes or dry_run) and sys.stdin.isatty():
+            click.confirm("Go on?", default=True, abort=True, err=True)
+        with progress("Importing") as advance:
+            jobs = jobs_for(tally.sound(source.records), run.id, source, lambda share: advance(tally.total, share))
+            if dry_run:
+                for _ in jobs:
+                    pass
+            else:
+                run.send(jobs)
     done = {"run": None if dry_run else run.id, "format": source.format, "imported": tally.total}
     counts = {"excluded": tally.excluded, "bad": run.bad, "projects": tally.projects, "outcomes": run.outcomes}
-    report(done | counts, as_json, lambda shown: _show(shown, run))
+    report(done | counts | {"files": source.files}, as_json, lambda shown: _show(shown, run))
     run.check()
     if run.bad:
         raise Fault(f"Records left out: {run.bad:,}. Mend them and import again; nothing is doubled.")
+
+
+def _folder_of(project: str | None) -> Path | None:
+    """The root of the project's files. A project that is only named has none that is sure to be the same next time."""
+    if "EVOLVING_MEMORY_PROJECT" in os.environ or (
+        project and not (Path(project).is_absolute() and Path(project).is_dir())
+    ):
+        return None
+    folder = Path(project or Path.cwd()).resolve()
+    root = repository_root(folder)
+    return root if identify(root).project == identify(folder).project else folder
+
+
+def _memory_folders(path: Path, to: Destination) -> list[Path]:
+    """Claude Code keeps what it has noted on a project outside of it."""
+    own = Path(os.environ.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude"))  # noqa: PTH111 (never raises)
+    folder = own / "projects" / re.sub("[^A-Za-z0-9]", "-", str(path.resolve())) / "memory"
+    return [folder.resolve()] if to.project != GLOBAL and os.path.isdir(folder) else []  # noqa: PTH112 (never raises)
+
+
+def _tracked(project: str | None, to: Destination, may_ask: bool, folder: str, keys: list[str]) -> Tracked:
+    from pipeline.exchange.tracking import Tracked
+
+    if not may_ask:
+        return Tracked()
+    found = ask("imported_lines", folder=folder, keys=keys, everywhere=to.project == GLOBAL, project=project)
+    return msgspec.convert(found, Tracked)
+
+
+def _needs_consent(files: Sequence[FilePlan]) -> bool:
+    """Rules steer every conversation, and may have come with a clone."""
+    return any(file.removed or (file.applies and (file.new or file.changed)) for file in files)
+
+
+def _show_plan(files: Sequence[FilePlan], brief_tokens: int) -> str:
+    shown = sorted(files, key=lambda file: not (file.applies or file.removed))[:FILES_SHOWN]
+    rows = (
+        (f.new, f.changed, f.removed, f.unchanged, shorten(f.applies, 40) or "when relevant", f.file) for f in shown
+    )
+    lines = [table(("NEW", "CHANGED", "REMOVED", "SAME", "APPLIES", "FILE"), rows, "")]
+    if len(files) > len(shown):
+        lines.append(f"More files, which `--json` lists: {len(files) - len(shown):,}.")
+    if written := sum(file.written for file in files):
+        lines.append(f"Lines that `rules write` wrote: {written:,}. An edit to one revises its memory.")
+    if (tokens := sum(file.tokens for file in files)) > brief_tokens // 2:
+        lines.append(
+            f"The rules that always apply have about {tokens:,} tokens, and the opening brief has {brief_tokens:,} "
+            "(`briefTokens`). An agent is not handed those that it loads itself. Of the others, orders and bans go "
+            "first, and what has no room is recalled when it is relevant."
+        )
+    return "\n".join(lines) + "\n"
 
 
 class _Tally:
@@ -80,36 +159,37 @@ class _Tally:
         self.projects = Counter[str]()
         self.total = self.excluded = 0
 
-    def sound(self, records: Iterable["Found"]) -> Iterator[Any]:
-        from pipeline.exchange.reading import Remark, Stored
+    def sound(self, records: Iterable[Found]) -> Iterator[Any]:
+        from pipeline.exchange.reading import Read, Remark, Stored
 
         for found in records:
             if isinstance(found, Fault):
                 self._run.complain(found)
             elif isinstance(found, Remark):
                 say(found.text, err=True)
-            else:
+            elif not isinstance(found, Read):
                 record = found.records[-1] if isinstance(found, Stored) else found
                 if is_excluded(self._excluded_projects, record.project):
-                    self.excluded += isinstance(record, Memory)
+                    self.excluded += isinstance(record, Memory | LineChanged)
                     continue
-                if isinstance(record, Memory):
+                if isinstance(record, Memory | LineChanged):
                     self.projects[record.project] += 1
                     self.total += 1
                 yield found
 
 
 def jobs_for(
-    records: Iterable[Any], run: str, source: "Source", advance: Callable[[float | None], None]
+    records: Iterable[Any], run: str, source: Source, advance: Callable[[float | None], None]
 ) -> Iterator[Job]:
     for batch in batches(records, _size):
         memories, nodes = (tuple(found for found in batch if isinstance(found, kind)) for kind in (Memory, Node))
-        stored = [found for found in batch if not isinstance(found, Memory | Node)]
+        lines = tuple(found for found in batch if isinstance(found, LineChanged | LineRemoved))
+        stored = [found for found in batch if not isinstance(found, Memory | Node | LineChanged | LineRemoved)]
         if stored:
             apart = tuple(found.records[-1].id for found in stored if found.apart)
             yield Restore(run=run, records=tuple(record for found in stored for record in found.records), apart=apart)
-        if memories or nodes:
-            yield Import(run=run, memories=memories, nodes=nodes, revises=source.revises)  # type: ignore[arg-type]
+        if memories or nodes or lines:
+            yield Import(run=run, memories=memories, nodes=nodes, lines=lines, revises=source.revises)  # type: ignore[arg-type]
         advance(source.share_read() if source.share_read else None)
 
 
@@ -122,10 +202,9 @@ def _size(found: Any) -> int:
 
 def _remarks(path: Path, form: str, working_project: str | None) -> Iterator[str]:
     from pipeline.exchange.mnemosyne import FOLDER
-    from workers.hosts.dsh.home import INSTRUCTION_FILES
 
-    if path.name in INSTRUCTION_FILES:
-        yield f"DSH loads a project's {path.name} by itself, so its notes are worth importing only from elsewhere."
+    if form == "rules" and working_project and not path.resolve().is_relative_to(repository_root(Path.cwd().resolve())):
+        yield f"The rules are for this folder's project, {working_project}. With `--scope global` they hold everywhere."
     if form == "mnemosyne" and working_project:
         folder = str(path.resolve()).partition(FOLDER)[0]
         if locate(folder).project != working_project:
@@ -134,7 +213,7 @@ def _remarks(path: Path, form: str, working_project: str | None) -> Iterator[str
 
 def _show(done: Json, run: Run) -> str:
     rows = [(f"{count:,}", "(global)" if name == GLOBAL else name) for name, count in done["projects"].items()]
-    lines = [table(("MEMORIES", "PROJECT"), rows, "No memories were found.")]
+    lines = [table(("MEMORIES", "PROJECT"), rows, "No memories were found.")] if rows or not done["files"] else []
     if done["excluded"]:
         lines.append(f"Left out as excluded projects: {done['excluded']:,}.")
     if done["run"] is None:

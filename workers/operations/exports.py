@@ -3,9 +3,11 @@
 from datetime import datetime
 from pathlib import Path
 
-from pipeline.domain.records import new_id, now
+from pipeline.domain.records import GLOBAL, new_id, now
 from pipeline.exchange.export import Format, export
 from pipeline.exchange.snapshot import Visible
+from pipeline.exchange.tracking import Tracked, imported_lines
+from pipeline.exchange.written import located
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import visible_to_model
@@ -80,14 +82,18 @@ def last_delete(call: Call, arguments: Arguments) -> dict[str, datetime | None]:
     return {"at": max(dates, default=None)}
 
 
-class Prefix(Arguments, frozen=True):
-    prefix: str
+class Place(Arguments, frozen=True):
+    folder: str
+    keys: tuple[str, ...] = ()
+    everywhere: bool = False
+    """It is for the global memories."""
 
 
-@operation("sources")
-def sources(call: Call, arguments: Prefix) -> dict[str, str]:
-    """The ids of this project's memories, by their source, where that starts with the prefix."""
+@operation("imported_lines")
+def lines_of_files(call: Call, arguments: Place) -> Tracked:
+    """What the files in this folder said when they were last imported."""
+    table = call.service.store.table
     with call.reading() as caches:
-        return {
-            m.source: m.id for m in caches[0].memories.values() if m.source and m.source.startswith(arguments.prefix)
-        }
+        memories = [m for c in caches if (c.project == GLOBAL) == arguments.everywhere for m in c.memories.values()]
+        written = list(located(table, caches, set(arguments.keys)))
+    return Tracked(imported_lines(table, memories, arguments.folder), written)

@@ -1,5 +1,6 @@
 """The user's operations on rules: what opens a conversation, and in what order. No model is offered them."""
 
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import Annotated, Literal
@@ -10,8 +11,9 @@ from msgspec.structs import asdict
 from pipeline.domain import jobs
 from pipeline.domain.records import Memory
 from pipeline.errors import Fault
-from pipeline.recall.brief import says_already, standing_rules
+from pipeline.recall.brief import standing_rules
 from pipeline.recall.filters import Filter
+from pipeline.recall.loaded import says_already
 from pipeline.recall.order import last_place, places_after_move
 from pipeline.recall.outcome import cache_of
 from pipeline.recall.recall import Conversation, RecallRequest, opening_brief
@@ -166,7 +168,7 @@ def propose_section(call: Call, arguments: Picks) -> Proposed:
             if cache_of(caches, memory).conflicts(memory.id):
                 raise Fault(f"{memory.id[:8]} is disputed. Settle that first: see `evolving-memory conflicts`.")
         # Global memories are personal, so they go into a repository only by their ids.
-        own, is_said = caches[0], says_already(arguments.text)
+        own, is_said = caches[0], partial(says_already, arguments.text)
         bulk = [hit.memory for hit in standing_rules([own])] * wants_rules
         bulk += sorted(Filter(lesson=True).memories(own), key=attrgetter("said_at", "id")) * arguments.lessons
         bulk = [memory for memory in bulk if is_statement(memory) and not is_said(memory)]

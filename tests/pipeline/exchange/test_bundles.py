@@ -114,7 +114,7 @@ def test_a_bundle_edited_by_hand_imports_as_revisions(worker, tmp_path):
     assert (moved["content"], moved["path"]) == ("Tests use Postgres.", ["Quality"])
     worker.call("undo", id=run)
     assert worker.active_facts() == {"Deploys go out on Monday.", "The logo is green.", "Tests use Postgres."}
-    assert bring(worker, bundle) == {"revised": 4}
+    assert bring(worker, bundle) == {"revised": 3, "restored": 1}
 
 
 @pytest.mark.parametrize("form", ["okf", "markdown"])
@@ -224,14 +224,13 @@ def test_a_concept_reads_the_same_however_it_was_saved(foreign, saved):
         ("type: x\nstale_after: 01/02/2036\n---", "line 3: `stale_after` is ambiguous"),
         ("type: x\nstale_after: 2036-02-30\n---", "line 3: `stale_after` is not a date"),
         ("type: x", "line 1: the frontmatter has no closing"),
-        ("title: x\n---", "line 1: it has no frontmatter with a `type`"),
         ("type: " + "[" * 50 + "]" * 50 + "\n---", "line 2: the frontmatter is nested"),
         (
             "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)) + "---",
             "copies too much",
         ),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_a_bad_concept_is_named_and_the_rest_come_in(foreign, frontmatter, message):
     write(foreign / "bad.md", f"---\n{frontmatter}\nText.")

@@ -99,18 +99,18 @@ def test_the_mcp_memory_servers_file_and_its_graph(tmp_path):
 def test_notes_are_cut_at_bullets_and_headings(tmp_path, saved):
     memories, _ = read(write(tmp_path / "notes.md", saved))
     assert [(memory.path, memory.content) for memory in memories] == [
-        (("Shop",), "Orders are kept for seven years.\n\n```sh\n# not a heading\nmake archive\n```"),
-        (("Shop", "测试"), "提交前运行 `make test`。"),
-        (("Shop", "测试"), "Flaky tests are quarantined\n- and fixed within a week"),
-        (("Shop", "测试"), "Never do these:\n\n- skip the hooks\n- push to main"),
+        (("Shop",), "Shop › Orders are kept for seven years.\n\n```sh\n# not a heading\nmake archive\n```"),
+        (("Shop", "测试"), "Shop › 测试 › 提交前运行 `make test`。"),
+        (("Shop", "测试"), "Shop › 测试 › Flaky tests are quarantined\n- and fixed within a week"),
+        (("Shop", "测试"), "Shop › 测试 › Never do these:\n\n- skip the hooks\n- push to main"),
     ]
 
 
 def test_claude_codes_index_stands_for_the_files_in_its_folder(tmp_path):
     write(tmp_path / "secret.md", "Outside the folder.")
     write(tmp_path / "memory/style.md", "---\nname: Style\nmetadata:\n  type: feedback\n---\nAnswer briefly.")
-    index = write(tmp_path / "memory/MEMORY.md", "- [Style](style.md) — tone\n- [Up](../secret.md)\n- Uses zsh\n")
-    assert contents(index) == contents(index.parent) == ["[Up](../secret.md)", "Uses zsh", "Answer briefly."]
+    index = write(tmp_path / "memory/MEMORY.md", "- [Style](style.md) — tone\n- [Up](../secret.md) — far\n- Uses zsh\n")
+    assert contents(index) == contents(index.parent) == ["[Up](../secret.md) — far", "Uses zsh", "Answer briefly."]
 
 
 def test_what_cannot_be_read_is_refused_with_the_cause(tmp_path):
@@ -194,7 +194,7 @@ def test_undoing_an_import_takes_its_folds_back_and_it_can_come_in_again(worker,
     assert bring(worker, notes, run) == {"duplicate": 1, "created": 1}
     worker.call("undo", id=run)
     assert [(memory.id, memory.repeats) for memory in worker.memories(state="active")] == [(saved, ())]
-    assert bring(worker, notes) == {"duplicate": 1, "created": 1}
+    assert bring(worker, notes) == {"duplicate": 1, "restored": 1}
 
 
 def test_the_command_dry_runs_redacts_excludes_reports_and_repeats(product, tmp_path):
