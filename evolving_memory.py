@@ -2,15 +2,24 @@
 
 import os
 import sys
-from pathlib import Path
 
 
 def main() -> None:
     # Users' projects have `pipeline/` and `workers/` folders of their own, and PYTHONPATH may point at them.
-    foreign = {Path(entry).resolve() for entry in os.environ.pop("PYTHONPATH", "").split(os.pathsep)}
-    foreign.discard(Path(__file__).resolve().parent)
-    sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() not in foreign]
+    foreign = {os.path.realpath(entry) for entry in os.environ.pop("PYTHONPATH", "").split(os.pathsep)}
+    foreign.discard(os.path.dirname(os.path.realpath(__file__)))
+    sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) not in foreign]
 
+    # An agent waits for these two, and the command line takes a third of a second to load.
+    match sys.argv[1:]:
+        case ["hook", "--host", agent, *flags] if "--help" not in flags:
+            from workers.hook.entry import run_event
+
+            run_event(agent, is_ending="--ending" in flags)
+        case ["mcp", "--host", agent]:
+            from workers.hook.channel import run_channel
+
+            run_channel(agent)
     from workers.cli import run
 
     run()

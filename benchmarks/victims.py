@@ -25,7 +25,7 @@ from pipeline.store import table, upkeep
 from workers import client, launch
 from workers.daemon import writer
 from workers.daemon.worker import run_worker
-from workers.hook import run_hook
+from workers.hook.serve import run_hook
 
 warnings.filterwarnings("ignore", message="lancedb fork support")  # It has done no work yet.
 

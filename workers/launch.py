@@ -64,6 +64,11 @@ def spawn(home: Home) -> subprocess.Popen[bytes]:
         if 0 <= time.time() - home.start_fault.stat().st_mtime < _starts(home).pause:
             raise start_fault(home)
     check_writable(home)
+    return detach(home, "worker", "run")
+
+
+def detach(home: Home, *arguments: str) -> subprocess.Popen[bytes]:
+    """Run one of our commands in a process that outlives this one, and has none of its credentials."""
     kept = {
         name: value
         for name, value in os.environ.items()
@@ -73,7 +78,7 @@ def spawn(home: Home) -> subprocess.Popen[bytes]:
     for name in ("EVOLVING_MEMORY_MODE", "EVOLVING_MEMORY_PROJECT"):
         kept.pop(name, None)
     return subprocess.Popen(
-        [sys.executable, "-P", "-X", "utf8", "-m", "evolving_memory", "worker", "run"],
+        [sys.executable, "-P", "-X", "utf8", "-m", "evolving_memory", *arguments],
         env=kept | {"EVOLVING_MEMORY_HOME": str(home.root), "EVOLVING_MEMORY_MODEL_CACHE": str(cache_root())},
         cwd=home.root,
         stdin=subprocess.DEVNULL,

@@ -14,6 +14,7 @@ from pipeline.home import Home
 from workers.address import VERSION
 from workers.client import Client, Json
 from workers.operations import tool_schemas
+from workers.operations.declare import as_mcp_tool
 from workers.user import call_as_user
 
 
@@ -55,9 +56,4 @@ def _tool(schema: Json, require_project: bool) -> types.Tool:
     if require_project:
         parameters["properties"]["project"]["description"] = "The absolute path of the project's folder"
         parameters["required"] = [*parameters["required"], "project"]
-    hints = types.ToolAnnotations(
-        read_only_hint=not schema["writes"], destructive_hint=schema["destructive"], open_world_hint=False
-    )
-    return types.Tool(
-        name=schema["name"], description=schema["description"], input_schema=parameters, annotations=hints
-    )
+    return types.Tool.model_validate(as_mcp_tool(schema))

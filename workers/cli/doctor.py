@@ -7,11 +7,14 @@ import stat
 import sys
 from collections.abc import Callable
 from contextlib import closing, suppress
+from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from pipeline.activity.conversations import Conversations
 from pipeline.activity.usage import Usage
 from pipeline.chat.endpoint import read_key
 from pipeline.chat.stops import Stops
@@ -27,8 +30,11 @@ from pipeline.tasks import open_queue
 from workers import launch
 from workers.cli.common import NOWHERE, report, say
 from workers.client import HUNG_SECONDS, Client
-from workers.hosts.dsh.install import install_plugin, plugin_problem
+from workers.hosts import HOSTS
+from workers.hosts.dsh.install import install_plugin, is_installed, plugin_problem
 from workers.hosts.dsh.options import check_options
+from workers.hosts.host import Host, load_host
+from workers.hosts.installing import own_command
 
 FIX = "Run `evolving-memory doctor --fix`."
 
@@ -47,9 +53,11 @@ class Part(NamedTuple):
 
 
 def examine(home: Home, *, fix: bool = False) -> list[Check]:
+    agents = [host for host in map(load_host, HOSTS) if host.is_set_up()]
     own = (
-        Part("plugin", _plugin, _mend_plugin),
+        *([Part("plugin", _plugin, _mend_plugin)] if is_installed() or not agents else []),
         Part("databases", _databases, _mend_databases),
+        *(Part(host.name, partial(_agent, host), partial(_mend_agent, host)) for host in agents),
         Part("store", _store, _mend_store),
         Part("worker", _worker),
         Part("probe", _probe),
@@ -117,8 +125,8 @@ def _run(parts: list[Part], home: Home, *, fix: bool) -> list[Check]:
 
 def report_checks(checks: list[Check], as_json: bool) -> None:
     """Exits unless all are fine."""
-    healthy = all(check.ok for check in checks)
-    lines = (f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<9} {check.detail}" for check in checks)
+    healthy, width = all(check.ok for check in checks), max(len(check.name) for check in checks)
+    lines = (f"{'ok  ' if check.ok else 'FAIL'}  {check.name:<{width}} {check.detail}" for check in checks)
     report({"ok": healthy, "checks": checks}, as_json, lambda _: "\n".join(lines))
     if not healthy:
         sys.exit(1)
@@ -201,6 +209,24 @@ def _mend_plugin(home: Home) -> str:
 
     install_plugin(tool_schemas())
     return "installed again"
+
+
+def _agent(host: Host, home: Home) -> str:
+    if problem := host.problem():
+        raise Fault(problem)
+    with closing(Conversations(home)) as conversations:
+        last, faults = conversations.runs(host.name)
+    if last is None:
+        return f"set up, but its hooks have never run. {host.approval}".strip()
+    ran = f"its hooks last ran on {datetime.fromtimestamp(last):%Y-%m-%d at %H:%M}"
+    if faults:
+        raise Fault(f"{' '.join(faults)} Nothing of that was stored, and {ran}. A newer evolving-memory may read it.")
+    return ran
+
+
+def _mend_agent(host: Host, home: Home) -> str:
+    host.install(own_command())
+    return f"set up again. {host.approval}".strip()
 
 
 def _damaged_databases(home: Home) -> dict[Path, Callable[[Home], None]]:

@@ -9,6 +9,7 @@ from workers.cli.common import NOWHERE, ask, json_option, report, say
 from workers.cli.queue import open_queue, show_status
 from workers.cli.week import show_week
 from workers.client import Client, Json
+from workers.hosts import HOSTS
 
 
 @click.group()
@@ -95,20 +96,25 @@ def _waiting(state: Json) -> str:
 
 
 @click.command()
-def hook() -> None:
-    """Serve DSH's plugin: JSON Lines on standard input and output."""
-    from workers.hook import run_hook
+@click.option("--host", type=click.Choice(HOSTS), help="Answer one event of this agent's hooks instead.")
+@click.option("--ending", is_flag=True, help="That event ends a turn or a conversation.")
+def hook(host: str | None, ending: bool) -> None:
+    """Serve an agent's plugin: JSON Lines on standard input and output."""
+    from workers.hook.entry import run_event
+    from workers.hook.serve import run_hook
 
-    run_hook()
+    run_event(host, is_ending=ending) if host else run_hook()
 
 
 @click.command()
 @click.option("--require-project", is_flag=True, help="For a client whose working folder is not the project's.")
-def mcp(require_project: bool) -> None:
+@click.option("--host", type=click.Choice(HOSTS), help="For this agent, as `setup --host` installs it.")
+def mcp(require_project: bool, host: str | None) -> None:
     """Serve the memory tools to an MCP client, on standard input and output."""
+    from workers.hook.channel import run_channel
     from workers.mcp_server import run_mcp
 
-    run_mcp(open_home(), require_project=require_project)
+    run_channel(host) if host else run_mcp(open_home(), require_project=require_project)
 
 
 COMMANDS = (worker, status, hook, mcp)

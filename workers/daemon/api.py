@@ -2,7 +2,8 @@
 
 import hmac
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Any
@@ -57,6 +58,15 @@ class Api:
         # Writers sit in their threads until the commit, and must never use up the ones that recall needs.
         self._threads = {False: anyio.CapacityLimiter(16), True: anyio.CapacityLimiter(64)}
 
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self.in_flight += 1
+        try:
+            yield
+        finally:
+            self.in_flight -= 1
+            self.last_used = time.monotonic()
+
     def add_web_manager(self) -> None:
         self.app.add_route("/web/{door}/{page:path}", self._serve_page, methods=["GET", "POST"])
 
@@ -85,9 +95,9 @@ class Api:
         if int(request.headers.get("content-length", self._most_bytes + 1)) > self._most_bytes:
             error = f"A request needs a length, of at most {self._most_bytes:,} bytes."
             return reply({"error": error}, HTTPStatus.REQUEST_ENTITY_TOO_LARGE)
-        self.in_flight += 1
         try:
-            return await self._run(self._operations[name], await request.body(), call_for)
+            with self.in_use():
+                return await self._run(self._operations[name], await request.body(), call_for)
         except Question as question:
             return reply({"question": str(question)})
         except Denied as error:
@@ -99,9 +109,6 @@ class Api:
         except Exception as error:
             log("operation failed", operation=name, cause=describe(error))
             return reply({"error": f"The worker failed: {describe(error)}"}, HTTPStatus.INTERNAL_SERVER_ERROR)
-        finally:
-            self.in_flight -= 1
-            self.last_used = time.monotonic()
 
     async def _run(self, operation: Operation, body: bytes, call_for: CallFor) -> Response:
         envelope = msgspec.json.decode(body, type=Envelope)

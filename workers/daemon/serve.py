@@ -24,6 +24,7 @@ from workers.address import VERSION, Address, read_address
 from workers.daemon.allocator import release_unused
 from workers.daemon.api import Api, local_api
 from workers.daemon.endpoint import serve_from_endpoint
+from workers.daemon.hooks import Hooks
 from workers.daemon.model_updates import watch_model_folders
 from workers.daemon.upgrade import is_superseded, refresh_plugin
 from workers.daemon.writer import Writer
@@ -90,6 +91,7 @@ async def _serve(service: Service, writer: Writer, idle_seconds: float) -> None:
     listener = listen("127.0.0.1", 0)
     address = Address(os.getpid(), VERSION, listener.getsockname()[1], secrets.token_urlsafe(32))
     api = local_api(service, address.token)
+    api.app.add_route("/hook", Hooks(api, service.home, address).serve, methods=["POST"])
     server = http_server(api, timeout_keep_alive=3600)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(anyio.to_thread.run_sync, writer.run)

@@ -1,5 +1,1 @@
-"""The hook: one light process for each DSH process, speaking JSON Lines on stdio. `docs/hook.md` has the protocol."""
-
-from workers.hook.serve import run_hook
-
-__all__ = ["run_hook"]
+"""The hook: what stands between an agent and the worker. `docs/hook.md` has its protocol."""

@@ -47,6 +47,8 @@ class Captures:
 
 
 def _turn_of(request: Capture) -> RawTurn:
+    if request.parts is not None:
+        return request.parts
     if request.events is not None:
         return parse_turn(request.events)
     if request.request is None:

@@ -8,8 +8,10 @@ import msgspec
 from msgspec import Meta, Struct
 
 from pipeline.activity.usage import Outcome, Tokens
+from pipeline.domain.turn import RawTurn
 from pipeline.errors import Fault
 from pipeline.text import well_formed
+from workers.hosts.dialect import Moment
 
 MAX_LINE_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
@@ -56,6 +58,8 @@ class Recall(Request, frozen=True, kw_only=True):
     """The seconds for which this step has already waited for the worker."""
     can_lend: bool = False
     """Whether the turn's model can answer a model request first, as navigated recall needs."""
+    known: str | None = None
+    """The text of the instruction files that the agent loads by itself. Without it, DSH's are read."""
 
     def all_commands(self) -> list[str]:
         return list(filter(None, [self.command, *self.commands]))
@@ -65,6 +69,7 @@ class Capture(Request, frozen=True, kw_only=True):
     session: Name
     turn: TurnNumber
     events: list[Json] | None = None
+    parts: RawTurn | None = None
     request: str | None = None
     result: str = ""
     provider: Annotated[str, Meta(max_length=1024)] = ""
@@ -118,6 +123,33 @@ class Command(Request, frozen=True, kw_only=True):
     input: str = ""
 
 
+class Event(Request, frozen=True, kw_only=True):
+    """Something that happened in an agent other than DSH, in words that are the same for all of them."""
+
+    agent: Name
+    moment: Moment
+    session: Name
+    subagent: Name | None = None
+    began: str | None = None
+    """The folder that the conversation began in, if `cwd` may be another."""
+    transcript: FilePath = ""
+    variables: dict[str, str] = {}
+    route: str | None = None
+    """Tells apart the addresses at which the agent may reach its model. Without it a turn is not distilled."""
+    prompt: str = ""
+    summary: str = ""
+    """From an agent that has no event for compaction: a mark that is new after each."""
+    answer: str = ""
+    command: str = ""
+    files: list[FilePath] = []
+    failure: str = ""
+    takes_context: bool = True
+    tool: str = ""
+    arguments: Json = {}
+    can_ask: bool = False
+    approved: bool = False
+
+
 def decode_line(line: bytes) -> Json:
     if len(line) > MAX_LINE_BYTES:
         raise Fault(f"A request may be at most {MAX_LINE_BYTES // 1024**2} MiB long.")
@@ -154,4 +186,4 @@ def _too_deep() -> Fault:
     return Fault(f"A request may be nested at most {MAX_DEPTH} levels deep.")
 
 
-_ANY_REQUEST: Any = Warm | Recall | Capture | End | Abilities | Borrow | Repay | Spent | Tool | Command
+_ANY_REQUEST: Any = Warm | Recall | Capture | End | Abilities | Borrow | Repay | Spent | Tool | Command | Event

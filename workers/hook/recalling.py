@@ -99,9 +99,7 @@ class Recalls:
             first_turn = request.turn if request.standing else 0
         if request.session and first_turn is not None:
             arguments |= {"session": request.session, "first_turn": first_turn}
-        if request.standing or request.prompt:
-            arguments["known"] = loaded_instructions(place.folder)
-        return arguments
+        return arguments | {"known": loaded_instructions(place.folder) if request.known is None else request.known}
 
 
 def with_notice(recalled: Json, settings: Settings) -> Json:

@@ -6,14 +6,19 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import BinaryIO
+from functools import cached_property
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
+from msgspec.structs import replace
 
 from pipeline.errors import Fault
 from workers.hook.context import Context, explain
 from workers.hook.operations import Hook
-from workers.hook.protocol import MAX_LINE_BYTES, Capture, Json, Recall, Request, Warm, decode_line, to_request
+from workers.hook.protocol import MAX_LINE_BYTES, Capture, Event, Json, Recall, Request, Warm, decode_line, to_request
+
+if TYPE_CHECKING:
+    from workers.hook.agents import Agents
 
 THREADS = 16
 MOST_OPEN_REQUESTS = 1024
@@ -23,7 +28,8 @@ LAST_REPLY_SECONDS = 10
 
 class _Server:
     def __init__(self, replies: BinaryIO) -> None:
-        self._hook = Hook(Context())
+        self._context = Context()
+        self._hook = Hook(self._context)
         self._replies = replies
         self._writing = threading.Lock()
         # Captures reach the queue in the order of their turns, and a recall never waits behind a slow tool.
@@ -44,7 +50,8 @@ class _Server:
             self._reply(None if isinstance(request_id, (dict, list)) else request_id, {"error": str(fault)})
             return
         self._room.acquire()
-        if isinstance(request, Capture):
+        moment = request.moment if isinstance(request, Event) else None
+        if isinstance(request, Capture) or moment in ("stop", "end"):
             work = self._last_capture = self._captures.submit(self._answer, fields.get("id"), request)
         elif isinstance(request, Recall):
             work = self._recalls.submit(self._answer, fields.get("id"), request)
@@ -70,12 +77,31 @@ class _Server:
         if after:
             wait([after])
         try:
-            reply = self._hook.answer(request)
+            reply = self._event(request) if isinstance(request, Event) else self._hook.answer(request)
         except Exception as error:  # Whatever went wrong, the request is owed a reply.
             reply = {"error": explain(error)}
         self._reply(request_id, reply)
         if reply.get("queued"):
             self._hook.wake_worker()
+
+    @cached_property
+    def _agents(self) -> "Agents":
+        from workers.hook.agents import Agents  # DSH's hook starts sooner without it.
+
+        return Agents(self._context, self._hook)
+
+    def _event(self, event: Event) -> Json:
+        """From a plugin whose child this process is, so that it has the agent's environment."""
+        from workers.hook import distilling
+
+        folder = event.cwd or ""
+        route = distilling.route(event.agent, folder) if event.moment in ("stop", "end") else None
+        self._agents.note_run(event.agent, event.moment)
+        reply = self._agents.answer(replace(event, variables=dict(os.environ), route=route))
+        if "distil" in reply:
+            provider, model = reply["distil"]
+            distilling.start(event.agent, provider, model, folder)
+        return reply
 
     def _reply(self, request_id: object, reply: Json) -> None:
         line = msgspec.json.encode({"id": request_id} | reply) + b"\n"

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -38,6 +39,8 @@ class Dialect:
     """Whether what we add at this event reaches the model."""
     own_words: Callable[[str], str] = lambda prompt: prompt
     """The prompt without what the agent put into it."""
+    summary_tag: bytes = b""
+    """If no event tells of compaction: what the summary opens with in the transcript."""
     folder_variable: str = ""
     """Names the folder that the conversation began in, if `cwd` follows the model's shell."""
 
@@ -74,12 +77,20 @@ class Dialect:
         }
         match moment:
             case "prompt":
-                return fields | {"prompt": self.own_words(event["prompt"])}
+                return fields | {"prompt": self.own_words(event["prompt"]), "summary": self._summary(event)}
             case "before":
                 return fields | self._call(event)
             case "after":
-                return fields | self._call(event) | {"failure": self.failure(event)}
+                return fields | self._call(event) | {"failure": self.failure(event), "summary": self._summary(event)}
         return fields | {"answer": event.get("last_assistant_message") or event.get("prompt_response")}
+
+    def _summary(self, event: Json) -> str:
+        """The id of the message that holds the latest summary."""
+        with suppress(OSError, ValueError):
+            written = tail(event.get("transcript_path") or "") if self.summary_tag else b""
+            if written and (at := written.rfind(self.summary_tag)) >= 0:
+                return written[:at].rpartition(b'"id":"')[2].partition(b'"')[0][:64].decode()
+        return ""
 
     def _call(self, event: Json) -> Json:
         tool, given = event["tool_name"], event["tool_input"]

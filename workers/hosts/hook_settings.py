@@ -65,6 +65,7 @@ class HookSettings:
     def uninstall(self) -> bool:
         hooks, servers = self.files()
         if not self._is_in(hooks, servers):
+            self._note().unlink(missing_ok=True)
             return False
         found, events = self._found(), self._hooked(hooks)
         for event in events:

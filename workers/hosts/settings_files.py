@@ -112,18 +112,18 @@ class JsonFile(SettingsFile):
 
     format = "JSON"
 
-    def _code(self) -> str:
+    def _code(self, text: str) -> str:
         """The text with every character in its place, and nothing in it but JSON."""
-        return self._text
+        return text
 
     def _parse(self) -> Any:
-        return json.loads(self._code().strip() or "{}")
+        return json.loads(self._code(self._text).strip() or "{}")
 
     def _with(self, keys: Keys, value: object) -> str:
-        if not self._code().strip():
+        if not self._code(self._text).strip():
             self._text += "{}" + self._newline
         text, (_, members, closer) = self._text, self._container(keys[:-1])
-        unit = next(iter(re.findall(r'^([ \t]+)"', self._code(), re.M)), "  ")
+        unit = next(iter(re.findall(r'^([ \t]+)"', self._code(self._text), re.M)), "  ")
         line = self._newline + unit * len(keys)
         written = json.dumps(value, indent=unit, ensure_ascii=False).replace("\n", line)
         if old := members.get(keys[-1]):
@@ -136,7 +136,7 @@ class JsonFile(SettingsFile):
         return f"{text[:comma]},{text[comma:at]}{added}{text[at:]}"
 
     def _without(self, keys: Keys) -> str:
-        text, code, (opener, members, closer) = self._text, self._code(), self._container(keys[:-1])
+        text, code, (opener, members, closer) = self._text, self._code(self._text), self._container(keys[:-1])
         start, _, end = members[keys[-1]]
         comma = code.find(",", end) if "," in code[end:closer] else code.rfind(",", opener, start)
         before, after = text[:start], text[end:]
@@ -147,12 +147,12 @@ class JsonFile(SettingsFile):
         elif not (text[opener + 1 : start] + text[end:closer]).strip():
             return text[: opener + 1] + text[closer:]
         # A comment on the line above must not swallow what follows.
-        is_after_comment = len(text[:start].rstrip()) > len(code[:start].rstrip())
+        is_after_comment = not self._code(before.rstrip() + "x").endswith("x")
         return (before if is_after_comment and after[0] not in "\r\n" else before.rstrip()) + after
 
     def _container(self, keys: Keys) -> tuple[int, dict[str | int, _Member], int]:
         """Where an object or a list opens, where its members are, and where it closes."""
-        code = self._code()
+        code = self._code(self._text)
 
         def skip(at: int) -> int:
             return next(_NOT_SPACE.finditer(code, at)).start()
@@ -173,8 +173,8 @@ class JsonFile(SettingsFile):
 
 
 class CommentedJsonFile(JsonFile):
-    def _code(self) -> str:
-        return _STRING_OR_COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], self._text)
+    def _code(self, text: str) -> str:
+        return _STRING_OR_COMMENT.sub(lambda found: re.sub(".", " ", found[0]) if found[1] else found[0], text)
 
 
 class TomlFile(SettingsFile):

@@ -105,6 +105,14 @@ def tool_schemas() -> list[dict[str, Any]]:
     ]
 
 
+def as_mcp_tool(schema: dict[str, Any]) -> dict[str, Any]:
+    hints = {"readOnlyHint": not schema["writes"], "destructiveHint": schema["destructive"], "openWorldHint": False}
+    return {name: schema[name] for name in ("name", "description")} | {
+        "inputSchema": schema["parameters"],
+        "annotations": hints,
+    }
+
+
 def _simplified(field: dict[str, Any]) -> dict[str, Any]:
     merged = field | next(iter(field.get("anyOf", [])), {})
     typed = {"type": "string"} | merged if "enum" in merged else merged

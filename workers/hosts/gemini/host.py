@@ -53,6 +53,7 @@ DIALECT = Dialect(
     deny=lambda reason: {"decision": "deny", "reason": reason},
     takes_context=lambda event: not event.get("tool_response", {}).get("error"),
     own_words=lambda prompt: prompt.partition("\n--- Content from referenced files ---")[0],
+    summary_tag=b"<state_snapshot>",
 )
 _SETTINGS = HookSettings(
     host="gemini",
