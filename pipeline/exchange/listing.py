@@ -1,7 +1,7 @@
 """The Markdown export: one file to read, which can be imported again."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from io import TextIOWrapper
 from typing import BinaryIO
 
@@ -20,11 +20,12 @@ GLOBAL_HEADING = "Global"
 FACTS = re.compile(
     r"`(?P<id>[\w-]{8,64})` · (?P<kind>fact|episode|pattern|handoff) · (?P<state>active|expired|superseded|archived)"
     r" · (?P<said>[^·<\n]+)(?:· expiry (?P<expiry>[^·<\n]+))?"
-    r"(?P<rule>· rule ?)?(?P<pinned>· pinned ?)?(?:<!-- (?P<checksum>\w{8}) -->)?"
+    r"(?P<rule>· rule ?)?(?P<pinned>· pinned ?)?(?P<rejected>· rejected ?)?(?:· disputed ?)?(?:· stale ?)?"
+    r"(?:<!-- (?P<checksum>\w{8}) -->)?"
 )
 
 
-def write_listing(memories: Iterable[Memory]) -> Iterator[str]:
+def write_listing(memories: Iterable[Memory], disputed: Collection[str] = ()) -> Iterator[str]:
     project = None
     for memory in memories:
         if memory.project != project:
@@ -35,7 +36,8 @@ def write_listing(memories: Iterable[Memory]) -> Iterator[str]:
         if memory.expires_at and not memory.pinned:
             facts += f" · expiry {local_day(memory.expires_at)}"
         facts += " · rule" * (memory.standing and memory.speaker != "assistant" and not memory.rejected)
-        facts += " · pinned" * memory.pinned
+        facts += " · pinned" * memory.pinned + " · rejected" * memory.rejected
+        facts += " · disputed" * (memory.id in disputed) + " · stale" * bool(memory.stale)
         facts += f" <!-- {text_checksum(memory)} -->"
         # Quoted, so that a memory's own headings and open code fences stay inside it.
         quoted = "\n".join(f"> {line}" if line else ">" for line in re.split(r"\r\n|\r|\n", memory.content))
@@ -87,6 +89,7 @@ def _memory(heading: str, lines: list[str], project: str, order: int) -> list[Me
         expires_at=optional_time(facts["expiry"], "expiry"),
         standing=bool(facts["rule"]),
         pinned=bool(facts["pinned"]),
+        rejected=bool(facts["rejected"]),
         order=order,
     )
     memory = with_checksum(memory, facts["checksum"] or "")

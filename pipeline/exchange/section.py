@@ -50,6 +50,15 @@ class Item(NamedTuple):
         return f"{TAG_PREFIX}{self.key}:{self.written}"
 
 
+class NewItem(NamedTuple):
+    """An item to be written."""
+
+    key: str
+    text: str
+    written: str = ""
+    """An earlier text's `fingerprint`, if this one is to read as an edit of that."""
+
+
 class Section(NamedTuple):
     begin: int
     end: int
@@ -94,8 +103,8 @@ def find_section(text: str) -> Section | None:
     return Section(begin, end, list(filter(None, items)))
 
 
-def rewritten(text: str, replaced: Mapping[Item, tuple[str, str] | None], added: Sequence[tuple[str, str]]) -> str:
-    """The file with these items replaced or removed, and others added behind them. Each is a key and a text."""
+def rewritten(text: str, replaced: Mapping[Item, NewItem | None], added: Sequence[NewItem]) -> str:
+    """The file with these items replaced or removed, and others added behind them."""
     newline = found[0] if (found := _NEWLINE.search(text)) else "\n"
     if added and not find_section(text):
         body = text.removeprefix("\ufeff")
@@ -107,13 +116,13 @@ def rewritten(text: str, replaced: Mapping[Item, tuple[str, str] | None], added:
         return text
     lines = _LINE.findall(text)
     for item, new in replaced.items():
-        lines[item.lines.start : item.lines.stop] = [_item(*new, newline) if new else ""] + [""] * (len(item.lines) - 1)
+        lines[item.lines.start : item.lines.stop] = [_item(new, newline) if new else ""] + [""] * (len(item.lines) - 1)
     after = section.items[-1].lines.stop if section.items else _first_place(lines, section)
-    lines.insert(after, "".join(_item(*new, newline) for new in added))
+    lines.insert(after, "".join(_item(new, newline) for new in added))
     result = "".join(lines)
-    kept = (replaced.get(item, (item.key, "")) for item in section.items)
+    kept = (replaced.get(item, NewItem(item.key, item.text)) for item in section.items)
     again = find_section(result)
-    if not again or [item.key for item in again.items] != [key for key, _ in (*filter(None, kept), *added)]:
+    if not again or [item.key for item in again.items] != [new.key for new in (*filter(None, kept), *added)]:
         raise Fault("The section would not read back as it was written, so nothing was changed. Pick fewer memories.")
     return result
 
@@ -124,10 +133,11 @@ def _first_place(lines: list[str], section: Section) -> int:
     return next((one for one, above in pairwise(last[:2]) if not (lines[one] + lines[above]).strip()), section.end)
 
 
-def _item(key: str, text: str, newline: str) -> str:
+def _item(new: NewItem, newline: str) -> str:
     """Further lines are indented, so that no text can pass for another item or a marker."""
-    first, *rest = (line.rstrip() for line in _escaped(text.strip(), lambda slashes: slashes + "\\").splitlines())
-    lines = [f"- {first} <!-- em:{key}:{fingerprint(text)} -->", *(f"  {line}" if line else "" for line in rest)]
+    first, *rest = (line.rstrip() for line in _escaped(new.text.strip(), lambda slashes: slashes + "\\").splitlines())
+    mark = f"<!-- em:{new.key}:{new.written or fingerprint(new.text)} -->"
+    lines = [f"- {first} {mark}", *(f"  {line}" if line else "" for line in rest)]
     return newline.join([*lines, ""])
 
 

@@ -1,12 +1,13 @@
 """Ties the items of a marked section to the memories that they were written from, in both directions."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
+from itertools import starmap
 from typing import NamedTuple
 
 from pipeline.domain.jobs import Revise
 from pipeline.domain.records import GLOBAL, Memory, now
-from pipeline.exchange.section import KEY_LENGTH, TAG_PREFIX, Item, find_section, fingerprint, rewritten
+from pipeline.exchange.section import KEY_LENGTH, TAG_PREFIX, Item, NewItem, find_section, fingerprint, rewritten
 from pipeline.reconcile.edits import revise
 from pipeline.store.cache import ProjectCache
 from pipeline.store.draft import Draft
@@ -32,14 +33,15 @@ def text_of(memory: Memory) -> str:
 
 
 def write_section(
-    table: Table, caches: Sequence[ProjectCache], text: str, picked: Iterable[Memory], removed: Collection[Item]
+    table: Table, caches: Sequence[ProjectCache], text: str, picked: Sequence[Memory], removed: Collection[Item]
 ) -> Written:
-    """Brings the file's items up to date, and adds the picked memories. A teammate's items stay as they are."""
-    items = section.items if (section := find_section(text)) else []
+    """Brings the file's items up to date, and adds the picked memories."""
+    items = [item for item in section.items if item not in removed] if (section := find_section(text)) else []
     known = located(table, caches, {item.key for item in items})
-    replaced: dict[Item, tuple[str, str] | None] = dict.fromkeys(removed)
-    present, edited = {item.key for item in items if item not in removed}, []
-    for item in (item for item in items if item.key in known and item not in removed):
+    replaced: dict[Item, NewItem | None] = dict.fromkeys(removed)
+    replaced |= _reworded(table, [item for item in items if item.key not in known], picked)
+    present, edited = {item.key for item in items}, []
+    for item in (item for item in items if item.key in known):
         memory = known[item.key]
         if memory and _is_new_edit(table, memory, item.written, item.text):
             edited.append(item)
@@ -51,10 +53,22 @@ def write_section(
         if not (memory and is_statement(memory)):
             replaced[item] = None
         elif {(item.key, item.written), (item.key, fingerprint(item.text))} != {_mark(memory)}:
-            replaced[item] = _key(memory), text_of(memory)
-    said = {plain(item.text) for item in items if item not in replaced}
-    new = {_key(m): text_of(m) for m in picked if _key(m) not in present and plain(text_of(m)) not in said}
-    return Written(rewritten(text, replaced, list(new.items())), edited)
+            replaced[item] = NewItem(_key(memory), text_of(memory))
+    said = {plain(left.text) for item in items if (left := replaced.get(item, item))}
+    added = {_key(m): text_of(m) for m in picked if _key(m) not in present and plain(text_of(m)) not in said}
+    # The checksum of an edit that has been imported is brought up to date only along with a real change.
+    if not added and all(new and (new.key, new.text) == (item.key, item.text) for item, new in replaced.items()):
+        return Written(text, edited)
+    return Written(rewritten(text, replaced, list(starmap(NewItem, added.items()))), edited)
+
+
+def _reworded(table: Table, theirs: Sequence[Item], picked: Sequence[Memory]) -> dict[Item, NewItem]:
+    """A teammate's item changes only if the user picks their own revision of it, which goes back as an edit."""
+    imported = [memory for memory in picked if memory.in_file] if theirs else []
+    versions = versions_of(table, imported)
+    revised = {plain(old.content): memory for memory in imported for old in versions[memory.id]}
+    found = ((item, revised.get(plain(item.text))) for item in theirs)
+    return {item: NewItem(item.key, text_of(memory), item.written) for item, memory in found if memory}
 
 
 def take_back(draft: Draft, filed: Sequence[Memory], run: str) -> tuple[list[Memory], Counter[str]]:

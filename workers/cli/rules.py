@@ -12,11 +12,21 @@ from typing import Any
 import click
 
 from pipeline.capture.paths import repository_root
-from pipeline.domain.views import marks
 from pipeline.errors import Fault
 from pipeline.times import local_day
 from workers.cli.changing import given_text, show_saved
-from workers.cli.common import ask, json_option, kind_of, project_option, report, say, short, table, yes_option
+from workers.cli.common import (
+    ask,
+    headline,
+    json_option,
+    kind_of,
+    project_option,
+    report,
+    say,
+    short,
+    table,
+    yes_option,
+)
 from workers.cli.finding import folder_of, instructions_of
 from workers.client import Json
 
@@ -57,7 +67,7 @@ def _show_opening(opening: Json) -> str:
     def row(number: object, item: Json) -> tuple[object, ...]:
         left_out = "no room" if item["noRoom"] else item["leftOut"]
         notes = f"[{left_out}] " * bool(left_out) + "[pinned] " * item.get("pinned", False)
-        text = notes + "[shortened] " * item["shortened"] + marks(item) + item["content"]
+        text = notes + "[shortened] " * item["shortened"] + headline(item)
         return number, short(item["id"]), item["tokens"], local_day(item["saidAt"]), _origin(item), text
 
     rows = [row(number, rule) for number, rule in enumerate(opening["rules"], start=1)]

@@ -214,7 +214,10 @@ def test_notes_that_the_last_release_imported_gain_their_headings(worker, repo):
 
 def test_an_edit_in_the_marked_section_revises_its_memory(worker, repo):
     saved = worker.save("Deploys go out on Monday.")["id"]
-    items = [(saved[:8], "Deploys go out on Monday."), ("0a1b2c3d", "Reviews are in German.")]
+    items = [
+        section.NewItem(saved[:8], "Deploys go out on Monday."),
+        section.NewItem("0a1b2c3d", "Reviews are in German."),
+    ]
     rules = write(repo / "AGENTS.md", section.rewritten(f"# Shop\n{LINE}\n", {}, items))
     assert again(worker, repo) == {"created": 2}
     edit(rules, "Monday", "Friday")

@@ -4,8 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.caller import Caller
+from pipeline.domain.records import new_id
 from pipeline.errors import Fault
-from pipeline.exchange.section import BEGIN, END, find_section, fingerprint, rewritten, split
+from pipeline.exchange.reading import Destination
+from pipeline.exchange.section import BEGIN, END, NewItem, find_section, fingerprint, rewritten, split
+from tests.support.exchanging import bring, edit, write
 
 PIECES = [
     "Use pnpm",
@@ -32,11 +36,11 @@ FILES = ["", "\ufeff", "# Shop", "\ufeff# Shop\r\n\r\n- One\r\n", "<div>\n", f"`
 
 @given(st.sampled_from(FILES), st.lists(TEXTS, min_size=1, max_size=3))
 def test_any_text_reads_back_as_one_item_and_nothing_else_changes(before, texts):
-    pairs = [(f"{number:08}", text) for number, text in enumerate(texts, start=1)]
+    pairs = [NewItem(f"{number:08}", text) for number, text in enumerate(texts, start=1)]
     after = "\r\nMy own last line"
     file = rewritten(before, {}, pairs) + after
     outside, items = split(file)
-    assert [(item.key, item.text.split()) for item in items] == [(key, text.split()) for key, text in pairs]
+    assert [(item.key, item.text.split()) for item in items] == [(new.key, new.text.split()) for new in pairs]
     assert all(item.written == fingerprint(item.text) for item in items)
     assert outside.replace("\ufeff", "").split() == (before + after).replace("\ufeff", "").split()
     assert file.startswith(before) and file.count(END) == before.count(END) + 1
@@ -47,7 +51,7 @@ def test_any_text_reads_back_as_one_item_and_nothing_else_changes(before, texts)
 
 
 def test_a_mention_of_a_file_is_no_import_and_a_formatter_makes_no_edit():
-    file = rewritten("", {}, [("0000000a", "Read @secrets.md, mail a@b.org and use `@cache` or ` @wraps`")])
+    file = rewritten("", {}, [NewItem("0000000a", "Read @secrets.md, mail a@b.org and use `@cache` or ` @wraps`")])
     assert "Read \\@secrets.md, mail a@b.org and use `@cache` or ` @wraps`" in file
     [item] = find_section(file.replace("- Read", "*   Read").replace(" and", "\n    and")).items
     assert fingerprint(item.text) == item.written
@@ -63,7 +67,7 @@ def test_a_mention_of_a_file_is_no_import_and_a_formatter_makes_no_edit():
 )
 def test_a_broken_file_is_refused_with_the_cause(file, cause):
     with pytest.raises(Fault, match=cause):
-        rewritten(file, {}, [("0000000a", "A rule")])
+        rewritten(file, {}, [NewItem("0000000a", "A rule")])
 
 
 def test_items_follow_their_memories_and_keep_their_places(worker):
@@ -92,3 +96,32 @@ def test_items_follow_their_memories_and_keep_their_places(worker):
     assert "Lint" not in worker.call("section", text=file, remove=[ids[4]], rules=True)["text"]
     with pytest.raises(Fault, match="still holds"):
         worker.call("section", text=file, ids=[ids[2]])
+
+
+def test_edits_in_the_file_come_back_as_revisions_and_so_do_a_teammates(worker, tmp_path):
+    rule = worker.call("add", content="Small commits, please", standing=True)["id"]
+    ban = worker.save("Drop the table first", title="Never do these")["id"]
+    gone = worker.save("The vault is in room 412")["id"]
+    written = worker.call("section", text="\ufeff# Shop\r\n", ids=[rule, ban, gone])["text"]
+    file, run, mate = write(tmp_path / "shop" / "AGENTS.md", written), new_id(), Caller(project="mate")
+    worker.call("memory_delete", id=gone, confirm=True)
+    assert bring(worker, file) == {"unchanged": 2, "deleted": 1}
+    write(file, worker.call("section", text=written)["text"].replace("Small", "Tiny").replace("table", "view"))
+    assert bring(worker, file, run) == {"revised": 2}
+    assert worker.active_facts() == {"Tiny commits, please", "Drop the view first"}
+    assert [worker.get(memory)["standing"] for memory in (rule, ban)] == [True, False]
+    edited = file.read_bytes().decode()
+    assert worker.call("section", text=edited) == {"text": edited, "notes": []}
+    worker.call("undo", id=run)
+    assert bring(worker, file) == {"revised": 2}
+    worker.call("memory_revise", id=rule, content="One change a commit")
+    assert bring(worker, file) == {"unchanged": 2}
+
+    write(file, worker.call("section", text=edited)["text"])
+    bring(worker, file, to=Destination("mate"))
+    [theirs] = [row["id"] for row in worker.call("rules", mate)["rules"] if row["content"] == "One change a commit"]
+    worker.call("memory_revise", mate, id=theirs, content="One idea a commit")
+    write(file, worker.call("section", mate, text=file.read_bytes().decode(), ids=[theirs])["text"])
+    edit(file, "# Shop", "# The shop")
+    assert bring(worker, file) == {"revised": 1, "unchanged": 1}
+    assert worker.get(rule)["content"] == "One idea a commit"

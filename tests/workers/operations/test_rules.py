@@ -16,7 +16,7 @@ from pipeline.errors import Fault, Outdated, Refused
 from pipeline.recall.order import place_of, places_after_move
 from pipeline.times import local_day
 from tests.support.caches import fact, lesson
-from tests.support.exchanging import bring, export
+from tests.support.exchanging import bring, export, read
 from tests.support.worker import InProcessWorker, model_in
 
 TEXTS = ["Small commits, please", "表名用复数", "Tabs in Makefiles"]
@@ -137,7 +137,7 @@ def test_a_merged_text_keeps_the_pin_and_the_rule_of_either_side(worker):
     assert (merged["pinned"], merged["standing"], rules(worker)) == (True, True, ["8081 or 9092"])
 
 
-def test_lists_and_searches_take_the_same_filters_and_status_counts_alike(worker):
+def test_lists_and_searches_take_the_same_filters_and_status_counts_alike(worker, tmp_path):
     old = now() - timedelta(30)
     rule = worker.save("Never force-push main")["id"]
     taught = store(worker, lesson("Migrations need a lock.", cues=Cues(files=("db/**/*.sql",))), agent="codex")
@@ -169,3 +169,6 @@ def test_lists_and_searches_take_the_same_filters_and_status_counts_alike(worker
     shown = {memory["id"]: marks(memory) for memory in worker.call("list", state="any")["memories"]}
     assert "[rejected]" in shown[taught]
     assert (shown[rule], shown[note], shown[sides[0]]) == ("", "[stale] ", f"[disputed by {sides[1][:8]}] ")
+    file = export(worker, tmp_path / "memories.md", "markdown")
+    assert [file.read_text("utf-8").count(f"· {mark}") for mark in ("rejected", "disputed", "stale")] == [1, 2, 1]
+    assert [memory.id for memory in read(file)[0] if memory.rejected] == [taught]
