@@ -79,7 +79,13 @@ def main(count="1000", *names):
             product.load(make_notes(int(count), 0))
             with running_agent(name, product) as agent:
                 rows.append((load_host(name).title, *tool_event(agent), *command_events(agent)))
-    headings = ("Agent", "A step without us", "A tool's event", "A prompt (median / p95)", "A turn's end (median / p95)")
+    headings = (
+        "Agent",
+        "A step without us",
+        "A tool's event",
+        "A prompt (median / p95)",
+        "A turn's end (median / p95)",
+    )
     print(f"Milliseconds, with {int(count):,} memories\n\n{markdown_table(headings, rows)}")
 
 

@@ -40,7 +40,8 @@ def read_turn(turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownS
     if any(call.action == "erase" for call in turn.calls):
         return None
     request, result = _clean(turn.request, secrets), _clean(turn.result, secrets)
-    said_at, statements = turn.said_at or datetime.now(UTC), lasting_statements(request)
+    # A time with no zone could be compared with no other.
+    said_at, statements = (turn.said_at or datetime.now(UTC)).astimezone(UTC), lasting_statements(request)
     keep = turn.completed and bool(statements or _is_worth_keeping(turn, request, result, settings.capture_min_chars))
     steps = steps_of(turn.calls, secrets, settings.capture_max_chars // 3) if keep else ()
     room = max(settings.capture_max_chars - len(Turn(steps=steps).failures()), settings.capture_max_chars // 2)

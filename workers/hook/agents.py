@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pipeline.activity.conversations import Conversations, Progress
+from pipeline.capture.paths import repository_root
 from pipeline.domain.records import derived_id
 from pipeline.errors import Fault
 from pipeline.language.shell import simple_commands
@@ -28,7 +29,7 @@ from workers.hosts.instructions import read_instructions
 
 FIXES_A_TURN = 2
 FAILURE_CHARS, PROMPT_CHARS = 4000, 200_000
-MOST_CONVERSATIONS, MOST_SEEN, MOST_WORDS = 256, 2000, 64
+MOST_CONVERSATIONS, MOST_SEEN, MOST_WORDS, MOST_FOLDERS = 256, 2000, 64, 4
 
 # These agents keep slash commands to themselves, so ours are whole prompts. The bare word could be an answer.
 _ID = "[0-9a-f]{4,32}"
@@ -68,7 +69,7 @@ class Agents:
             return {"notice": f"Memory is out of order: {cause}"} if event.moment in ("prompt", "stop") else {}
 
     def note_run(self, agent: str, part: str, fault: str | None = None) -> None:
-        with suppress(sqlite3.Error):  # Answering the event tells the user of that.
+        with suppress(sqlite3.Error, OSError):  # Answering the event tells the user of that.
             self._conversations.note_run(agent, part, fault)
 
     def _answer(self, event: Event) -> Json:
@@ -78,6 +79,9 @@ class Agents:
         with heard.lock:
             known = self._conversations.progress(event.session) or Progress()
             talk = Talk(event, load_host(event.agent), self._context.place(event), known, heard)
+            # No step waits for a worker that is starting.
+            if event.moment in ("before", "after") and not (talk.place.settings.reads and self._context.client.start()):
+                return {}
             try:
                 self._catch_up(talk)
                 if event.moment != "call":
@@ -90,25 +94,31 @@ class Agents:
 
     def _placed(self, event: Event) -> Event:
         """With the caller's own variables in force, and a subagent as a conversation of its own."""
-        mode = event.variables.get("EVOLVING_MEMORY_MODE")
-        options = shared_options(self._context.client.home) | ({"mode": mode} if mode else {})
-        project = event.project or event.variables.get("EVOLVING_MEMORY_PROJECT")
-        event = replace(event, options=options, project=project)
-        # The model's shell may have left the project, and takes none of the conversation with it.
+        mode, cwd = event.variables.get("EVOLVING_MEMORY_MODE"), Path(event.cwd or "")
+        event = replace(
+            event,
+            options=shared_options(self._context.client.home) | ({"mode": mode} if mode else {}),
+            project=event.project or event.variables.get("EVOLVING_MEMORY_PROJECT"),
+            files=[*event.files, *(_files_in(event.command, cwd) if event.moment == "after" else ())][:MAX_TARGETS],
+        )
+        # The model's shell takes the conversation along only into another worktree of its repository.
         if event.began and event.began != event.cwd:
-            first = replace(event, cwd=event.began)
-            if self._context.place(first).caller.project != self._context.place(event).caller.project:
-                event = first
+            first, now = (self._context.place(replace(event, cwd=each)) for each in (event.began, event.cwd))
+            is_other_project = first.caller.project != now.caller.project
+            if is_other_project or repository_root(first.folder) == repository_root(now.folder):
+                event = replace(event, cwd=event.began)
         if event.subagent:
             return replace(event, session=f"{event.session}/{event.subagent}", parent=event.session, transcript="")
         return event
 
     def _catch_up(self, talk: Talk) -> None:
-        heard, event = talk.heard, talk.event
-        if heard.prompts == talk.progress.prompts and not (event.moment == "call" and heard.said is None):
+        heard, event, is_new = talk.heard, talk.event, not talk.progress.settled
+        # A fork's transcript may come to be only in its first turn.
+        is_unsure = (is_new and event.moment not in ("before", "after")) or (event.tool and heard.said is None)
+        if heard.prompts == talk.progress.prompts and not is_unsure:
             return
-        if not (talk.progress.prompts or event.parent):
-            talk.event = replace(event, parent=self._transcripts.parent(talk))
+        if is_new and not event.parent and (header := self._transcripts.header(talk)) and header.parent:
+            talk.event = replace(event, parent=header.parent)
             talk.place = self._context.place(talk.event)
         if talk.place.settings.reads and heard.prompts is None and not event.subagent:
             self._hook.wake_worker()
@@ -125,16 +135,16 @@ class Agents:
             talk.advance(briefed=False, seen=(), first_turn=talk.progress.settled + 1, summary=event.summary)
             self._end(talk)
         match event.moment:
-            case "start":
-                return self._recall(talk) if event.subagent else {}
-            case "compacted":
+            case "start" if not event.subagent:  # The last run may have been killed in mid-turn.
+                return self._transcripts.settle(talk) if talk.progress.open else {}
+            case "start" | "compacted":
                 return self._recall(talk)
             case "before":
                 return self._guard(talk)
             case "after":
                 return self._remind(talk)
             case _ if event.subagent:  # Its prompt is the model's word, and its work is part of its parent's turn.
-                return {}
+                return self._recall(talk) if event.moment == "prompt" else {}
             case "prompt":
                 return self._prompt(talk)
             case "stop":
@@ -147,11 +157,14 @@ class Agents:
         prompt, heard = talk.event.prompt, talk.heard
         if typed := _COMMAND.fullmatch(prompt.strip()):
             # A turn that broke off must not change sides when the conversation does.
-            if talk.progress.open:
-                self._transcripts.settle(talk)
+            self._transcripts.settle(talk)
+            talk.advance(open=0)
             return {"block": _as_typed(self._hook.answer(talk.request(Command, input=typed[1] or ""))["text"])}
-        talk.advance(prompts=talk.progress.prompts + 1, open=talk.progress.open + 1, fixes=0, noticed=False)
-        heard.prompts, heard.said = talk.progress.prompts, prompt
+        is_addition = bool(talk.progress.open and talk.event.key) and talk.event.key == heard.key
+        opens = bool(prompt.strip()) and not is_addition
+        talk.advance(prompts=talk.progress.prompts + 1, open=talk.progress.open + opens, fixes=0, noticed=False)
+        heard.said = f"{heard.said or ''}\n{prompt}" if is_addition else prompt
+        heard.prompts, heard.key = talk.progress.prompts, talk.event.key
         if not talk.place.settings.captures:
             kept_out.record_turn(self._context.activity, talk.event.session, talk.progress.turn)
         return self._recall(talk, prompt=_ends(prompt, PROMPT_CHARS), previous=heard.previous, waited=0)
@@ -161,19 +174,18 @@ class Agents:
         if not event.takes_context:
             return {}
         failure = _ends(event.failure.strip(), FAILURE_CHARS) if talk.progress.fixes < FIXES_A_TURN else ""
-        files = [*event.files, *_files_in(event.command, talk.place.folder)][:MAX_TARGETS]
-        reply = self._recall(talk, failure=failure, files=files, command=event.command)
+        reply = self._recall(talk, failure=failure, command=event.command)
         talk.advance(fixes=talk.progress.fixes + bool(failure and "context" in reply))
         return reply
 
-    def _recall(self, talk: Talk, files: list[str] | None = None, **occasion: object) -> Json:
+    def _recall(self, talk: Talk, **occasion: object) -> Json:
         """Only a prompt waits for a worker that is starting. The brief goes with the first recall that works."""
         event, progress, folder = talk.event, talk.progress, talk.place.folder
         # An agent loads a subfolder's instructions when it comes to work there.
-        folders = dict.fromkeys([folder, *((folder / file).parent for file in (files or [])[:4])])
+        folders = dict.fromkeys([folder, *((folder / file).parent for file in event.files[:MOST_FOLDERS])])
         loaded = dict.fromkeys(file for each in folders for file in talk.host.instructions(event.variables, each))
         fields = {
-            "files": files or [],
+            "files": event.files,
             "turn": progress.turn,
             "first_turn": progress.first_turn,
             "seen": [{"id": memory, "version": version} for memory, version in progress.seen],
@@ -196,7 +208,7 @@ class Agents:
         return {name: text for name, text in told.items() if text}
 
     def _guard(self, talk: Talk) -> Json:
-        if not (talk.event.command and talk.place.settings.reads):
+        if not talk.event.command:
             return {}
         found = guards.matching(self._ask(talk, "installed")["abilities"], talk.event.command)
         if not (due := guards.note_firings(talk.heard.stopped, found, talk.progress.warned, talk.event.command)):
@@ -227,7 +239,7 @@ class Agents:
 def _files_in(command: str, folder: Path) -> list[str]:
     """Codex reads every file through its shell, and the others many."""
     words = [word.strip("\"'") for words in simple_commands(command) for word in words[1:]]
-    return [word for word in dict.fromkeys(words[:MOST_WORDS]) if os.path.isfile(folder / word)]  # noqa: PTH113 (never raises)
+    return list(filter(os.path.isfile, (str(folder / word) for word in dict.fromkeys(words[:MOST_WORDS]))))
 
 
 def _as_typed(text: str) -> str:

@@ -1,6 +1,7 @@
 """Takes from an agent's transcript what its hooks don't tell: the turns to capture, and what was said earlier."""
 
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from workers.hook.context import Context
 from workers.hook.operations import Hook
 from workers.hook.protocol import Capture, Json, Recall
 from workers.hook.talk import Talk
-from workers.hosts.transcripts import LoggedTurn
+from workers.hosts.transcripts import Header, LoggedTurn
 
 LAG_SECONDS = 0.5
 """How long a transcript may take to show the turn that has ended."""
@@ -28,65 +29,59 @@ class Transcripts:
 
     def catch_up(self, talk: Talk) -> None:
         """For a conversation whose earlier events went to another process, or to none."""
-        context, turns = self._context, self._read(talk)
+        context, heard, turns = self._context, talk.heard, self._read(talk)
         secrets = context.secrets.of(talk.event.session)
         for each in turns:
             secrets.learn(each.turn.request)
             context.privacy.recall(talk.request(Recall, prompt=each.turn.request, turn=each.number))
-        for _, _, turn, *_ in turns[-TURNS_SEARCHED:]:
+        for turn in (each.turn for each in turns[-TURNS_SEARCHED:]):
             commands = [call.target for call in turn.calls if call.action == "run"]
             secrets.learn_turn("", turn.result, commands, [call.output for call in turn.calls])
-        talk.heard.prompts, talk.heard.said = talk.progress.prompts, None
+        if heard.prompts != talk.progress.prompts:
+            heard.prompts, heard.said = talk.progress.prompts, None
         if not turns:
             return
         if not talk.progress.prompts:
-            # It began before we were set up, or is a fork. Only `backfill` takes those turns.
-            is_in_a_turn = talk.event.moment not in ("start", "compacted", "prompt", "end")
-            talk.advance(settled=max(talk.progress.settled, turns[-1].number - is_in_a_turn))
-            talk.advance(open=turns[-1].number - talk.progress.settled)
-        if turns[-1].number > talk.progress.settled:
-            talk.heard.said = turns[-1].turn.request
-        talk.heard.previous = _as_previous(turns[-1].turn)
+            _join(talk, turns[-1])
+        talk.advance(settled=max([talk.progress.settled, *(each.number for each in turns if each.is_copy)]))
+        if heard.said is None and turns[-1].number > talk.progress.settled:
+            heard.said = turns[-1].turn.request
+        heard.previous = _as_previous(turns[-1].turn)
 
-    def parent(self, talk: Talk) -> str | None:
-        try:
-            header = talk.event.transcript and talk.host.logs.read_header(Path(talk.event.transcript))
-        except (Fault, OSError):  # Reading its turns tells of that.
-            return None
-        return header.parent if header else None
+    def header(self, talk: Talk) -> Header | None:
+        with suppress(Fault, OSError):  # Reading its turns tells of that.
+            return talk.host.logs.read_header(Path(talk.event.transcript)) if talk.event.transcript else None
+        return None
 
     def settle(self, talk: Talk) -> Json:
         """Captures the turn that has ended, and any before it that broke off with no event to say so."""
-        event, settled = talk.event, talk.progress.settled
-        turns, give_up = (
-            self._read(talk),
-            time.monotonic() + LAG_SECONDS * (event.moment == "stop" and talk.progress.open > 0),
-        )
-        while event.transcript and not (turns and turns[-1].number > settled) and time.monotonic() < give_up:
-            time.sleep(LAG_SECONDS / 5)
-            turns = self._read(talk)
+        event, settings, turns = talk.event, talk.place.settings, self._read_to_the_end(talk)
         if not turns:
-            talk.advance(settled=talk.progress.turn, open=0)
             return {}
-        if event.moment == "stop":  # The transcript may lack its last words yet.
-            ended = replace(turns[-1].turn, result=turns[-1].turn.result or event.answer, completed=True)
-            turns[-1] = turns[-1]._replace(
-                turn=ended if turns[-1].turn.completed else replace(ended, result=event.answer or ended.result)
-            )
-        # A turn whose prompt we never saw ran with our hooks off.
-        seen_live = max(talk.progress.open, event.moment == "stop")
-        kept_out = self._context.activity.kept_out(event.session)
-        for each in turns[max(len(turns) - seen_live, 0) :]:
-            if each.number > settled and each.number not in kept_out and not each.is_copy:
-                self._capture(talk, each, is_last=each is turns[-1])
-        talk.advance(settled=turns[-1].number, open=0)
-        talk.heard.previous, talk.heard.said, talk.heard.stopped = _as_previous(turns[-1].turn), "", {}
-        settings, model = talk.place.settings, _model(talk, turns[-1])
-        return (
-            {"distil": model}
-            if model[0] and settings.writes and settings.distills and not settings.endpoint_url
-            else {}
-        )
+        if (last := turns[-1]).number > talk.progress.settled:
+            if event.moment == "stop" and not last.turn.completed:  # The transcript lacks its last words yet.
+                ended = replace(last.turn, result=event.answer or last.turn.result, completed=True)
+                turns[-1] = last = last._replace(turn=ended)
+            # A turn whose prompt we never saw ran with our hooks off.
+            seen_live = max(talk.progress.open, event.moment == "stop")
+            kept_out = self._context.activity.kept_out(event.session)
+            for each in turns[max(len(turns) - seen_live, 0) :]:
+                if each.number > talk.progress.settled and each.number not in kept_out and not each.is_copy:
+                    self._capture(talk, each, is_last=each is last)
+            talk.advance(settled=last.number, open=0)
+            talk.heard.previous, talk.heard.stopped = _as_previous(last.turn), {}
+        model = _model(talk, last)
+        is_for_the_agent = model[0] and settings.writes and settings.distills and not settings.endpoint_url
+        return {"distil": model} if is_for_the_agent else {}
+
+    def _read_to_the_end(self, talk: Talk) -> list[LoggedTurn]:
+        is_due = talk.event.moment == "stop" and talk.event.transcript and talk.progress.open
+        give_up = time.monotonic() + (LAG_SECONDS if is_due else 0)
+        while not (turns := self._read(talk)) or turns[-1].number <= talk.progress.settled:
+            if time.monotonic() >= give_up:
+                break
+            time.sleep(LAG_SECONDS / 5)
+        return turns
 
     def _capture(self, talk: Talk, logged: LoggedTurn, *, is_last: bool) -> None:
         (provider, model), stopped = _model(talk, logged), talk.heard.stopped if is_last else {}
@@ -110,6 +105,15 @@ class Transcripts:
             fault = None if turns else "A transcript showed no turn in a known form."
             self._conversations.note_run(talk.host.name, "transcript", fault)
         return turns
+
+
+def _join(talk: Talk, last: LoggedTurn) -> None:
+    """The conversation began before we were set up. Only `backfill` takes the turns that are over."""
+    event = talk.event
+    is_this_prompt = event.moment == "prompt" and last.turn.request == event.prompt and not last.turn.result
+    is_running = event.moment in ("before", "after", "call", "stop")
+    settled = max(talk.progress.settled, last.number - (is_running or is_this_prompt))
+    talk.advance(settled=settled, open=int(is_running and last.number > settled))
 
 
 def _model(talk: Talk, logged: LoggedTurn) -> tuple[str, str]:

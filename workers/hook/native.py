@@ -14,6 +14,7 @@ from workers.hook.agents import Agents
 from workers.hook.context import Context
 from workers.hook.operations import Hook
 from workers.hook.protocol import Event, Json, decode_line, to_request
+from workers.hosts.dialect import Dialect
 from workers.hosts.host import load_host
 
 EXPECTED_SECONDS = 24 * 3600
@@ -29,12 +30,12 @@ class Native:
         """The first line says who sends it. The rest is the event, unless that line has a `call`."""
         first, _, event = message.partition(b"\n")
         sender = decode_line(first)
-        return self._call(sender) if "call" in sender else self._event(sender, event)
-
-    def _event(self, sender: Json, written: bytes) -> Json:
-        dialect, name = load_host(sender["agent"]).dialect, ""
-        if dialect is None:
+        if (dialect := load_host(sender["agent"]).dialect) is None:
             raise Fault("That agent has no hooks of this kind.")
+        return self._call(sender, dialect) if "call" in sender else self._event(sender, dialect, event)
+
+    def _event(self, sender: Json, dialect: Dialect, written: bytes) -> Json:
+        name = ""
         try:
             native = decode_line(written)
             name = next((known for known in dialect.moments if known == native.get("hook_event_name")), "")
@@ -57,18 +58,19 @@ class Native:
         reply = self._agents.answer(event)
         return {"output": dialect.write(native, reply), "distil": reply.get("distil"), "cwd": event.began or event.cwd}
 
-    def _call(self, sender: Json) -> Json:
+    def _call(self, sender: Json, dialect: Dialect) -> Json:
         """No agent tells a server which conversation calls it, but each tells the hook that runs just before.
 
         A call that no hook has announced is the model's all the same, with no words of the user's to quote.
         """
         call, conversation = sender["call"], {"session": sender["process"], "cwd": sender["folder"]}
+        call["arguments"] = dialect.own_arguments(call["arguments"])
         with suppress(OSError, ValueError):
             conversation = json.loads(self._expected(sender, call["tool"], call["arguments"]).read_bytes())
         return self._agents.answer(_event(sender, call | conversation | {"moment": "call"}))
 
     def _expected(self, sender: Json, tool: str, arguments: Json) -> Path:
-        given = json.dumps({name: value for name, value in arguments.items() if value is not None}, sort_keys=True)
+        given = json.dumps(arguments, sort_keys=True)
         return self._context.client.home.agents / "calls" / derived_id(sender["agent"], sender["folder"], tool, given)
 
     def _expect_no_more(self, session: str) -> None:

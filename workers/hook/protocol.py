@@ -137,6 +137,8 @@ class Event(Request, frozen=True, kw_only=True):
     route: str | None = None
     """Tells apart the addresses at which the agent may reach its model. Without it a turn is not distilled."""
     prompt: str = ""
+    key: str = ""
+    """The agent's own id for the turn. A prompt with the last one's id was added while that turn ran."""
     summary: str = ""
     """From an agent that has no event for compaction: a mark that is new after each."""
     answer: str = ""

@@ -22,6 +22,7 @@ class Heard:
     """How many prompts the conversation had had when this was last up to date."""
     said: str | None = None
     """The user's words in this turn."""
+    key: str = ""
     previous: str = ""
     stopped: dict[str, str] = field(default_factory=dict)
     """The guards that stopped a command in this turn, each with the repeat that it let through, if any."""

@@ -39,6 +39,10 @@ class Dialect:
     """Whether what we add at this event reaches the model."""
     own_words: Callable[[str], str] = lambda prompt: prompt
     """The prompt without what the agent put into it."""
+    subagent: Callable[[Json], str | None] = lambda event: None
+    """For an event without `agent_id`: the subagent that it is from, if any."""
+    added_arguments: tuple[str, ...] = ()
+    """Those that it adds to every tool for itself, and passes on all the same."""
     summary_tag: bytes = b""
     """If no event tells of compaction: what the summary opens with in the transcript."""
     folder_variable: str = ""
@@ -65,6 +69,10 @@ class Dialect:
             output = {"hookSpecificOutput": {"hookEventName": name, "additionalContext": context}}
         return output | ({"systemMessage": reply["notice"]} if reply.get("notice") else {})
 
+    def own_arguments(self, given: Json) -> Json:
+        """Of a call of our tools, the same whether a hook or our server is told of it."""
+        return {name: value for name, value in given.items() if value is not None and name not in self.added_arguments}
+
     def _read(self, event: Json) -> Json:
         moment = self.moments[event["hook_event_name"]]
         fields: Json = {
@@ -72,7 +80,8 @@ class Dialect:
             "session": event["session_id"],
             "cwd": event["cwd"],
             "transcript": event.get("transcript_path") or None,
-            "subagent": event.get("agent_id") or None,
+            "subagent": event.get("agent_id") or self.subagent(event),
+            "key": event.get("turn_id") or event.get("prompt_id"),
             "takesContext": self.takes_context(event),
         }
         match moment:
@@ -97,7 +106,7 @@ class Dialect:
         # Through an MCP server, Claude Code sends an object as its text.
         arguments = json.loads(given) if isinstance(given, str) else given
         if own := re.match(self.own_tool, tool):
-            return {"tool": tool[own.end() :], "arguments": arguments}
+            return {"tool": tool[own.end() :], "arguments": self.own_arguments(arguments)}
         if tool in self.shells:
             return {"command": arguments["command"]}
         return {"files": self.files[tool](arguments) if tool in self.files else []}

@@ -45,6 +45,14 @@ def _failure(event: Json) -> str:
     return ""
 
 
+def _subagent(event: Json) -> str | None:
+    """A hook cannot ask for a field that only some events have, but a subagent's transcript is named after it."""
+    name = Path(event.get("transcript_path") or "").stem
+    return (
+        name[-len(event["session_id"]) :] if name.startswith("rollout-") and event["session_id"] not in name else None
+    )
+
+
 DIALECT = Dialect(
     moments={
         "SessionStart": "start",
@@ -59,6 +67,7 @@ DIALECT = Dialect(
     own_tool="mcp__evolving[-_]memory__",
     failure=_failure,
     deny=deny_permission,
+    subagent=_subagent,
 )
 _SETTINGS = HookSettings(
     host="codex",

@@ -10,7 +10,7 @@ from workers.hosts.dialect import Dialect, Json, argument
 from workers.hosts.hook_settings import HookSettings
 from workers.hosts.host import Host, Variables, named_folder
 from workers.hosts.instructions import down_to
-from workers.hosts.settings_files import CommentedJsonFile
+from workers.hosts.settings_files import CommentedJsonFile, JsonFile
 
 
 def _folder(variables: Variables) -> Path:
@@ -28,7 +28,10 @@ def _instructions(variables: Variables, cwd: Path) -> list[Path]:
         with suppress(Fault, OSError):
             named = CommentedJsonFile(settings).get("context", "fileName")
             names += [name for name in (named if isinstance(named, list) else [named]) if isinstance(name, str)]
-    return [*(own / name for name in names), *down_to(cwd, names)]
+    files = [*(own / name for name in names), *down_to(cwd, names)]
+    with suppress(Fault, OSError, TypeError):
+        files += [own / "tmp" / JsonFile(own / "projects.json").get("projects", str(cwd)) / "memory" / "MEMORY.md"]
+    return files
 
 
 def _failure(event: Json) -> str:
@@ -53,6 +56,7 @@ DIALECT = Dialect(
     deny=lambda reason: {"decision": "deny", "reason": reason},
     takes_context=lambda event: not event.get("tool_response", {}).get("error"),
     own_words=lambda prompt: prompt.partition("\n--- Content from referenced files ---")[0],
+    added_arguments=("wait_for_previous",),
     summary_tag=b"<state_snapshot>",
 )
 _SETTINGS = HookSettings(
