@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from pipeline.domain.records import GLOBAL, Memory, now
+from pipeline.domain.records import GLOBAL, Memory, Source, now
 from pipeline.domain.trust import is_the_users
 from pipeline.language.changes import read_change
 from pipeline.language.cut import TROUBLE
 from pipeline.language.keywords import terms
 from pipeline.language.terms import content, missing, read_terms
+from pipeline.language.text_matcher import TextMatcher
 from pipeline.recall.outdated import without
 from pipeline.recall.search import Hit, hit_on, refreshed
 from pipeline.store.cache import ProjectCache
-from pipeline.text import negations
+from pipeline.text import negations, plain
 
 MOST_TRIES = 4
 _OPENING = 200
@@ -32,8 +33,9 @@ def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hi
         return [_in_place_of(hit, caches, fact_for(caches, memory) or memory)]
     if memory.kind == "fact":
         return [hit] if hit.disputed_by or memory.pinned else list(_patterns(caches, hit))[:1] or [hit]
-    lessons = [fact for fact in cache.derived_from(memory.id) if fact.is_lesson()]
-    later = [*_patterns(caches, hit), *_successors(caches, hit, lessons)]
+    # What the user stated is known by its sentence, which the turn has lost already.
+    told = [fact for fact in cache.derived_from(memory.id) if fact.is_lesson() or not _source(fact, memory).sentence]
+    later = [*_patterns(caches, hit), *_successors(caches, hit, [*told, *_discarded_in(cache, hit.memory)])]
     facts = later + [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
     if not memory.pinned and ((memory.distilled and not past) or later or says_no_more(hit)):
         return facts
@@ -68,15 +70,30 @@ def _patterns(caches: Sequence[ProjectCache], hit: Hit) -> Iterator[Hit]:
 
 
 def _successors(caches: Sequence[ProjectCache], hit: Hit, facts: Sequence[Memory]) -> Iterator[Hit]:
-    """What has replaced these facts of the turn. The turn itself would give the discarded value."""
+    """What has replaced these facts of the turn, or their wording. The turn itself would give the discarded value."""
     cache = cache_of(caches, hit.memory)
     for fact in facts:
-        later: Memory | None = fact if fact.state == "superseded" else None
+        source = _source(fact, hit.memory)
+        is_reworded = source.outdated and not source.sentence and fact.category != "handoff"
+        later: Memory | None = fact if fact.state == "superseded" or is_reworded else None
         for _ in range(_MOST_SUCCESSORS):
             if later and later.state == "superseded":
                 later = cache.memories.get(later.superseded_by or "")
         if later and later.is_current(now()) and not later.rejected:
             yield _in_place_of(hit, caches, later)
+
+
+def _source(fact: Memory, turn: Memory) -> Source:
+    return next((source for source in fact.sources if source.episode == turn.id), Source(episode=turn.id))
+
+
+def _discarded_in(cache: ProjectCache, turn: Memory) -> Iterator[Memory]:
+    """The superseded facts that an earlier turn tells word for word, though they did not come from it."""
+    text = plain(turn.content).casefold()
+    for fact in map(cache.memories.__getitem__, cache.links.latest("superseded", _MOST_STATED)):
+        may_hold = fact.said_at >= turn.said_at and plain(fact.content).casefold() in text
+        if may_hold and TextMatcher([fact.content], by_sentence=False).is_in(turn.content):
+            yield fact
 
 
 def _changes_since(cache: ProjectCache, hit: Hit) -> Iterator[Memory]:
