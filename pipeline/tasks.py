@@ -126,6 +126,13 @@ def archive(draft: Draft, queue: BaseQueue, job: jobs.Archive) -> None:
     edits.archive(draft, job)
 
 
+@huey.task(job=jobs.Bulk, priority=AWAITED, alone=True, **RETRY)
+def bulk(draft: Draft, queue: BaseQueue, job: jobs.Bulk) -> object:
+    from pipeline.reconcile.bulk import change_all
+
+    return change_all(draft, job)
+
+
 @huey.task(job=jobs.Reject, priority=AWAITED, **RETRY)
 def reject(draft: Draft, queue: BaseQueue, job: jobs.Reject) -> None:
     from pipeline.reconcile import turns

@@ -274,6 +274,17 @@ class Archive(Job, frozen=True, kw_only=True):
     actor: Speaker
 
 
+class Bulk(Job, frozen=True, kw_only=True):
+    """The user does one thing to several memories. Its changes are one run."""
+
+    ids: tuple[str, ...]
+    step: Literal["archive", "restore", "move"]
+    project: str | None = None
+    """Where they move to, unless they stay in theirs."""
+    path: tuple[str, ...] = ()
+    """The catalog node that they move under."""
+
+
 class Reject(Job, frozen=True, kw_only=True):
     id: str
 
@@ -299,9 +310,11 @@ class Merge(Job, frozen=True, kw_only=True):
 
 
 class Erase(Job, frozen=True, kw_only=True):
-    """Erases one memory, or all of a project or a conversation. It queues behind the captures that may repeat them."""
+    """Erases memories, or all of a project or a conversation. It queues behind the captures that may repeat them."""
 
     id: str | None = None
+    ids: tuple[str, ...] = ()
+    """Several, in place of `id`. Any of these can be spared."""
     project: str | None = None
     session: str | None = None
     asked_in: tuple[str, int] | None = None
@@ -312,6 +325,10 @@ class Erase(Job, frozen=True, kw_only=True):
     """The memories that the preview listed, each with its version then. No other is touched. None without a preview."""
     files: tuple[str, ...] | None = None
     """The exports and backups to remove, by their paths in the data folder. None for all that we wrote."""
+
+    @property
+    def named(self) -> list[str]:
+        return [self.id] if self.id else [memory for memory in self.ids if memory not in self.spare]
 
 
 class Probe(Job, frozen=True, kw_only=True):

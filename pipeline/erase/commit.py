@@ -55,7 +55,7 @@ def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
     for memory in reworded:
         draft.pause()
         draft.reindex(memory)
-    project = plan.memories[0].project if job.id else GLOBAL
+    project = plan.memories[0].project if job.named else GLOBAL
     deed = Entry(id=new_id(), project=project, at=now(), action="deleted", cause="asked for", actor="user", changes=())
     draft.append(replace(deed, by=job.by))
 
@@ -74,7 +74,7 @@ def _clean_records(store: Store, job: Erase, plan: Erasure) -> tuple[list[Record
         subject = record.was if isinstance(record, Version) else record
         clean = None if gone.intersection(_about(subject)) else subject
         if isinstance(clean, Memory) and clean.id in trimmed:
-            left = plan.trimmer.trim(clean).memory
+            left = plan.trim(clean)
             clean = replace(left, body=left.body if left.content else ERASED)
         if isinstance(clean, Memory) and gone.intersection(clean.members):  # A pattern that was spared.
             clean = replace(clean, members=tuple(member for member in clean.members if member not in gone))

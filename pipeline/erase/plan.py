@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace as replace_fields
+
 from pipeline.domain.jobs import Erase
 from pipeline.domain.records import GLOBAL, Memory, Version
 from pipeline.erase.patterns import patterns_of, patterns_telling, turns_behind
 from pipeline.erase.retellings import find_retellings
-from pipeline.erase.trimming import Trimmed, Trimmer
+from pipeline.erase.trimming import ERASED, Trimmed, Trimmer
 from pipeline.errors import Refused
 from pipeline.language.text_matcher import TextMatcher
 from pipeline.text import plain
@@ -24,9 +26,20 @@ Histories = dict[str, list[Memory]]
 
 
 @dataclass(frozen=True)
+class Search:
+    """The search for the copies of some erased memories."""
+
+    trimmer: Trimmer
+    projects: set[str] | None
+    """Where copies are looked for. None is everywhere."""
+    found: set[str]
+    """The memories that it trims."""
+
+
+@dataclass(frozen=True)
 class Erasure:
     memories: list[Memory]
-    """Those that go whole, the one that was named first."""
+    """Those that go whole, those that were named first."""
     trimmed: list[Trimmed]
     """Those that stay, as they will be, and what each loses in any of its versions."""
     derived: list[Memory]
@@ -35,22 +48,61 @@ class Erasure:
     """Those that would go or be trimmed, had the preview listed them as they are now. They stay."""
     ids: set[str]
     """What must never come back: the erased memories, their repeats, and source turns that are not captured yet."""
-    trimmer: Trimmer
-    projects: set[str] | None
-    """Where copies are looked for. None is everywhere."""
+    searches: list[Search]
 
     def touched(self) -> list[Memory]:
         return [*self.memories, *(memory for memory, _ in self.trimmed)]
 
+    def trim(self, version: Memory) -> Memory:
+        """What is left of a version of a memory that stays."""
+        return _rest(self.searches, version)
+
 
 def plan_erasure(store: Store, job: Erase) -> Erasure:
-    target = store.find(job.id) if job.id else None
-    if job.id and not isinstance(target, Memory):
-        raise Refused(f"There is no memory with the id {job.id}.")
+    """Memories that are erased together each reach only as far as they would alone, so like ones are planned apart."""
     earlier = _earlier_versions(store)
-    versions = [*earlier[target.id], target] if isinstance(target, Memory) else []
-    if versions and not _is_listed(job, versions):
-        raise Refused("The memory has been reworded since the preview, so nothing was erased. Preview it again.")
+    groups: dict[tuple[frozenset[str], bool], list[list[Memory]]] = defaultdict(list)
+    for memory_id in job.named:
+        if not isinstance(target := store.find(memory_id), Memory):
+            raise Refused(f"There is no memory with the id {memory_id}.")
+        if not _is_listed(job, history := [*earlier[target.id], target]):
+            raise Refused("The memory has been reworded since the preview, so nothing was erased. Preview it again.")
+        groups[frozenset(version.project for version in history), _is_fact(history)].append(history)
+    return _joined(job, [_plan(store, job, targets, earlier) for targets in groups.values() or [[]]], earlier)
+
+
+def _joined(job: Erase, plans: list[Erasure], earlier: Histories) -> Erasure:
+    gone = {memory.id: memory for plan in plans for memory in plan.memories}
+    searches = [search for plan in plans for search in plan.searches]
+    trimmed: dict[str, Trimmed] = {}
+    for found in (found for plan in plans for found in plan.trimmed if found.memory.id not in gone):
+        if first := trimmed.get(found.memory.id):
+            found = Trimmed(_rest(searches, first.memory), list(dict.fromkeys(first.lost + found.lost)))
+        trimmed[found.memory.id] = found
+    emptied = {key: trimmed.pop(key).memory for key, found in list(trimmed.items()) if not found.memory.content}
+    gone |= {key: replace_fields(left, body=ERASED) for key, left in emptied.items()}
+    derived = {m.id: m for plan in plans for m in plan.derived if m.id not in gone and m.id not in trimmed}
+    unlisted = {memory.id: memory for plan in plans for memory in plan.unlisted}
+    named = set(job.named)
+    return Erasure(
+        sorted(gone.values(), key=lambda memory: memory.id not in named),
+        list(trimmed.values()),
+        list(derived.values()),
+        list(unlisted.values()),
+        _ids(emptied.values(), earlier).union(*(plan.ids for plan in plans)),
+        searches,
+    )
+
+
+def _rest(searches: list[Search], memory: Memory) -> Memory:
+    for search in searches:
+        memory = search.trimmer.trim(memory).memory if memory.id in search.found else memory
+    return memory
+
+
+def _plan(store: Store, job: Erase, targets: list[list[Memory]], earlier: Histories) -> Erasure:
+    """`targets` has the versions of each named memory."""
+    versions = [version for history in targets for version in history]
     homes = {version.project for version in versions} or {job.project or GLOBAL}
     projects = None if GLOBAL in homes else homes
     with store.reading(store.table.projects() if projects is None else projects) as caches:
@@ -63,7 +115,7 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
         return memory.id not in spared and memory.id not in unlisted
 
     made_global = _made_global(store, earlier, projects)
-    trimmer = _trimmer(versions, job, histories, made_global)
+    trimmer = _trimmer(targets, job, histories, made_global)
     gone, trimmed = _select(store, histories, _named(store, job, versions, histories), trimmer, may_touch)
     ids = _ids(gone.values(), earlier)
     others = {memory_id: history for memory_id, history in (histories | made_global).items() if memory_id not in gone}
@@ -73,7 +125,7 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
             trimmed[memory_id] = found
     staying = [history[-1] for history in histories.values() if history[-1].id not in gone]
     held = {told.id for memory in staying for told in memory.sayings()}
-    rivals = _rivals(store, versions[-1]) if versions else set()
+    rivals = {rival for history in targets for rival in _rivals(store, history[-1])}
     changed = ids | trimmed.keys()
     derived = [
         m
@@ -81,10 +133,11 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
         if m.id not in trimmed
         and (m.id in rivals or m.superseded_by in ids or any(one.episode in changed for one in m.sources))
     ]
-    memories = sorted(gone.values(), key=lambda memory: memory.id != job.id)
+    memories = list(gone.values())
     barred = {told.id for m in memories for v in (*earlier[m.id], m) for told in v.sayings()}
     barred |= (ids & held) | (set(trimmer.sources) - held)
-    return Erasure(memories, list(trimmed.values()), derived, list(unlisted.values()), barred, trimmer, projects)
+    search = Search(trimmer, projects, set(trimmed))
+    return Erasure(memories, list(trimmed.values()), derived, list(unlisted.values()), barred, [search])
 
 
 def _select(
@@ -108,15 +161,14 @@ def _select(
 
 
 def _named(store: Store, job: Erase, versions: list[Memory], histories: Histories) -> list[Memory]:
-    """What the request names: a project, a conversation, or a memory with its equal copies."""
+    """What the request names: a project, a conversation, or memories with their equal copies."""
     texts = {plain(told.content) for version in versions for told in version.sayings()}
     keys = {None, *(version.key for version in versions)}
-    turns = turns_behind(store.table, versions)
+    ids = {version.id for version in versions} | turns_behind(store.table, versions)
     return [
         memory
         for *before, memory in histories.values()
-        if memory.id == job.id
-        or memory.id in turns
+        if memory.id in ids
         or (texts and memory.key in keys and plain(memory.content) in texts)
         or job.project == memory.project
         or (job.session and job.session == memory.session)
@@ -136,22 +188,35 @@ def _made_global(store: Store, earlier: Histories, projects: set[str] | None) ->
     }
 
 
-def _trimmer(versions: list[Memory], job: Erase, histories: Histories, made_global: Histories) -> Trimmer:
-    sources = {one for version in versions for one in version.sources}
-    texts = {told.content for version in versions for told in version.sayings()} | {one.sentence for one in sources}
-    # Many turns have a sentence in common, such as "All the tests pass now", without being copies of each other.
-    is_fact = all(version.kind == "fact" for version in versions)
+def _is_fact(versions: list[Memory]) -> bool:
+    return all(version.kind == "fact" for version in versions)
+
+
+def _matcher(versions: list[Memory]) -> TextMatcher:
+    texts = {told.content for version in versions for told in version.sayings()}
+    texts |= {source.sentence for version in versions for source in version.sources}
     lesson = {text for was in versions if was.is_lesson() for text in (was.title, was.summary, was.content)}
+    # Many turns have a sentence in common, such as "All the tests pass now", without being copies of each other.
+    return TextMatcher(texts, by_sentence=_is_fact(versions), lesson=lesson)
+
+
+def _trimmer(targets: list[list[Memory]], job: Erase, histories: Histories, made_global: Histories) -> Trimmer:
+    versions = [version for history in targets for version in history]
+    sources = defaultdict(list)
+    for history in targets:
+        matcher = _matcher(history)
+        for episode in {source.episode for version in history for source in version.sources}:
+            sources[episode].append(matcher)
     began = (history[0] for history in made_global.values() if job.project)
     sessions = {job.session, *(source.session for first in began for source in first.sources)}
     trimmer = Trimmer(
-        TextMatcher(texts, by_sentence=is_fact, lesson=lesson),
-        sources={one.episode for one in sources},
+        _matcher(versions),
+        sources=dict(sources),
         keys={None, *(version.key for version in versions)},
         sessions=set(filter(None, sessions)),
         made_global=made_global.keys(),
     )
-    if not (versions and is_fact):
+    if not (versions and _is_fact(versions)):
         return trimmer
     retellings = find_retellings(versions, histories.values(), lambda turn: trimmer.trim(turn).memory)
     return replace(trimmer, retellings=retellings)

@@ -52,7 +52,7 @@ def forget_latest(home: Home, job: Erase) -> None:
 
 
 def _file(home: Home, job: Erase, preview: str) -> Path:
-    return home.previews / derived_id(job.id, job.project, job.session, preview)
+    return home.previews / derived_id(job.id, job.project, job.session, preview, *job.ids)
 
 
 def _is_old(file: Path) -> bool:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from pipeline.domain import jobs
 from pipeline.domain.records import Memory, turn_id
 from pipeline.erase.plan import Erasure
+from pipeline.erase.trimming import Trimmer
 from pipeline.queue.broker import BaseQueue, Row
 
 
@@ -69,32 +70,42 @@ class _Purge:
     def _turn(self, turn: jobs.Capture) -> jobs.Capture | None:
         if self._is_forgotten(turn) or turn_id(turn.session, turn.turn) in self.plan.ids:
             return None
-        if not self._is_in_reach(turn):
-            return turn
-        matcher = self.plan.trimmer.matcher
-        left = turn.parts.edited(lambda text: matcher.split(text)[0])
-        statements = tuple(sentence for sentence in turn.statements if not matcher.is_in(sentence))
-        keep = turn.keep and bool(str(left))
-        return replace(
-            turn, request=left.request, result=left.result, steps=left.steps, statements=statements, keep=keep
-        )
+        for trimmer in self._trimmers(turn):
+            turn = _rest_of_turn(turn, trimmer)
+        return turn
 
     def _memory(self, memory: Memory) -> Memory | None:
-        left = self.plan.trimmer.trim(memory).memory if self._is_in_reach(memory) else memory
-        return left if left.content and not self._is_forgotten(memory) else None
+        for trimmer in self._trimmers(memory):
+            memory = trimmer.trim(memory).memory
+        return memory if memory.content and not self._is_forgotten(memory) else None
 
     def _holds_copy(self, part: object) -> bool:
-        texts = _strings(msgspec.to_builtins(part)) if self._is_in_reach(part) else ()
-        return self._is_forgotten(part) or any(map(self.plan.trimmer.matcher.is_in, texts))
+        return self._is_forgotten(part) or any(
+            trimmer.matcher.is_in(text)
+            for trimmer in self._trimmers(part)
+            for text in _strings(msgspec.to_builtins(part))
+        )
 
     def _is_forgotten(self, part: object) -> bool:
         project, session = getattr(part, "project", None), getattr(part, "session", None)
         in_project = project is not None and self.resolve(project) == self.erasure.project
         return self.is_older and (in_project or (session is not None and session == self.erasure.session))
 
-    def _is_in_reach(self, part: object) -> bool:
+    def _trimmers(self, part: object) -> list[Trimmer]:
+        """Those that reach its project."""
         project = getattr(part, "project", None)
-        return self.plan.projects is None or project is None or self.resolve(project) in self.plan.projects
+        return [
+            search.trimmer
+            for search in self.plan.searches
+            if search.projects is None or project is None or self.resolve(project) in search.projects
+        ]
+
+
+def _rest_of_turn(turn: jobs.Capture, trimmer: Trimmer) -> jobs.Capture:
+    left = turn.parts.edited(lambda text: trimmer.matcher.split(text)[0])
+    statements = tuple(sentence for sentence in turn.statements if not trimmer.matcher.is_in(sentence))
+    keep = turn.keep and bool(str(left))
+    return replace(turn, request=left.request, result=left.result, steps=left.steps, statements=statements, keep=keep)
 
 
 def _strings(value: object) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Takes erased sentences out of a memory that stays."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,8 +25,8 @@ class Trimmed(NamedTuple):
 @dataclass(frozen=True)
 class Trimmer:
     matcher: TextMatcher = field(default_factory=TextMatcher)
-    sources: Collection[str] = ()
-    """The turns that the text came from. They may tell it in other words."""
+    sources: Mapping[str, Sequence[TextMatcher]] = field(default_factory=dict)
+    """The turns that the texts came from, each with the matchers of its own, which it may tell in other words."""
     keys: Collection[str | None] = (None,)
     """The erased fact's keys. The same text under another, such as a port's number, is another fact."""
     ids: Collection[str] = ()
@@ -56,11 +56,11 @@ class Trimmer:
         keeps_wording = memory.id in self.made_global or (is_stated and memory.key not in self.keys)
         retelling = self.retellings.get(memory.id) if memory.is_lesson() else None
 
-        def rest(text: str, *, is_source: bool = memory.id in self.sources, is_quote: bool = False) -> str:
+        def rest(text: str, *, told_in: str = memory.id, is_quote: bool = False) -> str:
             if not text or (keeps_wording and (not is_quote or text == memory.content)):
                 return text
             only_whole = is_stated and (not is_quote or text == memory.content)
-            left, sentences = self.matcher.split(text, only_whole=only_whole, paraphrases=is_source)
+            left, sentences = self._split(text, told_in, only_whole)
             if retelling and not is_quote:
                 left, retold = retelling.split(memory, left)
                 sentences += retold
@@ -68,8 +68,8 @@ class Trimmer:
             return "" if sentences and is_small_talk(left) else left
 
         def rest_of_quote(source: Source) -> Source:
-            is_source = not is_stated and source.episode in self.sources
-            return replace(source, sentence=rest(source.sentence, is_source=is_source, is_quote=True))
+            told_in = "" if is_stated else source.episode
+            return replace(source, sentence=rest(source.sentence, told_in=told_in, is_quote=True))
 
         body = _rest_of_turn(memory.body, rest) if isinstance(memory.body, Turn) else rest(memory.body)
 
@@ -90,6 +90,14 @@ class Trimmer:
             sources=tuple(map(rest_of_quote, memory.sources)),
         )
         return Trimmed(left if lost else memory, list(dict.fromkeys(lost)))
+
+    def _split(self, text: str, turn: str, only_whole: bool) -> tuple[str, list[str]]:
+        lost = []
+        for matcher in self.sources.get(turn, ()):
+            text, told = matcher.split(text, only_whole=only_whole, paraphrases=True)
+            lost += told
+        text, copies = self.matcher.split(text, only_whole=only_whole)
+        return text, lost + copies
 
     def _without_repeats(self, memory: Memory) -> Trimmed:
         lost = [repeat.content for repeat in memory.repeats if self.erases(repeat)]

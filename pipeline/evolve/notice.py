@@ -29,7 +29,7 @@ def examinations(draft: Draft, done: Sequence[Job]) -> Iterator[Examine]:
 
 def _noticed(draft: Draft, done: Sequence[Job]) -> Iterator[tuple[str, str]]:
     rows = draft.changed()
-    deleted = {job.id for job in done if isinstance(job, Erase)}
+    deleted = {named for job in done if isinstance(job, Erase) for named in job.named}
     erased = {row.id for row in rows if isinstance(row, Tombstone)}
     for row in rows:
         old = draft.store.held(row.id) if isinstance(row, Memory | Tombstone) else None

@@ -70,13 +70,13 @@ def revise(draft: Draft, job: Revise, run: str | None = None) -> str | None:
     return None
 
 
-def archive(draft: Draft, job: Archive) -> None:
+def archive(draft: Draft, job: Archive, run: str | None = None) -> None:
     memory = draft.need(Memory, job.id)
     successor = successor_of(memory, draft.get) if job.restore else None
     _check_may_change(job.actor, memory, successor)
     if not job.restore:
         if memory.state != "archived":
-            draft.change("archived", "asked for", job.actor, replace(memory, state="archived"))
+            draft.change("archived", "asked for", job.actor, replace(memory, state="archived"), run=run)
         return
     if job.actor == "assistant" and (memory.rejected or _was_set_aside_by_user(draft, memory)):
         raise Refused(f"The user set this memory aside. {ASK_THE_USER}")
@@ -89,7 +89,7 @@ def archive(draft: Draft, job: Archive) -> None:
             *fresh_conflicts(draft, restored, rivals),
             *missing_nodes(draft, memory.project, memory.path),
         ]
-        draft.change("restored", "asked for", job.actor, restored, *retired, *others)
+        draft.change("restored", "asked for", job.actor, restored, *retired, *others, run=run)
 
 
 def resolve(draft: Draft, job: Resolve) -> list[str]:

@@ -1,6 +1,6 @@
 """Reverses ledger entries, by adding versions like any other change."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
@@ -16,8 +16,29 @@ BOOKKEEPING = ("version", "entry", "refiled", "differs")
 ABRIDGED = ("sources", "repeats")
 
 
-def undo(draft: Draft, target: str) -> str:
-    """Undo one entry, or every entry of a run. Returns the id by which that can be undone in turn."""
+class Reversal(NamedTuple):
+    """What an undo would do to one memory."""
+
+    now: Memory
+    then: Memory
+    has_changed: bool
+    """Something else has changed it since, which the undo may take back too."""
+
+
+def reversals(draft: Draft, target: str) -> list[Reversal]:
+    """It changes nothing. Of several entries on one memory, the earliest decides."""
+    entries, past = _read(draft, target)
+    made = {change.id: change.version for entry in reversed(entries) for change in entry.changes}
+    found = {}
+    for then in (record for entry in entries for record in _reverted(draft, entry, past)):
+        if isinstance(then, Memory) and isinstance(current := draft.get(then.id), Memory):
+            is_overtaken = current.version - current.refiled > made[then.id]
+            found[then.id] = Reversal(current, then, is_overtaken)
+    return list(found.values())
+
+
+def _read(draft: Draft, target: str) -> tuple[list[Entry], dict[str, Head]]:
+    """The entries, the latest first, and the versions before and after each."""
     table = draft.store.table
     entries = table.records(Entry, id=target) or table.records(Entry, run=target)
     if any(entry.action == "deleted" for entry in entries):
@@ -26,10 +47,16 @@ def undo(draft: Draft, target: str) -> str:
     past = {version.id: version.was for version in table.records(Version, id=[i for i in wanted if i[-2:] != "@0"])}
     for project in {entry.project for entry in entries}:
         draft.store.cache(project)
+    return sorted(entries, key=lambda entry: entry.at, reverse=True), past
+
+
+def undo(draft: Draft, target: str) -> str:
+    """Undo one entry, or every entry of a run. Returns the id by which that can be undone in turn."""
+    entries, past = _read(draft, target)
     run = new_id() if len(entries) > 1 else None
     done = []
     changed: list[Head] = []
-    for entry in sorted(entries, key=lambda entry: entry.at, reverse=True):
+    for entry in entries:
         draft.pause()
         # Undoing a whole run takes its duplicates back too, so they don't become memories of their own.
         if reverted := [record for record in _reverted(draft, entry, past) if record.version or entry.id == target]:

@@ -1,6 +1,6 @@
 """Reads a memory's past."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
@@ -58,6 +58,14 @@ def versions_of(table: "Table", memories: Collection[Memory], since: int = 1) ->
     return {memory_id: sorted(found, key=lambda memory: memory.version) for memory_id, found in versions.items()}
 
 
+def as_they_were(table: "Table", wanted: Iterable[tuple[Memory, int]]) -> dict[tuple[str, int], Memory]:
+    """These versions of these memories, by id and number."""
+    found = {(memory.id, number): memory for memory, number in wanted}
+    earlier = [version_id(*key) for key, memory in found.items() if key[1] != memory.version]
+    stored = (row.was for row in table.records(Version, id=earlier) if isinstance(row.was, Memory))
+    return found | {(was.id, was.version): was for was in stored}
+
+
 def successor_of(memory: Memory, get: Callable[[str], object]) -> Memory | None:
     """The active memory that has taken this one's place, however many replacements later."""
     passed = {memory.id}
@@ -96,14 +104,14 @@ def history(store: "Store", memory: Memory, numbers: range, is_visible: Callable
                 actor=entry.actor,
                 by=entry.by,
                 content=None if before and before.content == after.content else after.content,
-                changes=_changes(before, after) if before else {},
+                changes=changes_between(before, after) if before else {},
                 replaced=[{"id": other.id, "content": quoted(other.content)} for other in replaced[:MOST_ITEMS]],
             )
         )
     return steps
 
 
-def _changes(before: Memory, after: Memory) -> dict[str, tuple[Any, Any]]:
+def changes_between(before: Memory, after: Memory) -> dict[str, tuple[Any, Any]]:
     old, new = (whole(v) | {"title": v.title, "summary": v.summary, "state": v.state} for v in (before, after))
     changes = {name: (old[name], new[name]) for name in old if name not in LEFT_OUT and old[name] != new[name]}
     differs = (

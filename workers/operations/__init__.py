@@ -3,6 +3,7 @@
 from workers.operations import (
     admin,
     browse,
+    bulk,
     catalog,
     chat,
     deletes,
@@ -15,6 +16,7 @@ from workers.operations import (
     review,
     rules,
     timeline,
+    undoing,
     week,
     writes,
 )
@@ -24,6 +26,7 @@ __all__ = [
     "OPERATIONS",
     "admin",
     "browse",
+    "bulk",
     "catalog",
     "chat",
     "deletes",
@@ -37,6 +40,7 @@ __all__ = [
     "rules",
     "timeline",
     "tool_schemas",
+    "undoing",
     "week",
     "writes",
 ]

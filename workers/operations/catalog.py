@@ -113,9 +113,13 @@ class Changed(Result, frozen=True):
     """What to undo."""
 
 
+def safe_path(path: Path) -> Path:
+    return tuple(" ".join(safe_text("path", title).split()) for title in path)
+
+
 @operation("catalog_move", writes=True)
 def move_node(call: Call, arguments: Move) -> Changed:
-    path = tuple(" ".join(safe_text("path", title).split()) for title in arguments.path)
+    path = safe_path(arguments.path)
     if not (arguments.former and path and all(path)):
         raise Fault("Name the node and its new place, each by one to three titles.")
     return Changed(entry=call.submit(jobs.Refile(project=call.project, former=arguments.former, path=path)))

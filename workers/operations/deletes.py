@@ -1,5 +1,6 @@
 """Operations that erase memories for good, after a preview."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from pipeline.erase.previews import Listed
 from pipeline.erase.purge import jobs_to_purge
 from pipeline.errors import Fault
 from pipeline.text import shorten
+from workers.operations.bulk import Ids
 from workers.operations.call import Call, starting_with
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.writes import Write, hold_for_user
@@ -46,6 +48,17 @@ class Forget(Arguments, frozen=True):
     spare: Spare | None = None
     preview: str | None = None
     offset: Offset | None = None
+
+
+class DeleteAll(Arguments, frozen=True):
+    ids: Ids
+    preview: str | None = None
+    """The one that is confirmed. Without it, nothing is erased."""
+    spare: list[str] | None = None
+
+    @property
+    def confirm(self) -> bool:
+        return bool(self.preview)
 
 
 class Loss(Brief, frozen=True):
@@ -94,9 +107,18 @@ def forget(call: Call, arguments: Forget) -> Erased:
     return _run(call, job, arguments)
 
 
-def _run(call: Call, job: jobs.Erase, arguments: Delete | Forget) -> Erased:
+@operation("delete_all", writes=True, destructive=True)
+def delete_all(call: Call, arguments: DeleteAll) -> Erased:
+    """The user's delete of several memories, of any project. Its one preview lists every item."""
+    call.check_is_user()
+    return _run(call, jobs.Erase(ids=tuple(sorted(set(arguments.ids)))), arguments)
+
+
+def _run(call: Call, job: jobs.Erase, arguments: Delete | Forget | DeleteAll) -> Erased:
     home, store = call.service.home, call.service.store
     job, spared_files = _with_spared(call, job, arguments.spare or [])
+    if job.ids and not job.named:
+        raise Fault("Every memory was spared, so nothing was erased.")
     listed = previews.recall(home, job, arguments.preview) if arguments.confirm else None
     job = replace(job, listed=listed.memories if listed else None)
     plan = plan_erasure(store, job)
@@ -105,7 +127,8 @@ def _run(call: Call, job: jobs.Erase, arguments: Delete | Forget) -> Erased:
     files = [name for name in holding if not listed or name in listed.files]
     notes = tuple(_also_erased(call, job, plan, files))
     notes += call.service.team.erasure_notes(call, versions) if call.service.team else ()
-    result = replace(_shown(call, plan, arguments.offset or 0), files=files)
+    offset = None if isinstance(arguments, DeleteAll) else arguments.offset or 0
+    result = replace(_shown(call, plan, offset), files=files)
     if not arguments.confirm:
         preview = previews.remember(home, job, Listed(versions, tuple(files)))
         return replace(result, preview=preview, notes=result.notes + notes)
@@ -142,9 +165,10 @@ def _with_spared(call: Call, job: jobs.Erase, spare: list[str]) -> tuple[jobs.Er
     return replace(job, spare=tuple(sorted(ids))), files
 
 
-def _shown(call: Call, plan: Erasure, offset: int) -> Erased:
-    """One page of the plan. A model is told only how many lie in other projects."""
-    end = offset + (LISTED_FOR_USER if call.caller.role == "user" else LISTED_FOR_MODEL)
+def _shown(call: Call, plan: Erasure, offset: int | None) -> Erased:
+    """One page of the plan or, with no offset, all of it. A model is told only how many lie in other projects."""
+    most = LISTED_FOR_USER if call.caller.role == "user" else LISTED_FOR_MODEL
+    end = sys.maxsize if offset is None else offset + most
     whole, derived = (
         [memory for memory in memories if _may_see(call, memory.project)]
         for memories in (plan.memories, plan.unlisted + plan.derived)
