@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pipeline.domain.records import derived_id
@@ -23,7 +23,21 @@ create table if not exists recall (
     at real not null, session text not null, milliseconds real not null, memories text not null,
     scores text not null, mode text not null, why_none text, project text not null, parts text not null);
 create index if not exists recall_session on recall (session);
+create table if not exists recall_detail (
+    session text not null, at real not null, turn integer, agent text, weighed text not null);
+create index if not exists recall_detail_session on recall_detail (session, at);
 """
+
+
+class Weighed(NamedTuple):
+    """A memory that a recall gave or nearly gave, as it was then."""
+
+    id: str
+    version: int
+    occasion: str
+    score: float
+    left_out: str
+    """Why it was not given; empty if it was."""
 
 
 class Trace(NamedTuple):
@@ -36,6 +50,7 @@ class Trace(NamedTuple):
     """Why none was given."""
     parts: dict[str, dict[str, float]]
     """Of the scores of those that were ranked."""
+    weighed: Sequence[Weighed] = ()
 
 
 class Activity:
@@ -90,12 +105,25 @@ class Activity:
         """A project's id may be a path, which doesn't belong in this file."""
         return derived_id("project", project)
 
-    def note_recall(self, project: str, session: str, milliseconds: float, mode: str, trace: Trace) -> None:
+    def note_recall(
+        self,
+        project: str,
+        session: str,
+        milliseconds: float,
+        mode: str,
+        trace: Trace,
+        *,
+        turn: int | None = None,
+        agent: str | None = None,
+    ) -> None:
         """`memories` and `scores` are stored as lists of one length, with spaces between."""
+        at = time.time()
+        weighed = json.dumps(trace.weighed, separators=(",", ":"))
+        self._run("insert into recall_detail values (?, ?, ?, ?, ?)", session, at, turn, agent, weighed)
         given = " ".join(trace.scores), " ".join(map(str, trace.scores.values()))
         self._run(
             "insert into recall values (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            time.time(),
+            at,
             session,
             milliseconds,
             *given,
@@ -126,5 +154,5 @@ class Activity:
         return list(dict.fromkeys(memory for (memories,) in rows for memory in memories.split()))
 
     def prune(self) -> None:
-        for table in ("recall", "briefed"):
+        for table in ("recall", "recall_detail", "briefed"):
             self._run(f"delete from {table} where at < ?", time.time() - KEPT_DAYS * 86400)

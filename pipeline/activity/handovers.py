@@ -42,6 +42,11 @@ class Handovers(Activity):
         self._run("insert into handover values (?, ?, ?, ?, ?, ?, ?, ?)", *values)
         self._run("delete from handover where at < ?", time.time() - KEPT_DAYS * 86400)
 
+    def conversations_given(self, memory_id: str) -> int:
+        """How many conversations were handed this memory, as far back as the file goes."""
+        [(count,)] = self._run("select count(distinct session) from handover where instr(memories, ?)", memory_id)
+        return int(count)
+
     def in_conversations_since(self, since: float, projects: Sequence[str] | None) -> list[Handover]:
         """All those of the conversations that have had one since then, in these projects or in any."""
         marks = projects and msgspec.json.encode(list(map(self.project_mark, projects))).decode()

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import msgspec
 from msgspec import Struct
 
-from pipeline.activity.events import Activity
+from pipeline.activity.events import Activity, Weighed
 from pipeline.home import Home
 
 BACKLOG_MINUTES = 60
@@ -24,6 +24,10 @@ class RecallEvent(Struct, frozen=True, kw_only=True):
     why_none: str | None
     scores: dict[str, float]
     parts: dict[str, dict[str, float]]
+    turn: int | None
+    agent: str | None
+    weighed: list[Weighed]
+    """Empty for an event of release 0.1.0."""
 
 
 class Trends(Activity):
@@ -33,8 +37,9 @@ class Trends(Activity):
 
     def recalls_in(self, session: str, most: int) -> list[RecallEvent]:
         rows = self._run(
-            """select at, milliseconds, mode, why_none, memories, scores, parts from recall
-                where session = ? order by rowid desc limit ?""",
+            """select at, milliseconds, mode, why_none, memories, scores, parts, turn, agent, weighed
+                from recall left join recall_detail using (session, at)
+                where session = ? order by recall.rowid desc limit ?""",
             session,
             most,
         )
@@ -46,8 +51,11 @@ class Trends(Activity):
                 why_none=why_none,
                 scores=dict(zip(memories.split(), map(float, scores.split()), strict=True)),
                 parts=msgspec.json.decode(parts),
+                turn=turn,
+                agent=agent,
+                weighed=msgspec.json.decode(weighed or "[]", type=list[Weighed]),
             )
-            for at, milliseconds, mode, why_none, memories, scores, parts in rows
+            for at, milliseconds, mode, why_none, memories, scores, parts, turn, agent, weighed in rows
         ]
 
     def sessions_of(self, project: str) -> dict[str, datetime]:
@@ -56,6 +64,10 @@ class Trends(Activity):
             (select session, at from recall where project = ? order by rowid desc limit ?) group by session"""
         rows = self._run(query, self.project_mark(project), _LATEST_EVENTS)
         return {session: datetime.fromtimestamp(at, UTC) for session, at in rows}
+
+    def agent_of(self, session: str) -> str | None:
+        rows = self._run("select agent from recall_detail where session = ? order by at desc limit 1", session)
+        return next((agent for (agent,) in rows), None)
 
     def recall_times(self, most: int) -> list[tuple[datetime, float]]:
         rows = self._run("select at, milliseconds from recall order by rowid desc limit ?", most)

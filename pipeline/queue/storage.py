@@ -114,6 +114,11 @@ class LeasedStorage(SqliteStorage):  # type: ignore[misc]
         query = "select count(*) from task where queue = ? and state in ('pending', 'running') and priority >= ?"
         return int(self.sql(query, (self.name, least_priority), results=True)[0][0])
 
+    def unfinished(self, priority: int, most: int) -> list[Row]:
+        query = f"""select {COLUMNS} from task
+            where queue = ? and state in ('pending', 'running') and priority = ? order by id limit ?"""
+        return [Row(*fields) for fields in self.sql(query, (self.name, priority, most), results=True)]
+
     def first_unfinished(self, least_priority: int) -> int | None:
         query = "select min(id) from task where queue = ? and state in ('pending', 'running') and priority >= ?"
         return self.sql(query, (self.name, least_priority), results=True)[0][0]  # type: ignore[no-any-return]

@@ -33,6 +33,7 @@ class Filter(Struct, frozen=True, kw_only=True):
     session: str | None = None
     turns: bool = True
     """False leaves out the records of conversations: turns and handoff notes."""
+    handoff: bool = False
     since: datetime | None = None
     before: datetime | None = None
     lesson: bool = False
@@ -55,6 +56,8 @@ class Filter(Struct, frozen=True, kw_only=True):
             wanted &= slots["conversation"] == hash(self.session)
         if not self.turns:
             wanted &= (slots["kind"] != get_args(Kind).index("episode")) & ~slots["handoff"]
+        if self.handoff:
+            wanted &= slots["handoff"]
         if self.since:
             wanted &= slots["said"] >= self.since.timestamp()
         if self.before:

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
-from pipeline.activity.events import Trace
+from pipeline.activity.events import Trace, Weighed
 from pipeline.domain.depths import title_of
 from pipeline.domain.records import Memory
 from pipeline.models.serve import Models
@@ -50,6 +50,7 @@ _MOST_FIXES = 2
 _MOST_HANDOFFS = 3
 _MOST_NAMED = 10
 _LESSONS_WEIGHED = 20
+_MOST_MISSES = 10
 _RESULT_OPENING = 80
 # Fetched beyond the limit, to take the place of those that only repeat another.
 _SPARE = 2
@@ -175,7 +176,8 @@ def traced_recall(
         _rules_left_out(selection, found.rules) if not (request.subagent or selection.has_seen(found.rules)) else None
     )
     lacking = "none picked" if picked is not None else "no memories" if query else "no prompt"
-    return Recalled(frame(selection.entries), given, candidates, notice), selection.trace(lacking)
+    trace = selection.trace(lacking)._replace(weighed=_weighed(selection))
+    return Recalled(frame(selection.entries), given, candidates, notice), trace
 
 
 def opening_brief(caches: Sequence[ProjectCache], request: RecallRequest, conversation: Conversation) -> Selection:
@@ -326,6 +328,17 @@ def _rules_left_out(selection: Selection, rules: Sequence[Hit]) -> str | None:
         f"The opening brief had no room for {len(left)} of your rules: {', '.join(names[:_MOST_NAMED])}{more}."
         " Raise `briefTokens`, or remove some. `evolving-memory rules` lists them all."
     )
+
+
+def _weighed(selection: Selection) -> list[Weighed]:
+    """All that was given and, for each occasion, the best that was not."""
+    found, misses = [], Counter[str]()
+    for heading, hit in sorted(selection.considered.values(), key=lambda pair: -pair[1].score):
+        memory, reason = hit.memory, selection.reasons[hit.memory.id]
+        misses[heading] += bool(reason)
+        if not reason or misses[heading] <= _MOST_MISSES:
+            found.append(Weighed(memory.id, memory.version, _OCCASIONS[heading], round(hit.score, 2), reason))
+    return found
 
 
 def _explain(selection: Selection) -> list[Candidate]:

@@ -58,14 +58,15 @@ def repay(worker, loan, reply, end="done", **fields):
     return repaid
 
 
-def teach(worker, *turns, session=None, reply=None, branch=None, **lesson):
+def teach(worker, *turns, session=None, reply=None, branch=None, project="shop", **lesson):
     """Has the model read one conversation. It gives this lesson, from all the turns, or else this reply.
 
     A reply may be a function of the model's request. Returns the lessons that are new.
     """
     before, session = {memory.id for memory in worker.memories()}, session or new_id()
     for number, (request, result, *steps) in enumerate(turns, 1):
-        finish_turn(worker, request, result, session=session, turn=number, branch=branch, steps=tuple(steps))
+        place = {"project": project, "session": session, "turn": number, "branch": branch}
+        finish_turn(worker, request, result, **place, steps=tuple(steps))
     loan = borrow(worker)
     for name in {"replaces", "refines"} & lesson.keys():
         lesson[name] = label_of(loan, lesson[name])

@@ -1,12 +1,9 @@
-"""A small made-up store with something in every view of the web manager, and a browser to look at it with."""
+"""A small made-up store with something in every view of the web manager."""
 
 import random
-import shutil
 import sqlite3
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import date, timedelta
-
-from playwright.sync_api import sync_playwright
 
 from pipeline.domain.records import Memory, new_id, now
 from pipeline.store.catalog import missing_nodes
@@ -35,13 +32,6 @@ FILED = {
     ("Payments",): [("Webhooks arrive twice", "The provider retries webhooks, so handlers check the event id first.")],
     ("Conventions",): [("", "Money is stored in whole cents."), ("", "Amounts are kept as integer cents, not floats.")],
 }
-
-
-@contextmanager
-def chromium():
-    """The system's if there is one, or else the one that `playwright install chromium` fetched."""
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium") or shutil.which("google-chrome"))
 
 
 def plant(worker, project, filed, proposals=()):

@@ -61,7 +61,7 @@ def backfill(project: str | None, distill: bool, dry_run: bool, yes: bool, as_js
         if not yes and sys.stdin.isatty():
             cost = "Distilling them spends model tokens" if distill else "It spends no model tokens"
             click.confirm(f"Remember {new:,} turns? {cost}", default=True, abort=True, err=True)
-        with progress("Remembering") as advance:
+        with run.progress("Remembering") as advance:
             run.send(history.jobs(distill, lambda done: advance(done, done / new)))
     done = {"run": run.id if new and not dry_run else None, "kept": run.outcomes["kept"], "bad": run.bad}
     report(found | done | {"distilling": history.distilling}, as_json, lambda shown: _show_done(shown, run, dry_run))

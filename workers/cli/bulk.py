@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import TypeVar
 
 import click
 
+from pipeline.activity.progress import Progress, work_of
 from pipeline.domain.jobs import BULK, Job
 from pipeline.domain.records import new_id
 from pipeline.errors import Fault
@@ -53,6 +54,18 @@ class Run:
         self.outcomes = Counter[str]()
         self.bad = 0
         self._unanswered: list[str] = []
+        self._share: float | None = None
+
+    @contextmanager
+    def progress(self, description: str) -> Iterator[Callable[[int, float | None], None]]:
+        """As `progress` below, and the web manager shows the share too."""
+        with progress(description) as advance:
+
+            def note(done: int, share: float | None) -> None:
+                self._share = share
+                advance(done, share)
+
+            yield note
 
     def complain(self, fault: Fault) -> None:
         self.bad += 1
@@ -63,15 +76,18 @@ class Run:
         """Returns once they have all been committed."""
         queue, client = open_queue(open_home()), Client(open_home())
         try:
-            for job in jobs:
-                self._unanswered.append(new_id())
-                queue.enqueue(job, self._unanswered[-1])
-                # Reading only a little ahead of the worker keeps the queue's file small and the progress bar true.
-                wait_until(lambda: queue.count_unfinished(BULK) < JOBS_AHEAD)
-                if len(self._unanswered) >= RECEIPTS_AT_ONCE:
-                    self._collect(client)
-            # Governance, which has a lower priority, may go on afterwards.
-            wait_until(lambda: not queue.count_unfinished(BULK))
+            with closing(Progress(open_home())) as noted, noted.running(self.id):
+                for job in jobs:
+                    self._unanswered.append(new_id())
+                    if work := work_of(job):
+                        noted.note_sent(self.id, work, self._share)
+                    queue.enqueue(job, self._unanswered[-1])
+                    # Reading only a little ahead of the worker keeps the queue's file small and the progress bar true.
+                    wait_until(lambda: queue.count_unfinished(BULK) < JOBS_AHEAD)
+                    if len(self._unanswered) >= RECEIPTS_AT_ONCE:
+                        self._collect(client)
+                # Governance, which has a lower priority, may go on afterwards.
+                wait_until(lambda: not queue.count_unfinished(BULK))
         except KeyboardInterrupt:
             raise Fault(f"Interrupted. Run the command again to go on; nothing is doubled. {self.undo_hint}") from None
         if self._unanswered:

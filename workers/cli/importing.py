@@ -22,7 +22,7 @@ from pipeline.exclusion import is_excluded
 from pipeline.home import open_home
 from pipeline.project import identify
 from pipeline.text import shorten
-from workers.cli.bulk import Run, batches, dry_run_option, progress, settings_to_write
+from workers.cli.bulk import Run, batches, dry_run_option, settings_to_write
 from workers.cli.common import ask, json_option, report, say, table, yes_option
 from workers.client import Json
 from workers.user import locate
@@ -87,7 +87,7 @@ def import_path(
             say(_show_plan(source.files, settings.brief_tokens))
         if _needs_consent(source.files) and not (yes or dry_run) and sys.stdin.isatty():
             click.confirm("Go on?", default=True, abort=True, err=True)
-        with progress("Importing") as advance:
+        with run.progress("Importing") as advance:
             jobs = jobs_for(tally.sound(source.records), run.id, source, lambda share: advance(tally.total, share))
             if dry_run:
                 for _ in jobs:

@@ -1,6 +1,7 @@
 """The command that opens the web manager."""
 
 import webbrowser
+from pathlib import Path
 
 import click
 
@@ -17,7 +18,8 @@ from workers.web_auth import TICKET_SECONDS
 @json_option
 def web(no_open: bool, as_json: bool, project: str | None) -> None:
     """Open the web manager, to see and correct what is remembered."""
-    path = ask("web_ticket", project=project)["path"]
+    folder = Path(project or Path.cwd())
+    path = ask("web_ticket", project=project, folder=str(folder) if folder.is_absolute() else None)["path"]
     if (address := Client(open_home()).start()) is None:
         raise Unavailable("The worker has just stopped. Try again.")
     url = f"http://127.0.0.1:{address.port}{path}"

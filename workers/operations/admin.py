@@ -63,7 +63,7 @@ def warm(call: Call, arguments: InFolder) -> Result:
     """Called when a conversation opens, so that the project's cache is loaded before the first prompt."""
 
     def flag_stale() -> None:
-        if job := find_stale(call, arguments.folder, CHECKED_AT_ONCE):
+        if job := find_stale(call, arguments.place, CHECKED_AT_ONCE):
             call.service.writer.queue.enqueue(job)
 
     call.afterwards.extend([call.adopt_former, flag_stale] if arguments.folder else [call.adopt_former])

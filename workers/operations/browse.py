@@ -9,7 +9,7 @@ from pipeline.recall.outcome import cache_of
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import ById, Dispute, Row, dispute, marked
-from workers.operations.review import Proposed, proposed
+from workers.operations.review import InFolder, Proposed, proposed
 
 MOST_OF_A_KIND = 5
 
@@ -67,6 +67,9 @@ def read_inbox(call: Call, arguments: First) -> Inbox:
     with call.reading() as caches:
         conflicts = [(cache, conflict) for cache in caches for conflict in cache.conflicts()]
         proposals = [pair for cache in caches for pair in open_proposals(cache)]
+        # By age, so that one whose answer is undone comes back to its place.
+        conflicts.sort(key=lambda pair: pair[0].memories[pair[1].old].said_at)
+        proposals.sort(key=lambda pair: (pair[1][0].said_at, pair[0].id))
         return Inbox(
             total=len(conflicts) + len(proposals),
             conflicts=[dispute(*pair) for pair in conflicts[: arguments.limit]],
@@ -79,6 +82,6 @@ class Ticket(Result, frozen=True):
 
 
 @operation("web_ticket")
-def issue_ticket(call: Call, arguments: Arguments) -> Ticket:
+def issue_ticket(call: Call, arguments: InFolder) -> Ticket:
     """Where a browser may come in, once, as this caller."""
-    return Ticket(path=call.service.door.invite(call.caller))
+    return Ticket(path=call.service.door.invite(call.caller, arguments.place))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pipeline.activity.events import Activity
 from pipeline.activity.handovers import Handovers
+from pipeline.activity.progress import Progress
 from pipeline.activity.trends import Trends
 from pipeline.activity.usage import Usage
 from pipeline.caller import Caller
@@ -60,6 +61,10 @@ class Service:
     @cached_property
     def trends(self) -> Trends:
         return Trends(self.home)
+
+    @cached_property
+    def progress(self) -> Progress:
+        return Progress(self.home)
 
     @cached_property
     def handovers(self) -> Handovers:

@@ -8,11 +8,15 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from pipeline.activity.progress import Advance, work_of
+from pipeline.domain.jobs import BULK
 from pipeline.errors import Fault
+from pipeline.queue.broker import DISTILL
 from workers.operations.call import Call, Service
 from workers.operations.declare import Arguments, Result, operation
 
 RECALLS_PLOTTED = 60
+JOBS_READ = 200
 
 
 class Shown(Arguments, frozen=True):
@@ -33,6 +37,26 @@ def read_queue(call: Call, arguments: Shown) -> Jobs:
     rows = {row.id: row for row in (*queue.rows(limit, "failed"), *queue.rows(limit))}
     jobs = [queue.describe(row) | {"payload": None} for row in list(rows.values())[:limit]]
     return Jobs(counts=queue.status(), jobs=jobs, fault=writer.fault)
+
+
+class Underway(Result, frozen=True):
+    work: list[Advance]
+
+
+@operation("progress")
+def read_progress(call: Call, arguments: Arguments) -> Underway:
+    """How far each import and backfill has come, and the distilling of the turns that wait."""
+    queue, progress = call.service.queue, call.service.progress
+    queued = []
+    for row in queue.storage.unfinished(BULK, JOBS_READ):
+        with suppress(Fault):  # The writer reports a job that cannot be read.
+            queued.append(work_of(queue.decode(row)[1]))
+    return Underway(work=[*progress.of_runs(filter(None, queued)), *_distilling(call.service)])
+
+
+def _distilling(service: Service) -> list[Advance]:
+    counts = service.queue.storage.counts()
+    return service.progress.of_distilling(sum(counts.get((DISTILL, state), 0) for state in ("pending", "running")))
 
 
 class Retry(Arguments, frozen=True):
@@ -69,5 +93,6 @@ def read_trends(call: Call, arguments: Arguments) -> Series:
 def sample_backlog(service: Service) -> None:
     # A gap in a plot is no reason for the worker to stop.
     with suppress(sqlite3.Error):
+        _distilling(service)  # So that it counts from the start, whenever a page is opened.
         if jobs := service.writer.queue.status().backlog:
             service.trends.note_backlog(jobs)

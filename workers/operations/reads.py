@@ -94,6 +94,7 @@ class Filtered(Arguments, frozen=True, kw_only=True):
     state: Shown | None = None
     path: tuple[str, ...] = ()
     turns: bool = True
+    handoff: bool = False
     lesson: bool = False
     rule: bool = False
     since: str = ""
@@ -105,7 +106,7 @@ class Filtered(Arguments, frozen=True, kw_only=True):
     def filter(self, state: Shown) -> Filter:
         """`state` holds unless one was given."""
         return Filter(
-            **{name: getattr(self, name) for name in ("kind", "path", "turns", "lesson", "rule")},
+            **{name: getattr(self, name) for name in ("kind", "path", "turns", "handoff", "lesson", "rule")},
             **{name: getattr(self, name).strip() for name in ("file", "agent", "source")},
             state=self.state or state,
             since=parse_bound(self.since, "since") if self.since else None,

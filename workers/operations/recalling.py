@@ -117,5 +117,6 @@ def _note(call: Call, mode: str, seconds: float, trace: Trace) -> None:
     log("recall", ran=True, mode=mode, milliseconds=milliseconds, **counts, nothing=trace.nothing)
     if trace.scores:
         call.service.usage.note_used(trace.scores)
-    if call.caller.session:
-        call.service.activity.note_recall(call.project, call.caller.session, milliseconds, mode, trace)
+    if session := call.caller.session:
+        turn, agent = call.caller.turn, call.caller.agent
+        call.service.activity.note_recall(call.project, session, milliseconds, mode, trace, turn=turn, agent=agent)

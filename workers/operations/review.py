@@ -83,6 +83,11 @@ class InFolder(Arguments, frozen=True):
     folder: str | None = None
     """Where the caller works in this project. Without it, no file is looked for."""
 
+    @property
+    def place(self) -> Path | None:
+        # The caller sends the name as UTF-8, which the locale may not be.
+        return Path(os.fsdecode(self.folder.encode())) if self.folder else None
+
 
 class Governed(Result, frozen=True):
     flagged: int
@@ -92,14 +97,14 @@ class Governed(Result, frozen=True):
 @operation("govern", writes=True)
 def govern_now(call: Call, arguments: InFolder) -> Governed:
     call.service.writer.submit(jobs.Govern(project=call.project, thorough=True), new_id()).result()
-    if job := find_stale(call, arguments.folder):
+    if job := find_stale(call, arguments.place):
         call.submit(job)
     with call.service.store.reading([call.project]) as (cache,):
         flagged = sum(bool(memory.stale) and memory.state == "active" for memory in cache.memories.values())
     return Governed(flagged=flagged, proposals=len(list_proposals(call, arguments).proposals))
 
 
-def find_stale(call: Call, folder: str | None, most: int | None = None) -> jobs.Flag | None:
+def find_stale(call: Call, place: Path | None, most: int | None = None) -> jobs.Flag | None:
     """It runs outside the writer, because a folder may be slow."""
     from pipeline.consolidate import stale
 
@@ -109,8 +114,6 @@ def find_stale(call: Call, folder: str | None, most: int | None = None) -> jobs.
     if most and len(memories) > most:
         memories = random.sample(memories, most)
     facts = [memory for memory in memories if stale.is_checked(memory) and memory.project != GLOBAL]
-    # The caller sends the name as UTF-8, which the locale may not be.
-    place = Path(os.fsdecode(folder.encode())) if folder else None
     lost = stale.lost_files(facts, place, call.caller.branch, service.usage, service.foreground.pause) if place else {}
     idle = stale.unused(facts, load_settings(service.home).stale_days, service.usage, service.store.table)
     flags = stale.changed_flags(service.store, facts, lost, idle)

@@ -13,12 +13,16 @@ DAYS = 30
 @page("activity", menu=(90, "Activity"))
 def activity(visit: PageRequest) -> Response:
     if visit.wants("queue"):
-        return visit.render("queue.html", queue=visit.ask("queue"))
+        return visit.render("queue.html", **_queue(visit))
     usage = visit.ask("usage", days=DAYS)
     plots = {"trends": visit.ask("trends"), "usage": usage, "tokens": _tokens_by_day(usage)}
     if visit.wants("plots"):
         return visit.render("plots.html", **plots)
-    return visit.show("activity.html", "activity", queue=visit.ask("queue"), **plots)
+    return visit.show("activity.html", "activity", **_queue(visit), **plots)
+
+
+def _queue(visit: PageRequest) -> dict[str, Any]:
+    return {"queue": visit.ask("queue"), "work": visit.ask("progress")["work"]}
 
 
 def _tokens_by_day(usage: Any) -> dict[str, list[int]]:
@@ -30,4 +34,4 @@ def _tokens_by_day(usage: Any) -> dict[str, list[int]]:
 @action("retry")
 def retry(visit: PageRequest) -> Response:
     visit.ask("queue_retry", id=visit["id"] or None)
-    return visit.done("retried")
+    return visit.done(visit.t("Queued again."))

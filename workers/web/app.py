@@ -11,10 +11,10 @@ from starlette.responses import FileResponse, PlainTextResponse, RedirectRespons
 from pipeline.errors import Fault
 from pipeline.log import describe, log
 from workers.operations.call import Service
-from workers.web import activity, evolution, inbox, memories, timeline
+from workers.web import activity, brief, deleting, editing, evolution, inbox, lists, memory, timeline
 from workers.web.page import ROUTES, SECTIONS, PageRequest, View
 
-__all__ = ["Manager", "activity", "evolution", "inbox", "memories", "timeline"]
+__all__ = ["Manager", "activity", "brief", "deleting", "editing", "evolution", "inbox", "lists", "memory", "timeline"]
 
 COOKIE = "evolving-memory"
 MAX_FORM_BYTES = 1 << 20
@@ -23,8 +23,7 @@ STATIC = {
     f"static/{name}": (Path(__file__).with_name("static") / name, media_type)
     for name, media_type in (
         ("manager.css", "text/css"),
-        ("manager.js", "text/javascript"),
-        ("htmx.min.js", "text/javascript"),
+        *((f"{script}.js", "text/javascript") for script in ("manager", "drafts", "keys", "ticks", "htmx.min")),
         ("icon.svg", "image/svg+xml"),
     )
 }
@@ -61,20 +60,20 @@ class Manager:
             response = RedirectResponse(f"{door.prefix}/{SECTIONS[0].page}", HTTPStatus.SEE_OTHER)
             response.set_cookie(COOKIE, cookie, path=door.prefix, httponly=True, samesite="strict")
             return response
-        caller = door.visitor(request.cookies.get(COOKIE, ""))
-        if caller is None:
+        visitor = door.visitor(request.cookies.get(COOKIE, ""))
+        if visitor is None:
             return PageRequest(self._service, request).render("closed.html", status=HTTPStatus.UNAUTHORIZED)
         if name in ("", "enter"):
             return RedirectResponse(SECTIONS[0].page, HTTPStatus.SEE_OTHER)
         if name == "pulse":
             return Response(status_code=HTTPStatus.NO_CONTENT)
-        visit = PageRequest(self._service, request, caller)
+        visit = PageRequest(self._service, request, visitor)
         view = ROUTES.get((request.method, name), _missing)
         if request.method == "POST":
             if int(request.headers.get("content-length", MAX_FORM_BYTES + 1)) > MAX_FORM_BYTES:
                 view = _too_large
             else:
-                visit.given.update(parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True))
+                visit.add_fields(parse_qsl((await request.body()).decode(errors="replace"), keep_blank_values=True))
         return await anyio.to_thread.run_sync(_run, view, visit, limiter=self._threads, abandon_on_cancel=True)
 
 
@@ -97,9 +96,12 @@ def _too_large(visit: PageRequest) -> Response:
 
 def _run(view: View, visit: PageRequest) -> Response:
     try:
+        if seen := visit.seen():
+            visit.ask("check_seen", versions=seen)
         return view(visit)
     except Fault as error:
-        return visit.fail(str(error), HTTPStatus.BAD_REQUEST)
+        return visit.fail(visit.reword(str(error)), HTTPStatus.BAD_REQUEST)
     except Exception as error:
         log("page failed", page=view.__name__, cause=describe(error))
-        return visit.fail(f"The worker failed: {describe(error)}", HTTPStatus.INTERNAL_SERVER_ERROR)
+        message = visit.t("The worker failed. Run `evolving-memory doctor` to find out why.")
+        return visit.fail(message, HTTPStatus.INTERNAL_SERVER_ERROR)

@@ -25,7 +25,13 @@ def ability(visit: PageRequest) -> Response:
 
 @action("advance")
 def advance(visit: PageRequest) -> Response:
-    return visit.done(visit["step"], visit.ask("ability_decide", id=visit["id"], step=visit["step"])["entry"])
+    entry = visit.ask("ability_decide", id=visit["id"], step=visit["step"])["entry"]
+    notices = {
+        "approved": visit.t("Approved. It is on trial from the next turn."),
+        "rejected": visit.t("Declined."),
+        "rolled back": visit.t("Rolled back."),
+    }
+    return visit.done(notices[visit["step"]], entry)
 
 
 @action("plugin")

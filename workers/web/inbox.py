@@ -1,6 +1,8 @@
 """The conflicts and proposals that wait for the user's word."""
 
-from starlette.responses import Response
+from http import HTTPStatus
+
+from starlette.responses import RedirectResponse, Response
 
 from workers.web.page import PageRequest, action, page
 
@@ -16,7 +18,8 @@ def inbox(visit: PageRequest) -> Response:
 @action("resolve")
 def resolve(visit: PageRequest) -> Response:
     choice = {"keep": visit["keep"]} if visit["keep"] else {"content": visit["content"]}
-    return visit.done("resolved", visit.ask("memory_conflict_resolve", conflictId=visit["id"], **choice)["entry"])
+    entry = visit.ask("memory_conflict_resolve", conflictId=visit["id"], **choice)["entry"]
+    return visit.done(visit.t("Conflict settled."), entry)
 
 
 @action("decide")
@@ -24,6 +27,6 @@ def decide(visit: PageRequest) -> Response:
     waiting = visit.ask("proposals")["proposals"] if visit["accept"] else []
     if erasure := next((each for each in waiting if each["id"] == visit["id"] and each["kind"] == "erase"), None):
         # The page for deleting shows all that would go, and asks once more.
-        return visit.done("", to=visit.url("delete", id=erasure["memories"][0]["id"]))
+        return RedirectResponse(visit.url("delete", id=erasure["memories"][0]["id"]), HTTPStatus.SEE_OTHER)
     decided = visit.ask("proposal_decide", id=visit["id"], accept=bool(visit["accept"]))
-    return visit.done("accepted" if visit["accept"] else "declined", decided["entry"])
+    return visit.done(visit.t("Accepted.") if visit["accept"] else visit.t("Declined."), decided["entry"])

@@ -1,7 +1,8 @@
-"""What each conversation was handed, and what it left."""
+"""What each conversation was handed, and what it left; and what one would be handed."""
 
 from starlette.responses import Response
 
+from pipeline.capture.paths import from_root, repository_root
 from workers.web.page import PageRequest, action, page
 
 CONVERSATIONS, MOMENTS = 20, 40
@@ -21,4 +22,22 @@ def timeline(visit: PageRequest) -> Response:
 @action("feedback")
 def feedback(visit: PageRequest) -> Response:
     marked = visit.ask("feedback", id=visit["id"], useful=bool(visit["useful"]))
-    return visit.done("useful" if visit["useful"] else "unhelpful", marked["entry"])
+    notice = visit.t("Its rank is as before.") if visit["useful"] else visit.t("It will rank lower from now on.")
+    return visit.done(notice, marked["entry"])
+
+
+@page("try", menu=(28, "Try a prompt"))
+def trial(visit: PageRequest) -> Response:
+    return visit.show("try.html", "try")
+
+
+@action("try")
+def run_trial(visit: PageRequest) -> Response:
+    """It is posted, so that no prompt stays in the browser's history."""
+    files = [file.replace("\\", "/").removeprefix("./") for file in visit.lines("file")]
+    if visit.folder:
+        files = [from_root(file, repository_root(visit.folder)) for file in files]
+    asked = {"prompt": visit["prompt"].strip(), "failure": visit["failure"].strip()}
+    asked_for = asked | {"files": files, "commands": visit.lines("command")}
+    tried = visit.ask("try_recall", **asked_for, known=visit.instructions()) if any(asked_for.values()) else None
+    return visit.part("tried.html", "#tried", tried=tried)

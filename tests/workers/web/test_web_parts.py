@@ -1,7 +1,10 @@
 """What the web manager rests on, without a browser."""
 
 import ast
+import html
 import re
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from string import Formatter
@@ -11,10 +14,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.activity.progress import Advance, Progress, Work
 from pipeline.caller import Caller
 from pipeline.domain.records import Category, Kind, Memory, Node, Origin, State, now
 from pipeline.domain.views import state_of
 from pipeline.errors import Fault
+from pipeline.home import Home
 from pipeline.recall.filters import Filter, Shown, conversations
 from pipeline.recall.rank import PARTS
 from pipeline.store.cache import ProjectCache
@@ -24,7 +29,8 @@ from workers import web_auth
 from workers.operations.review import QUESTIONS
 from workers.web import app
 from workers.web.differences import differences
-from workers.web.language import CHINESE
+from workers.web.highlighting import highlighted
+from workers.web.language import CHINESE, FIELDS, MESSAGES, reword
 from workers.web.plots import bars
 
 PATHS = [(), ("a",), ("a", "b"), ("c",)]
@@ -101,6 +107,42 @@ def test_bars_stay_inside_their_plot(columns):
     assert all(box.x >= 0 and box.x + box.width <= 100 and -0.01 <= box.y <= 100 for box in bars(columns).boxes)
 
 
+@given(st.lists(st.sampled_from([*"`*_\\[]()<>&#|! \na端", "**", "```", "](http://a)"]), max_size=30).map("".join))
+def test_highlighting_keeps_every_character(text):
+    for whole in (True, False):
+        assert html.unescape(re.sub("<[^>]*>", "", highlighted(text, whole=whole))) == text
+
+
+def test_every_message_that_the_page_rewords_is_one_that_the_code_has():
+    """So a message that is changed at its source cannot slip through to the page unnoticed."""
+    root = Path(app.__file__).parents[2]
+    code = "".join(file.read_text("utf-8") for name in ("pipeline", "workers") for file in (root / name).rglob("*.py"))
+    beginnings = {said: next(words for words, *_ in Formatter().parse(said) if len(words) > 4) for said in MESSAGES}
+    assert [said for said, words in beginnings.items() if words.strip(" (")[:18] not in code] == []
+    assert reword("zh", "weak match: 1.5 is under 3.2") == "相关度不够：1.5，需要 3.2。"
+
+
+def test_progress_counts_what_has_left_the_queue(tmp_path):
+    command, worker = Progress(Home(tmp_path)), Progress(Home(tmp_path))
+    job = Work("run", "import", 50)
+    with command.running("run"):
+        for share in (0.1, 0.2, 0.3):
+            command.note_sent("run", job, share)
+        assert worker.of_runs([job, job]) == [Advance("import", 50, 500)]
+    assert worker.of_runs([]) == []
+    counts = [[(each.done, each.total) for each in worker.of_distilling(left)] for left in (10, 4, 6, 0, 2)]
+    assert counts == [[(0, 10)], [(6, 10)], [(6, 12)], [], [(0, 2)]]
+
+
+def test_a_recall_of_the_first_release_is_shown_without_a_version(worker):
+    memory = worker.save("The staging server listens on port 8080.")["id"]
+    worker.recall("Which port does the staging server listen on?", model_in("talk"))
+    with closing(sqlite3.connect(worker.home.activity)) as db, db:
+        assert "staging" not in str(db.execute("delete from recall_detail returning *").fetchall())
+    [moment] = worker.call("timeline", session="talk")["moments"]
+    assert [(given["memory"]["id"], given["version"]) for given in moment["given"]] == [(memory, 0)]
+
+
 def ledger_phrases():
     """The actions and causes that are written out in a call of `change`."""
     for file in (Path(app.__file__).parents[2] / "pipeline").rglob("*.py"):
@@ -114,6 +156,7 @@ def test_every_phrase_has_its_chinese_with_the_same_blanks():
     sources = "".join(file.read_text("utf-8") for file in (*folder.glob("*.py"), *folder.glob("templates/*")))
     written = {double or single for double, single in re.findall(r"""\bt\((?:"([^"]+)"|'([^']+)')""", sources)}
     named = {*PARTS, *QUESTIONS.values(), *(section.title for section in app.SECTIONS), *ledger_phrases()}
+    named |= {*FIELDS.values(), *(shown or said for said, shown in MESSAGES.items())}
     named |= {name for names in (Kind, State, Category, Origin) for name in get_args(names)}
     assert (written | named) - CHINESE.keys() == set()
 

@@ -1,12 +1,18 @@
-// What the server cannot do: the keyboard, the preferences, and noticing that the worker has gone.
-"use strict";
+// What the server cannot do: one change at a time, keeping the reader's place, and noticing that the worker has gone.
+
+import { dropDraft, keepDraft, restoreDrafts } from "./drafts.js";
+import { afterChange, goTo, isBusy, isTyping } from "./keys.js";
+import { countTicks } from "./ticks.js";
 
 const PULSE_MILLISECONDS = 5000;
 const YEAR_SECONDS = 365 * 86400;
+const root = document.documentElement;
 const narrow = matchMedia("(max-width: 820px)");
-const items = () => [...document.querySelectorAll("[data-item]")];
-const current = () => document.activeElement.closest("[data-item]");
-let place = 0;
+const cases = () => [...document.querySelectorAll("[data-case]")];
+const scrolls = new Map();
+let shownAddress = location.href;
+let lastCase = null;
+let lastList = null;
 
 function remember(name, value) {
   document.cookie = `memory-${name}=${value}; path=/web; max-age=${YEAR_SECONDS}; samesite=strict`;
@@ -22,47 +28,31 @@ async function pulse() {
   showGone(!(await fetch("pulse").then((reply) => reply.ok, () => false)));
 }
 
-function move(step) {
-  const all = items();
-  const next = all[Math.min(Math.max(all.indexOf(current()) + step, 0), all.length - 1)];
-  next?.focus();
-  next?.scrollIntoView({ block: "nearest" });
+// At once, and not when the browser gets round to it: the next keys are text.
+function openEditor(details) {
+  details.open = true;
+  const field = details.querySelector("textarea:not([hidden]), input:not([type]), select");
+  field?.focus();
+  field?.setSelectionRange?.(field.value.length, field.value.length);
 }
 
-function press(key) {
-  const matches = (element) => element.getAttribute("aria-keyshortcuts") === key;
-  const inReach = (element) => [null, current()].includes(element.closest("[data-item]"));
-  const target = [...document.querySelectorAll("[aria-keyshortcuts]")].filter(matches).find(inReach);
-  if (target?.matches("input")) target.focus();
-  else target?.click();
-  target?.closest("details[open]")?.querySelector("textarea")?.focus();
-  return Boolean(target);
-}
-
-document.addEventListener("keydown", (event) => {
-  const { key, target } = event;
-  const typing = target.matches("textarea, select, input:not([type=checkbox])");
-  if (event.isComposing) return;
-  if (key === "Escape") {
-    target.closest("details")?.removeAttribute("open");
-    if (current()) current().focus();
-    else target.blur();
-  } else if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.requestSubmit();
-  else if (key === "ArrowDown" && target.matches("[type=search]")) move(1);
-  else if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-  else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
-  else if (key === "Enter" && target.matches("[data-item]")) target.querySelector("a.title")?.click();
-  // A key that is held down must not settle one case after another.
-  else if (event.repeat || !press(key)) return;
-  event.preventDefault();
+// By the second click of a double one, another button may have come to lie under the pointer.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button, a, summary")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}, true);
+document.addEventListener("mousedown", (event) => {
+  if (event.detail > 1 && event.target.closest("button, a, summary")) event.preventDefault();
 });
 
-document.addEventListener("click", ({ target }) => {
-  const root = document.documentElement;
+document.addEventListener("click", (event) => {
+  const { target } = event;
   const language = target.closest("[data-language]")?.dataset.language;
   if (language) {
     remember("language", language);
-    location.reload();
+    htmx.ajax("GET", location.href, { target: document.body, swap: "innerHTML show:none" });
   }
   if (target.closest("[data-theme-switch]")) {
     const dark = root.dataset.theme ? root.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
@@ -70,27 +60,78 @@ document.addEventListener("click", ({ target }) => {
     remember("theme", root.dataset.theme);
   }
   target.closest("[data-dismiss]")?.closest(".toast").remove();
+  target.closest("[data-close]")?.closest("dialog").close();
   for (const popup of document.querySelectorAll(".popup[open]")) popup.open = popup.contains(target);
+  const opener = target.closest("[data-open], :is(.inline, .popup):not([open]) > summary");
+  if (opener) {
+    event.preventDefault();
+    openEditor(opener.dataset.open ? document.querySelector(opener.dataset.open) : opener.parentElement);
+  }
 });
 
 document.addEventListener("htmx:beforeRequest", (event) => {
-  const { elt, requestConfig } = event.detail;
+  const { elt, xhr, requestConfig } = event.detail;
   // A refresh would take the focus from a button in it.
-  if (elt.matches("[data-polled]") && (document.hidden || elt.querySelector(":focus-visible"))) event.preventDefault();
-  const item = elt.closest("[data-resume]");
-  if (item) place = items().indexOf(item);
-  else if (requestConfig.verb === "get") place = 0;
+  if (elt.matches("[data-polled]") && (document.hidden || isBusy() || elt.querySelector(":focus-visible"))) event.preventDefault();
+  if (requestConfig.verb !== "post" || elt.matches("[data-reads]")) return;
+  if (isBusy()) return event.preventDefault();
+  const settled = elt.closest("[data-case]");
+  if (settled) lastCase = { id: settled.dataset.case, place: cases().indexOf(settled) };
+  root.classList.add("busy");
+  xhr.addEventListener("load", () => xhr.status === 409 && keepDraft(elt));
+  xhr.addEventListener("loadend", () => {
+    root.classList.remove("busy");
+    afterChange(xhr.status === 200);
+  });
 });
-document.addEventListener("htmx:sendError", () => showGone(true));
-document.addEventListener("htmx:responseError", () => showGone(true));
+document.addEventListener("htmx:beforeSwap", ({ detail: { requestConfig, xhr } }) => {
+  const form = requestConfig?.elt;
+  if (requestConfig?.verb === "post" && xhr.status === 200 && !form.matches("[data-reads]")) dropDraft(form);
+  // An open dialog would cover the error.
+  if (xhr.status >= 400) document.querySelector("dialog[open]")?.close();
+  scrolls.set(shownAddress, scrollY);
+});
+for (const name of ["sendError", "responseError"]) document.addEventListener(`htmx:${name}`, () => showGone(true));
+document.addEventListener("htmx:historyCacheMissLoadError", () => location.reload());
 document.addEventListener("visibilitychange", pulse);
 setInterval(pulse, PULSE_MILLISECONDS);
 
-function arrange() {
-  const cases = document.querySelectorAll("[data-resume]");
-  cases[Math.min(place, cases.length - 1)]?.focus({ preventScroll: true });
+function foldWhenNarrow() {
   for (const part of document.querySelectorAll("[data-fold-when-narrow]")) part.open = !narrow.matches;
 }
-document.addEventListener("htmx:afterSettle", ({ target }) => target === document.body && arrange());
-narrow.addEventListener("change", arrange);
-arrange();
+
+// After a case is settled, the next one takes its place. After an undo, it is back.
+function resumeCases() {
+  const all = cases();
+  if (!all.length || isTyping(document.activeElement)) return;
+  if (!document.querySelector(".toast")) return (all.find((item) => item.getBoundingClientRect().top >= 0) ?? all.at(-1)).focus({ preventScroll: true });
+  goTo(all.find((item) => item.dataset.case === lastCase?.id) ?? all[Math.min(lastCase?.place ?? 0, all.length - 1)]);
+}
+
+function arrangePage() {
+  root.lang = document.querySelector(".shell")?.lang ?? root.lang;
+  foldWhenNarrow();
+  restoreDrafts();
+  resumeCases();
+}
+
+function arrange(target) {
+  shownAddress = location.href;
+  if (target === document.body) arrangePage();
+  if (target.matches("dialog")) target.showModal();
+  if (document.getElementById("results")) lastList = location.pathname.split("/").pop() + location.search;
+  for (const field of document.querySelectorAll("[data-last-list]")) field.value = lastList ?? field.value;
+  target.querySelector(".outdated")?.focus();
+  countTicks();
+}
+
+document.addEventListener("htmx:afterSettle", ({ target }) => arrange(target));
+addEventListener("popstate", () => scrolls.set(shownAddress, scrollY), true);
+document.addEventListener("htmx:historyRestore", () => {
+  scrollTo(0, scrolls.get(location.href) ?? 0);
+  resumeCases();
+});
+// A page that the browser has kept whole would show its old notice.
+addEventListener("pageshow", ({ persisted }) => persisted && document.querySelector(".toast")?.remove());
+narrow.addEventListener("change", foldWhenNarrow);
+arrange(document.body);

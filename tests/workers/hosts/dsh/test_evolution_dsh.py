@@ -5,11 +5,13 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from pipeline.domain.jobs import Capture
 from pipeline.domain.records import now
 from pipeline.home import Home
 from pipeline.tasks import open_queue
+from tests.support.browsing import chromium, click, says
 from tests.support.dsh import bash, frames, needs_new_dsh
 from tests.support.evolving import NPM_ERROR, SERVICES, TASKS, steps
 from workers.hosts.dsh.events import DENIAL
@@ -45,7 +47,8 @@ def proposals(product):
     return product.json("evolve", "list")["abilities"]
 
 
-def test_a_repeated_mistake_becomes_a_guard_that_warns_until_it_is_rolled_back(dsh, product):
+@pytest.mark.web
+def test_a_guard_that_is_approved_on_the_page_stops_a_command_until_it_is_rolled_back(dsh, product):
     npm, pnpm = bash("npm install"), bash("pnpm install")
     with dsh.running() as say:
         for number, (request, result) in enumerate(TASKS[:3]):
@@ -54,9 +57,14 @@ def test_a_repeated_mistake_becomes_a_guard_that_warns_until_it_is_rolled_back(d
         assert ran(product) == ["npm", "pnpm"] * 3 + ["npm"]
         (guard,) = proposals(product)
         assert "Use `pnpm install`, not `npm install`" in product.cli("patterns")
-        assert "matches 4 of 7 logged commands, and 4 of those had failed" in product.cli(
-            "evolve", "approve", guard["id"][:8]
-        )
+        with chromium() as browser:
+            page = browser.new_page(locale="en-US")
+            page.goto(product.json("web")["url"])
+            click(page, "Patterns", "link")
+            click(page, "Stop “npm install” once", "link")
+            expect(page.locator("main")).to_contain_text("matches 4 of 7 logged commands, and 4 of those had failed")
+            click(page, "Approve")
+            says(page, "It is on trial")
 
         say(TASKS[3][0], npm, pnpm, TASKS[3][1], session="fourth")
         assert ran(product) == ["pnpm"]
@@ -84,7 +92,8 @@ def test_dsh_loads_the_skill_and_the_exported_plugin(dsh, product, tmp_path, mon
             said = {"session": f"s{number}", "turn": turn, "request": request, "result": result, "steps": ran_there}
             queue.enqueue(Capture(**fields, **said))
     for ability in proposals(product):
-        product.cli("evolve", "approve", ability["id"])
+        told = product.cli("evolve", "approve", ability["id"][:8])
+        assert ("logged commands" in told) == (ability["kind"] == "guard")
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
 
