@@ -23,6 +23,10 @@ def says_already(instructions: str, memory: Memory) -> bool:
     if not instructions or memory.kind == "episode":
         return False
     loaded, (headings, text) = _read(instructions[:_MOST_KNOWN]), split_headings(memory.content)
+    # `rules write` puts the headings, or the title, on one line with the text.
+    in_one = memory.content if headings else f"{memory.title} {memory.content}" if memory.title else ""
+    if in_one and all(map(loaded.has_sentence, sentences(in_one.replace(MARK, " ")))):
+        return True
     said = sentences(text.replace(MARK, " "))
     # An order says all by itself. Anything else means what its nearest heading makes of it.
     needed = [*filter(may_forbid, headings), *([] if is_standing(text) else headings[-1:])]

@@ -85,7 +85,8 @@ def kind_of(memory: Json) -> str:
 def headline(memory: Json) -> str:
     """Its marks, and its title with what followed, since a turn's title may be no more than "continue"."""
     title, summary = memory["title"], memory["summary"]
-    return marks(memory) + str(summary if summary.startswith(title[:-1]) else f"{title} → {summary}")
+    is_said = summary.startswith(title[:-1]) or (memory["kind"] != "episode" and title.removesuffix("…") in summary)
+    return marks(memory) + str(summary if is_said else f"{title} → {summary}")
 
 
 def _width(text: str) -> int:

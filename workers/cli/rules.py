@@ -142,7 +142,7 @@ def _told(done: Json, outcome: str) -> str:
 
 @rules.command()
 @click.argument("ids", metavar="[ID]...", nargs=-1)
-@click.option("--rules", is_flag=True, help="Add all of this project's rules. The default for a new section.")
+@click.option("--rules", is_flag=True, help="Add this project's own rules. The default for a new section.")
 @click.option("--lessons", is_flag=True, help="Add all of this project's lessons.")
 @click.option("--remove", metavar="ID", multiple=True, help="Take this one out of the file. May be repeated.")
 @click.option(

@@ -167,11 +167,11 @@ def propose_section(call: Call, arguments: Picks) -> Proposed:
                 raise Fault(f"{memory.id[:8]} is not a rule, lesson or fact that still holds, so it is not written.")
             if cache_of(caches, memory).conflicts(memory.id):
                 raise Fault(f"{memory.id[:8]} is disputed. Settle that first: see `evolving-memory conflicts`.")
-        # Global memories are personal, so they go into a repository only by their ids.
+        # Global memories are personal, and so may be a file such as CLAUDE.local.md. Those go in only by their ids.
         own, is_said = caches[0], partial(says_already, arguments.text)
         bulk = [hit.memory for hit in standing_rules([own])] * wants_rules
         bulk += sorted(Filter(lesson=True).memories(own), key=attrgetter("said_at", "id")) * arguments.lessons
-        bulk = [memory for memory in bulk if is_statement(memory) and not is_said(memory)]
+        bulk = [memory for memory in bulk if is_statement(memory) and not (memory.in_file or is_said(memory))]
         disputed = {memory.id for memory in bulk if own.conflicts(memory.id)}
         picked = [*named, *(memory for memory in bulk if memory.id not in disputed)]
         picked = [memory for memory in picked if not memory.id.startswith(tuple(item.key for item in removed))]

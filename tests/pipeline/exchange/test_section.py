@@ -98,6 +98,19 @@ def test_items_follow_their_memories_and_keep_their_places(worker):
         worker.call("section", text=file, ids=[ids[2]])
 
 
+def test_an_agent_that_loads_the_section_is_not_handed_its_items_again(worker, tmp_path):
+    bring(worker, write(tmp_path / "CLAUDE.local.md", "## Never do these\n\n- Edit a shipped migration\n"))
+    worker.call("add", content="Drop the table first", title="Avoid", standing=True)
+    written = worker.call("section", text="")["text"]
+    assert "migration" not in written
+    written = worker.call("section", text=written, ids=[worker.search("migration")[0]["id"]])["text"]
+    assert [item.text for item in find_section(written).items] == [
+        "**Avoid:** Drop the table first",
+        "Never do these › Edit a shipped migration",
+    ]
+    assert worker.recall("", standing=True, known=written) == ""
+
+
 def test_edits_in_the_file_come_back_as_revisions_and_so_do_a_teammates(worker, tmp_path):
     rule = worker.call("add", content="Small commits, please", standing=True)["id"]
     ban = worker.save("Drop the table first", title="Never do these")["id"]
