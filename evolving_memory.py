@@ -9,6 +9,8 @@ def main() -> None:
     foreign = {os.path.realpath(entry) for entry in os.environ.pop("PYTHONPATH", "").split(os.pathsep)}
     foreign.discard(os.path.dirname(os.path.realpath(__file__)))
     sys.path[:] = [entry for entry in sys.path if os.path.realpath(entry) not in foreign]
+    # The install line compiles nothing ahead, which saves 300 MB. What we import must then be compiled only once.
+    sys.dont_write_bytecode = False
 
     # An agent waits for these two, and the command line takes a third of a second to load.
     match sys.argv[1:]:
