@@ -12,7 +12,7 @@ NEGATION = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 
-_WIDE = re.compile(f"[{HAN}\u3040-\u30ff\uac00-\ud7af]")
+_WIDE = re.compile(f"[{HAN}\u3040-\u30ff\uac00-\ud7af]+")
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SENTENCE_END = re.compile(r"(?<=[。！？；])|(?<=[.!?])(?<!\be\.g\.)(?<!\bi\.e\.)\s+|\n")
@@ -66,10 +66,15 @@ def estimate_tokens(text: str) -> int:
 
 def shorten(text: str, most: int) -> str:
     """One line of at most this weight."""
-    line = " ".join(text[: most * 4].split())
-    if text_length(line) <= most and len(text) <= most * 4:
+    line = text[: most * 4]
+    if not line.isprintable() or "  " in line:  # Most texts have only single spaces, and splitting is slow.
+        line = " ".join(line.split())
+    line = line.strip()
+    if len(line) <= most and text_length(line) <= most and len(text) <= most * 4:
         return line
     line = line[: most - 1]
-    while (excess := text_length(line) - most + 1) > 0:
-        line = line[: -max(1, excess // 3)]
+    excess = text_length(line) - most + 1
+    while excess > 0:
+        cut = max(1, excess // 3)
+        line, excess = line[:-cut], excess - text_length(line[-cut:])
     return line.rstrip() + "…"

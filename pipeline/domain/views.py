@@ -1,9 +1,10 @@
 """Memories as users and models are shown them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import cache
-from typing import Any
+from operator import attrgetter
+from typing import Any, get_args
 
 import msgspec
 from msgspec import Struct
@@ -31,6 +32,9 @@ class Brief(Struct, frozen=True, kw_only=True, rename="camel"):
     category: str | None = None
     rejected: bool = False
     stale: str | None = None
+
+
+_SHOWN_APART = frozenset(("body", *Brief.__struct_fields__))
 
 
 def brief(memory: Memory) -> Brief:
@@ -74,7 +78,7 @@ def whole(memory: Memory) -> dict[str, Any]:
         related=memory.related[-MOST_IDS:],
         members=memory.members[-MOST_IDS:],
     )
-    fields = every_field(shown)
+    fields: dict[str, Any] = msgspec.to_builtins(every_field(shown))
     if "parts" in fields:  # The content has the rest.
         fields["steps"] = fields.pop("parts")["steps"]
     return fields | ({"sourceCount": len(memory.sources)} if len(memory.sources) > MOST_ITEMS else {})
@@ -85,26 +89,38 @@ def quoted(text: str) -> str:
 
 
 def every_field(memory: Memory) -> dict[str, Any]:
-    """Under the names that the tools' arguments have."""
-    scope = "global" if memory.project == GLOBAL else "project"
-    skip = ("body", *Brief.__struct_fields__, *(("differs",) if memory.differs is None else ()))
-    parts = {"parts": _fields(memory.body)} if isinstance(memory.body, Turn) else {}
-    return _fields(brief(memory)) | {"scope": scope, "content": memory.content} | parts | _fields(memory, skip)
+    """Under the names that the tools' arguments have. Dates and tuples are left for the encoder."""
+    fields = _fields(brief(memory))
+    fields["scope"], fields["content"] = "global" if memory.project == GLOBAL else "project", memory.content
+    if isinstance(memory.body, Turn):
+        fields["parts"] = _fields(memory.body)
+    fields |= _fields(memory, _SHOWN_APART)
+    if memory.differs is None:
+        del fields["differs"]
+    return fields
 
 
-def _fields(value: Struct, skip: tuple[str, ...] = ()) -> dict[str, Any]:
-    return {_camel(name): _shown(field) for name, field in msgspec.structs.asdict(value).items() if name not in skip}
-
-
-def _shown(value: object) -> object:
-    if value is None or isinstance(value, str | int | float):  # Most are, and an export shows millions.
-        return value
-    if isinstance(value, tuple):
-        return [_shown(item) for item in value]
-    return _fields(value) if isinstance(value, Struct) else msgspec.to_builtins(value)
+def _fields(value: Struct, skip: frozenset[str] = frozenset()) -> dict[str, Any]:
+    names, read, nested = _layout(type(value), skip)
+    fields = dict(zip(names, read(value), strict=False))
+    for name in nested:
+        if inner := fields[name]:
+            fields[name] = [_fields(item) for item in inner] if isinstance(inner, tuple) else _fields(inner)
+    return fields
 
 
 @cache
+def _layout(kind: type[Struct], skip: frozenset[str]) -> tuple[list[str], Callable[[Struct], Any], list[str]]:
+    """The shown names, what reads their values, and the names that hold structs. An export shows millions of fields."""
+    fields = [field for field in msgspec.structs.fields(kind) if field.name not in skip]
+    nested = [_camel(field.name) for field in fields if _holds_struct(field.type)]
+    return [_camel(field.name) for field in fields], attrgetter(*(field.name for field in fields)), nested
+
+
+def _holds_struct(annotation: object) -> bool:
+    return isinstance(annotation, type(Struct)) or any(map(_holds_struct, get_args(annotation)))
+
+
 def _camel(name: str) -> str:
     first, *rest = name.split("_")
     return first + "".join(part.title() for part in rest)

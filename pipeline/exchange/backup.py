@@ -47,17 +47,23 @@ def _memories(store: Snapshot) -> Iterator[dict[str, Any]]:
     for memory in store.memories():
         labels = [wording(memory.content), *filter(None, [memory.key])] if memory.state == "active" else []
         marks = {hash((memory.project, memory.kind, label)) for label in labels}
-        apart = {"apart": True} if marks & seen else {}
+        is_apart = not marks.isdisjoint(seen)
         seen |= marks
         earlier = store.earlier(memory)
         if memory.kind == "episode":
             memory = replace(memory, sources=_turns_of([*earlier, memory]))
-        yield _shown(memory) | apart | {"versions": list(map(_shown, earlier))}
+        shown = _shown(memory)
+        if is_apart:
+            shown["apart"] = True
+        shown["versions"] = list(map(_shown, earlier))
+        yield shown
 
 
 def _turns_of(history: list[Memory]) -> tuple[Source, ...]:
     """An episode's own turn, and those that folded into it. The store holds them as its session, turn and repeats."""
     episode = history[-1]
+    if len(history) == 1 and not episode.repeats:  # As nearly all are.
+        return (Source.of(episode.session, episode.turn),) if episode.session and episode.turn is not None else ()
     # Only the latest repeats stay in the current version: a fold that adds one may push out the oldest.
     pushed_out = (
         repeat
@@ -71,7 +77,9 @@ def _turns_of(history: list[Memory]) -> tuple[Source, ...]:
 
 
 def _shown(memory: Memory) -> dict[str, Any]:
-    return every_field(memory) | {"derived": [depth for depth in DEPTHS if not getattr(memory, depth)]}
+    fields = every_field(memory)
+    fields["derived"] = [depth for depth in DEPTHS if not getattr(memory, depth)]
+    return fields
 
 
 def _others(store: Snapshot) -> Iterator[object]:

@@ -26,7 +26,7 @@ def export(
     """`projects` is None for all of them."""
     kinds = KINDS if form == "json" else [Memory]
     disputed = set() if form == "json" else _disputed(table)
-    with snapshot(table, file.parent, projects, kinds, pause, is_visible) as store, file.open("wb") as out:
+    with snapshot(table, file.parent, projects, kinds, pause, is_visible) as store, file.open("wb", 1 << 20) as out:
         pieces = write_backup(store) if form == "json" else map(str.encode, write_listing(store.memories(), disputed))
         out.writelines(paced(pieces, pause))
 

@@ -115,7 +115,7 @@ def test_an_older_backup_with_a_record_of_any_length_restores_whole(worker, tmp_
     monkeypatch.setattr(json_stream, "WHOLE_CHARS", 1000)
     monkeypatch.setattr(json_stream, "MAX_VALUE_CHARS", 70_000)
     *earlier, head = history = in_full_history(40)
-    shown = [every_field(version) | {"derived": ["title", "summary"]} for version in history]
+    shown = [msgspec.to_builtins(every_field(version)) | {"derived": ["title", "summary"]} for version in history]
     backup = write(tmp_path / "old.json", {"memories": [shown[-1] | {"versions": shown[:-1]}]})
     assert backup.stat().st_size > 2 * json_stream.MAX_VALUE_CHARS
     assert bring(worker, backup) == {"restored": 1}
