@@ -92,6 +92,9 @@ def read_reply(thread: Thread, reply: str) -> Reading:
             dict.fromkeys((*map(thread.episode_id, reader.turns), *(memory.id for memory in thread.memories())))
         ),
     )
+    if reader.faults and not (job.lessons or job.again or job.withdrawn or job.handoff):
+        # A turn that has been read is recalled only through its lessons, so a garbled reply would hide it.
+        job = msgspec.structs.replace(job, read=(), rejected=())
     return Reading(job, reader.faults)
 
 

@@ -68,6 +68,12 @@ def test_a_lesson_that_the_conversation_says_nothing_of_is_dropped(worker):
     assert teach(worker, BUN, kind="fact", text="Kubernetes pods restart after a failed liveness probe.") == []
 
 
+@pytest.mark.parametrize(("lessons", "is_read"), [([], True), ([WEBPACK_FACT | {"replaces": {"id": "m2"}}], False)])
+def test_a_reply_with_nothing_sound_in_it_hides_no_turn(worker, lessons, is_read):
+    assert teach(worker, WEBPACK, reply={"lessons": lessons}) == []
+    assert [turn.distilled for turn in worker.memories("episode")] == [is_read]
+
+
 def test_a_rule_for_all_projects_is_offered_as_global_and_stays_here_until_then(worker):
     said = "in all my projects use bun and not npm, ok?"
     (rule,) = teach(
