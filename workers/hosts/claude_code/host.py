@@ -61,7 +61,8 @@ _SETTINGS = HookSettings(
     host="claude-code",
     dialect=DIALECT,
     files=_files,
-    server_fields={"type": "stdio"},
+    # Otherwise its model would have to search for the tools first.
+    server_fields={"type": "stdio", "alwaysLoad": True},
     channel={"PreToolUse": _CALL, "PostToolUse": _CALL, "PostToolUseFailure": (*_CALL, "error", "is_interrupt")},
     windows_shell="bash",
     off_switches={("disableAllHooks",): True},
