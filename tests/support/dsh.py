@@ -18,6 +18,15 @@ from workers.hosts.dsh.mock_model import ToolCall, mock_model
 
 OLD_DSH = version("deepseek-harness-sdk").startswith("0.1.")
 needs_new_dsh = pytest.mark.skipif(OLD_DSH, reason="DSH 0.1.5 cannot do this")
+SLASH = """
+export function apply(ctx) {
+  ctx.on('agent/pre-step', async ({ agent, messages, signal }, next) => {
+    const text = messages.find((m) => m.source.kind === 'user')?.content[0].text ?? ''
+    if (text.startsWith('/')) await ctx.get('commands').execute(agent, text, [], signal)
+    return next()
+  })
+}
+"""
 
 
 def bash(command):

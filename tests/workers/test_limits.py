@@ -198,8 +198,8 @@ def test_any_dsh_log_is_read_or_refused(tmp_path, data):
     file = tmp_path / "session.v4.jsonl"
     file.write_text("\n".join(lines) + "\n", encoding="utf-8")
     with suppress(Fault, ValueError):
-        for header in logs.read_header(file):
-            assert len(list(logs.read_turns(file, header))) < len(lines)
+        if logs.read_header(file):
+            assert len(list(logs.read_turns(file))) < len(lines)
 
 
 TEXTS = [

@@ -22,13 +22,15 @@ from pipeline.tasks import open_queue
 from workers.cli.bulk import dry_run_option, settings_to_write
 from workers.cli.common import json_option, report, say, yes_option
 from workers.client import Client, Json
+from workers.hosts import HOSTS
 from workers.hosts.dsh import kept_out
 from workers.hosts.dsh.home import dsh_home
 from workers.user import locate
 
 UNKNOWN_PROVIDER = "provider unknown"
 _ADVICE = (
-    "A turn goes only to the provider that it ran on, and DSH's logs in {logs} don't name one for these."
+    "A turn goes only to the provider that it ran on, and neither DSH's logs in {logs} nor another agent's name"
+    " one for these."
     " Set DSH_HOME to the folder that has their logs, or set `endpointUrl` to have a model of your choice read them."
 )
 
@@ -92,14 +94,16 @@ def _batches(conversations: list[Json], settings: Settings, left_out: Counter[st
 
 
 def _read_logs(sessions: set[str]) -> Iterator[tuple[str, tuple[Path | None, Mapping[int, ChatModel]]]]:
-    """Of each of these conversations that DSH has a log of: its folder, and the model that each turn ran on."""
-    from workers.hosts.dsh.logs import Header, LoggedTurn, find_logs, read_header, read_turns
+    """Of each of these conversations that an agent has a log of: its folder, and the model that each turn ran on."""
+    from workers.hosts.backfill import read_headers
+    from workers.hosts.history import logs_of
+    from workers.hosts.transcripts import LoggedTurn
 
-    for file in find_logs(dsh_home()) if sessions else ():
-        for header in attempt(file.name, 1, read_header, file):
-            if isinstance(header, Header) and header.id in sessions:
-                turns = attempt(file.name, 1, read_turns, file, header)
-                models = {t.number: ChatModel(*t.model) for t in turns if isinstance(t, LoggedTurn) and t.model}
+    for logs in map(logs_of, ("dsh", *HOSTS)) if sessions else ():
+        for found in attempt(logs.title, 1, read_headers, logs):
+            if not isinstance(found, Fault) and (header := found[1]).id in sessions:
+                turns = attempt(header.id, 1, logs.read_turns, *found)
+                models = {t.number: t.model for t in turns if isinstance(t, LoggedTurn) and t.model}
                 folder = Path(header.cwd).expanduser() if header.cwd and "\0" not in header.cwd else None
                 yield header.id, (folder, models)
 
@@ -109,7 +113,7 @@ def _estimate(batches: list[_Batch], unread: Json, settings: Settings) -> Json:
     tokens = calls * unread["tokensACall"] + sum(sum(batch.tokens_by_turn.values()) for batch in batches)
     models = Counter[str]()
     for batch in batches:
-        models["the endpoint" if settings.endpoint_url else "/".join(batch.model)] += len(batch.tokens_by_turn)
+        models["the endpoint" if settings.endpoint_url else str(batch.model)] += len(batch.tokens_by_turn)
     return {
         "conversations": len({batch.session for batch in batches}),
         "turns": models.total(),
@@ -158,7 +162,11 @@ def _show_done(queued: int, settings: Settings, dry_run: bool) -> str:
         return "This was a dry run, so nothing has changed."
     if not queued:
         return "Nothing was queued."
-    when = "The endpoint reads them now" if settings.endpoint_url else "They are read while DSH runs on that model"
+    when = (
+        "The endpoint reads them now"
+        if settings.endpoint_url
+        else "They are read when their agent next runs on that model"
+    )
     return f"Turns queued: {queued:,}. {when}; `evolving-memory queue status` counts those that still wait."
 
 

@@ -138,7 +138,7 @@ class Agents:
             case "start" if not event.subagent:  # The last run may have been killed in mid-turn.
                 return self._transcripts.settle(talk) if talk.progress.open else {}
             case "start" | "compacted":
-                return self._recall(talk)
+                return self._recall(talk) if event.takes_context else {}
             case "before":
                 return self._guard(talk)
             case "after":

@@ -46,7 +46,7 @@ def write_tools(home: Home) -> list[Json]:
     return tools
 
 
-def _tools() -> list[Json]:
+def offered_tools() -> list[Json]:
     home = open_home()
     with suppress(Fault):  # Each call says what is wrong with the settings.
         if not ((settings := load_settings(home)).reads and settings.tools):
@@ -95,7 +95,7 @@ class _Server:
             case "ping":
                 return {}
             case "tools/list":
-                return {"tools": _tools()}
+                return {"tools": offered_tools()}
             # It is not listed, so no model is offered it.
             case "tools/call" if given["name"] == EVENT_TOOL:
                 return _text(self._follow(given["arguments"]))

@@ -7,10 +7,24 @@ from msgspec.structs import replace
 
 from pipeline.errors import Fault
 from workers.hook.capturing import Captures
+from workers.hook.channel import offered_tools
 from workers.hook.command import Conversation, run_command
 from workers.hook.context import Context
 from workers.hook.deletes import Deletes
-from workers.hook.protocol import Abilities, Borrow, Capture, Command, End, Json, Recall, Repay, Request, Spent, Tool
+from workers.hook.protocol import (
+    Abilities,
+    Borrow,
+    Capture,
+    Command,
+    End,
+    Json,
+    Offered,
+    Recall,
+    Repay,
+    Request,
+    Spent,
+    Tool,
+)
 from workers.hook.recalling import RECALL_SECONDS, STARTING_SECONDS, Recalls, with_notice
 from workers.hook.tools import Tools, read_only_mode, require_on
 from workers.hosts.dsh import kept_out
@@ -59,6 +73,8 @@ class Hook:
                 settings, caller, _ = context.place(request)
                 patience = {"timeout": RECALL_SECONDS, "start_timeout": STARTING_SECONDS}
                 return context.client.call("installed", {}, caller, **patience) if settings.reads else {}
+            case Offered():
+                return {"tools": offered_tools()}
             case Borrow():
                 settings = context.place(request).settings
                 may_ask = settings.writes and settings.distills

@@ -88,6 +88,10 @@ class Abilities(Request, frozen=True, kw_only=True):
     pass
 
 
+class Offered(Request, frozen=True, kw_only=True):
+    """Asks for the tools that a model is to be offered."""
+
+
 class Borrow(Request, frozen=True, kw_only=True):
     provider: Name
     model: Name
@@ -188,4 +192,6 @@ def _too_deep() -> Fault:
     return Fault(f"A request may be nested at most {MAX_DEPTH} levels deep.")
 
 
-_ANY_REQUEST: Any = Warm | Recall | Capture | End | Abilities | Borrow | Repay | Spent | Tool | Command | Event
+_ANY_REQUEST: Any = (
+    Warm | Recall | Capture | End | Abilities | Offered | Borrow | Repay | Spent | Tool | Command | Event
+)

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import Enum, auto
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, TypeVar
@@ -16,6 +16,7 @@ from typing import Any, BinaryIO, NamedTuple, TypeVar
 import msgspec
 
 from pipeline.chat.messages import ChatModel
+from pipeline.domain.records import now
 from pipeline.domain.turn import NO_OUTPUT, Action, Call, RawTurn
 from pipeline.exchange.reading import BadLine
 from pipeline.text import well_formed
@@ -27,6 +28,8 @@ Tools = Mapping[str, tuple[Action, str]]
 """What each of an agent's tools does, and the argument that names its target."""
 
 MAX_LINE_BYTES = 16 << 20
+ABANDONED_AFTER = timedelta(days=1)
+"""Until then a turn that has no end may still be running, and live capture must get it whole."""
 UNKNOWN_FORM = "it is not in a form that this version can read."
 MEMORY_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError, msgspec.DecodeError)
@@ -171,6 +174,21 @@ def sound_turns(entries: Entries) -> list[LoggedTurn]:
     if turns and isinstance(turns[-1], BadLine):
         raise turns[-1]
     return [turn for turn in turns if isinstance(turn, LoggedTurn)]
+
+
+def ended_turns(entries: Entries) -> Iterator[LoggedTurn | BadLine]:
+    """For backfill, which must leave alone a turn that may still be running."""
+    last: LoggedTurn | BadLine | None = None
+    for each in turns_of(entries):
+        yield from [last] if last else []
+        last = each
+    if (
+        isinstance(last, LoggedTurn)
+        and not last.turn.completed
+        and (last.turn.said_at or now()) > now() - ABANDONED_AFTER
+    ):
+        return
+    yield from [last] if last else []
 
 
 def lines_of(log: BinaryIO) -> Iterator[tuple[int, bytes | BadLine]]:

@@ -135,8 +135,9 @@ def show_ability(call: Call, arguments: Show) -> Story:
 
 
 def _replay(call: Call, guard: Ability, folder: str | None) -> tuple[Replay, list[Any]]:
-    from workers.hosts.dsh.backfill import Conversation, find_conversations
+    from workers.hosts.backfill import Conversation, find_conversations
     from workers.hosts.dsh.replay import replay
+    from workers.hosts.history import dsh_logs
 
     service = call.service
     with service.store.reading([call.project]) as (cache,):
@@ -145,7 +146,7 @@ def _replay(call: Call, guard: Ability, folder: str | None) -> tuple[Replay, lis
     sessions = {memory.session for memory in memories}
     # The caller sends the name as UTF-8, which the locale may not be.
     logs = Path(os.fsdecode(folder.encode())) if folder else dsh_home()
-    found = find_conversations(logs, load_settings(service.home), service.activity, identify)
+    found = find_conversations(dsh_logs(logs), load_settings(service.home), service.activity, identify)
     ours = [
         each
         for each in found

@@ -8,6 +8,7 @@ from pipeline.exchange.export import Format, export
 from pipeline.exchange.snapshot import Visible
 from pipeline.exchange.tracking import Tracked, imported_lines
 from pipeline.exchange.written import located
+from pipeline.recall.render import SHORT_ID
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import visible_to_model
@@ -72,6 +73,12 @@ def known(call: Call, arguments: Ids) -> Known:
     table = call.service.store.table
     kept, deleted = (sorted(table.ids(record=record, id=arguments.ids)) for record in ("memory", "tombstone"))
     return Known(kept=kept, deleted=deleted)
+
+
+@operation("deleted")
+def deleted(call: Call, arguments: Arguments) -> dict[str, list[str]]:
+    """The ids of all that was deleted, as short as a transcript may show them."""
+    return {"ids": sorted({each[:SHORT_ID] for each in call.service.store.table.ids(record="tombstone")})}
 
 
 @operation("last_delete")

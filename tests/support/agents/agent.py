@@ -52,7 +52,7 @@ class Agent:
         ours = {name: value for name, value in product.env.items() if name.startswith(("EVOLVING_MEMORY_", "DSH_"))}
         self.env = {name: os.environ[name] for name in INHERITED if name in os.environ} | ours
         self.env |= dict.fromkeys(("HOME", "USERPROFILE"), str(self.home))
-        self.env["PATH"] = os.pathsep.join([str(PROGRAMS), os.environ["PATH"]])
+        self.env["PATH"] = os.pathsep.join([str(PROGRAMS), product.env["PATH"]])
         self.env["EVOLVING_MEMORY_MODEL_CACHE"] = str(cache_root())
         # Whatever an agent still sends elsewhere ends at the mock, which is no proxy.
         self.env |= {"HTTPS_PROXY": model.url, "NO_PROXY": "127.0.0.1,localhost"}
@@ -82,6 +82,10 @@ class Agent:
         done = self._run([shutil.which(self.program, path=PROGRAMS), *self.arguments(prompt, resume)], cwd)
         assert not self.replies, done.stdout + done.stderr
         return Talk(done.stdout + done.stderr, self.steps[before:])
+
+    def command(self, words, cwd=None):
+        """One of the user's memory commands, in the folder's latest conversation."""
+        return self.say(f"memory {words}", cwd=cwd, resume=True)
 
     @property
     def steps(self):

@@ -85,6 +85,7 @@ class Gemini(Agent):
         return {
             "GOOGLE_GEMINI_BASE_URL": self.model.url,
             "GEMINI_API_KEY": "mock",
+            "GEMINI_CLI_NO_RELAUNCH": "true",
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
         }
 
@@ -110,7 +111,7 @@ class Opencode(Agent):
         options = {"baseURL": f"{self.model.url}/v1", "apiKey": "mock"}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
         settings = {"provider": {"mock": provider}, "model": "mock/scripted", "small_model": "mock/scripted"}
-        self.write_settings(".config/opencode/opencode.json", settings)
+        self.write_settings(".config/opencode/opencode.json", settings | {"snapshot": False})
         off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS", "SHARE")
         return {f"OPENCODE_DISABLE_{name}": "1" for name in off} | {"npm_config_offline": "true"}
 

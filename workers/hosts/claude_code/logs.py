@@ -84,12 +84,16 @@ class _Row(Struct, rename="camel"):
         return self.request_session_id or (self.forked_from or {}).get("sessionId") or self.session_id
 
 
+def logs_folder(own: Path) -> Path:
+    return own / "projects"
+
+
 def find_logs(folder: Path) -> list[Path]:
-    return sorted(folder.glob("projects/*/*.jsonl"))
+    return sorted(folder.glob("*/*.jsonl"))
 
 
-def memory_files(folder: Path, log: Path) -> list[Path]:
-    return [log.with_name("memory")]
+def memory_folder(log: Path) -> Path | None:
+    return log.with_name("memory")
 
 
 def read_header(file: Path) -> Header | None:

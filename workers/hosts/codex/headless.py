@@ -18,7 +18,7 @@ _FEATURES = {
     *("model_catalog_lookup", "model_catalog_in_context", "code_mode", "code_mode_only"),
     "unbounded_connection_retries",
 }
-_WITHOUT_TOOLS = {
+_WITHOUT_TOOLS: dict[str, object] = {
     "tool_mode": None,
     "multi_agent_version": None,
     "apply_patch_tool_type": None,

@@ -52,13 +52,17 @@ class _Message(Struct):
     role: str = ""
 
 
+def logs_folder(own: Path) -> Path:
+    return own
+
+
 def find_logs(folder: Path) -> list[Path]:
     return sorted([*folder.glob("sessions/*/*/*/rollout-*.jsonl*"), *folder.glob("archived_sessions/rollout-*.jsonl*")])
 
 
-def memory_files(folder: Path, log: Path) -> list[Path]:
+def memory_folder(log: Path) -> Path | None:
     """None: Codex keeps one folder of memories for all projects, and nothing says which each is about."""
-    return []
+    return None
 
 
 def read_header(file: Path) -> Header | None:

@@ -3,34 +3,31 @@
 import json
 import re
 from collections.abc import Iterator
-from datetime import timedelta
 from io import BufferedReader, RawIOBase
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import msgspec
 import zstandard
 from msgspec import Struct
 
+from pipeline.chat.messages import ChatModel
 from pipeline.domain.records import now
 from pipeline.errors import Fault
 from pipeline.exchange.reading import BadLine
 from pipeline.text import well_formed
 from workers.hosts.dsh.events import parse_turn
+from workers.hosts.transcripts import ABANDONED_AFTER, MEMORY_ID, Header, LoggedTurn, lines_of
 
 Event = dict[str, Any]
 
 VERSIONS = (3, 4)
-MAX_LINE_BYTES = 16 << 20
 MAX_TURN_BYTES = 256 << 20
-ABANDONED_AFTER = timedelta(days=1)
-"""Until then a turn that has no end may still be running, and live capture must get it whole."""
 _NAME = re.compile(r"session(?:\.v(\d{1,4}))?\.jsonl(\.zstd)?")
-_MEMORY_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 _READ = ("user/message", "assistant/message", "tool/call", "tool/result", "request/header", "turn/end")
 
 
-class Header(Struct, frozen=True, rename="camel"):
+class _Header(Struct, frozen=True, rename="camel"):
     id: str
     version: int = 0
     created_at: float = 0
@@ -38,18 +35,6 @@ class Header(Struct, frozen=True, rename="camel"):
     origin: Any = None
     parent_session: str | None = None
     is_seeded: bool = False
-
-
-class LoggedTurn(NamedTuple):
-    number: int
-    line: int
-    events: list[Event]
-    model: tuple[str, str] | None
-    """The provider and the model that it ran on."""
-    shown: frozenset[str]
-    """The ids of the memories that the model came to see since the turn before, by recall or by a tool."""
-    inherited: tuple[str, ...] = ()
-    """On a fork's first turn: what the user said before the fork."""
 
 
 def find_logs(dsh_home: Path) -> Iterator[Path]:
@@ -60,21 +45,27 @@ def find_logs(dsh_home: Path) -> Iterator[Path]:
             yield max((int(name[1] or 0), bool(name[2]), file) for name, file in named)[2]
 
 
-def read_header(file: Path) -> list[Header]:
-    """Empty if DSH has written nothing yet."""
+def read_header(file: Path) -> Header | None:
+    """None if DSH has written nothing yet."""
+    if not (own := _header(file)):
+        return None
+    return Header(own.id, own.cwd, f"{own.created_at:020.0f}", own.origin == "subagent", own.parent_session)
+
+
+def _header(file: Path) -> _Header | None:
     for _, _, fields in _events(file):
         if isinstance(fields, BadLine):
             raise fields
-        header = msgspec.convert(json.loads(well_formed(json.dumps(fields, ensure_ascii=False))), Header)
+        header = msgspec.convert(json.loads(well_formed(json.dumps(fields, ensure_ascii=False))), _Header)
         if header.version not in VERSIONS:
             raise Fault(f"the log has version {header.version}, and only versions 3 and 4 can be read.")
-        return [header]
-    return []
+        return header
+    return None
 
 
-def read_turns(file: Path, header: Header) -> Iterator[LoggedTurn | BadLine]:
+def read_turns(file: Path) -> Iterator[LoggedTurn | BadLine]:
     # A fork's file begins with a copy of its parent's events.
-    markers = _events(file) if header.is_seeded else ()
+    markers = _events(file) if (header := _header(file)) and header.is_seeded else ()
     inherited = max((line for line, _, event in markers if _ends_inheritance(event)), default=0)
     reader = _Turns()
     for line, size, event in _events(file):
@@ -96,19 +87,18 @@ class _Turns:
         self._number: int | None = None
         self._line = self._size = 0
         self._events: list[Event] = []
-        self._model: tuple[str, str] | None = None
+        self._model: ChatModel | None = None
         self._shown: set[str] = set()
         self._memory_calls: set[str] = set()
-        self._inherited: list[str] = []
 
-    def read(self, line: int, size: int, event: Event, *, own: bool) -> Iterator[LoggedTurn]:
+    def read(self, line: int, size: int, event: Event, *, own: bool) -> Iterator[LoggedTurn | BadLine]:
         kind, data = event.get("type"), event.get("data")
         if kind == "turn/start" and own:
             yield from self.close()
             self._number, self._line, self._size = msgspec.convert(event["data"]["turn"], int), line, 0
         self.last_time = msgspec.convert(event.get("time", self.last_time), float)
         if kind == "user/message" and not own:
-            self._inherited.append(parse_turn([event]).request)
+            yield from _parsed_turn(0, line, [event], is_copy=True)
         if kind in _READ:
             self._notice(str(kind), data)
             if self._number is not None:
@@ -120,26 +110,34 @@ class _Turns:
         if kind == "turn/end":
             yield from self.close()
 
-    def close(self) -> Iterator[LoggedTurn]:
+    def close(self) -> Iterator[LoggedTurn | BadLine]:
         if self._number is not None:
-            before = frozenset(self._shown), tuple(self._inherited)
-            yield LoggedTurn(self._number, self._line, self._events, self._model, *before)
-            self._shown, self._inherited = set(), []
+            yield from _parsed_turn(
+                self._number, self._line, self._events, model=self._model, shown=frozenset(self._shown)
+            )
+            self._shown = set()
         self._number, self._events = None, []
 
     def _notice(self, kind: str, data: Any) -> None:
         if kind == "request/header":
             config = data["header"]["config"]
-            self._model = str(config["provider"]), str(config["model"])
+            self._model = ChatModel(str(config["provider"]), str(config["model"]))
         elif kind == "tool/call" and "memory_" in data["name"]:
             self._memory_calls.add(data["callId"])
         elif kind == "user/message" and "memories" in (data.get("source") or {}):
-            self._shown.update(_MEMORY_ID.findall(json.dumps(data["source"])))
+            self._shown.update(MEMORY_ID.findall(json.dumps(data["source"])))
         elif kind == "tool/result" and self._memory_calls:
             result = json.dumps(data)
             if answered := {call for call in self._memory_calls if json.dumps(call) in result}:
                 self._memory_calls -= answered
-                self._shown.update(_MEMORY_ID.findall(result))
+                self._shown.update(MEMORY_ID.findall(result))
+
+
+def _parsed_turn(number: int, line: int, events: list[Event], **more: Any) -> Iterator[LoggedTurn | BadLine]:
+    try:
+        yield LoggedTurn(number, line, parse_turn(events), **more)
+    except Fault as fault:
+        yield BadLine(line, str(fault))
 
 
 def _ends_inheritance(event: Event | BadLine) -> bool:
@@ -166,11 +164,9 @@ def _events(file: Path) -> Iterator[tuple[int, int, Event | BadLine]]:
     with file.open("rb") as raw:
         log = BufferedReader(_Frames(raw)) if file.suffix == ".zstd" else raw
         try:
-            for number, line in enumerate(iter(lambda: log.readline(MAX_LINE_BYTES + 1), b""), start=1):
-                if len(line) > MAX_LINE_BYTES:
-                    while line and not line.endswith(b"\n"):
-                        line = log.readline(MAX_LINE_BYTES)
-                    yield number, 0, BadLine(number, f"it is longer than {MAX_LINE_BYTES:,} bytes.")
+            for number, line in lines_of(log):
+                if isinstance(line, BadLine):
+                    yield number, 0, line
                 elif isinstance(event := _parsed(line), dict):
                     yield number, len(line), event
                 elif line.endswith(b"\n") and line.strip():  # Without its end, it was torn when DSH stopped.

@@ -1,6 +1,6 @@
 """Runs a guard over the shell commands in DSH's logs. It keeps none of them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 from msgspec import Struct
@@ -9,13 +9,10 @@ from pipeline.capture.private import PrivateWords, public_turn
 from pipeline.domain.records import Ability, Replay
 from pipeline.domain.turn import RawTurn
 from pipeline.errors import Fault
-from pipeline.exchange.reading import attempt
 from pipeline.language.redact import redact
 from pipeline.language.shell import matches
 from pipeline.text import shorten
-from workers.hosts.dsh.backfill import Conversation
-from workers.hosts.dsh.events import parse_turn
-from workers.hosts.dsh.logs import LoggedTurn, read_turns
+from workers.hosts.backfill import Conversation
 
 MOST_CONVERSATIONS, MOST_PLACES = 500, 20
 _COMMAND_LENGTH = 160
@@ -51,15 +48,8 @@ def replay(
 
 def _turns(conversation: Conversation) -> Iterator[tuple[int, RawTurn]]:
     """What cannot be read is passed over; `backfill` says what is wrong with it."""
-
-    def parsed(turn: LoggedTurn) -> Iterable[tuple[int, RawTurn]]:
-        public, _ = public_turn(parse_turn(turn.events), PrivateWords())
-        return [(turn.number, public)] if public else []
-
-    for logged in attempt(conversation.name, 1, read_turns, conversation.file, conversation.header):
-        if isinstance(logged, LoggedTurn) and logged.number not in conversation.kept_out:
-            yield from (
-                found
-                for found in attempt(conversation.name, logged.line, parsed, logged)
-                if not isinstance(found, Fault)
-            )
+    for logged in conversation.turns():
+        if isinstance(logged, Fault) or logged.is_copy or logged.number in conversation.kept_out:
+            continue
+        if public := public_turn(logged.turn, PrivateWords())[0]:
+            yield logged.number, public

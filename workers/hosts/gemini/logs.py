@@ -64,16 +64,20 @@ class _Row(Struct, rename="camel"):
     tool_calls: list[_Call] = []
 
 
+def logs_folder(own: Path) -> Path:
+    return own / "tmp"
+
+
 def find_logs(folder: Path) -> list[Path]:
     """A conversation of the older format is among them, to be reported, unless it has been converted."""
-    files = folder.glob("tmp/*/chats/session-*.json*")
+    files = folder.glob("*/chats/session-*.json*")
     return sorted(
         f for f in files if f.suffix == ".jsonl" or (f.suffix == ".json" and not f.with_suffix(".jsonl").exists())
     )
 
 
-def memory_files(folder: Path, log: Path) -> list[Path]:
-    return [log.parent.with_name("memory")]
+def memory_folder(log: Path) -> Path | None:
+    return log.parent.with_name("memory")
 
 
 def read_header(file: Path) -> Header | None:

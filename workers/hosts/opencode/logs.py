@@ -1,4 +1,4 @@
-"""Reads opencode's conversations. They share one database, so each is named as a file inside it: `opencode.db/ID`.
+"""Reads opencode's conversations. They share one database, so each is named by its id alone.
 
 The database also holds the user's accounts. Only its sessions, messages and parts are ever read.
 """
@@ -60,19 +60,22 @@ def database() -> Path:
     return data / "opencode" / (os.environ.get("OPENCODE_DB") or "opencode.db")
 
 
+def logs_folder(own: Path) -> Path:
+    return database().parent
+
+
 def find_logs(folder: Path) -> list[Path]:
-    file = database()
-    return [file / session for (session,) in _rows(file, "select id from session order by id")]
+    return [Path(session) for (session,) in _rows("select id from session order by id")]
 
 
-def memory_files(folder: Path, log: Path) -> list[Path]:
-    return []
+def memory_folder(log: Path) -> Path | None:
+    return None
 
 
 def read_header(file: Path) -> Header | None:
     query = "select directory, time_created, parent_id from session where id = ?"
-    for folder, created, above in _rows(file.parent, query, file.name):
-        parent = next((parent for (parent,) in _rows(file.parent, _PARENT, file.name)), None)
+    for folder, created, above in _rows(query, file.name):
+        parent = next((parent for (parent,) in _rows(_PARENT, file.name)), None)
         return Header(file.name, folder, _time(created).isoformat(), above is not None, parent)
     return None
 
@@ -83,15 +86,26 @@ def read_turns(file: Path) -> list[LoggedTurn]:
 
 def entries(file: Path) -> Entries:
     """A message's place stands for the line."""
-    for (created,) in _rows(file.parent, "select time_created from session where id = ?", file.name):
-        messages = groupby(_rows(file.parent, _PARTS, file.name), key=lambda row: row[:2])
+    for (created,) in _rows("select time_created from session where id = ?", file.name):
+        messages = groupby(_rows(_PARTS, file.name), key=lambda row: row[:2])
+        commands: set[str] = set()
         for place, ((key, data), rows) in enumerate(messages, start=1):
             try:
                 message, parts = decode(data, Json), [decode(row[2], Json) for row in rows]
-                found = _said(key, message, parts, created) if message["role"] == "user" else _answered(message, parts)
-                yield from ((place, entry) for entry in found)
+                if message["role"] == "user" and _is_command(parts):
+                    commands.add(key)
+                elif message["role"] == "user":
+                    yield from ((place, entry) for entry in _said(key, message, parts, created))
+                elif message["parentID"] not in commands:
+                    yield from ((place, entry) for entry in _answered(message, parts))
             except WRONG_SHAPE:
                 yield place, BadLine(place, UNKNOWN_FORM)
+
+
+def _is_command(parts: list[Json]) -> bool:
+    """A plugin has carried it out, and kept it from the model."""
+    typed = [part for part in parts if part["type"] == "text" and not part.get("synthetic")]
+    return bool(typed) and all(part.get("ignored") for part in typed)
 
 
 def _said(key: str, message: Json, parts: list[Json], session_created: int) -> Iterator[Entry]:
@@ -142,8 +156,8 @@ def _time(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
-def _rows(file: Path, query: str, *values: str) -> Iterator[Any]:
-    if not file.is_file():
+def _rows(query: str, *values: str) -> Iterator[Any]:
+    if not (file := database()).is_file():
         return
     try:
         with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as db:

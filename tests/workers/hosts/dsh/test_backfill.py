@@ -19,8 +19,9 @@ from pipeline.errors import Fault
 from pipeline.home import Home
 from pipeline.settings import Settings
 from tests.support.paths import DATA
-from workers.hosts.dsh.backfill import Conversation, candidates, find_conversations
+from workers.hosts.backfill import Conversation, candidates, find_conversations
 from workers.hosts.dsh.options import settings_in_dsh
+from workers.hosts.history import dsh_logs
 
 LOGS = DATA / "dsh-logs"
 FIRST = [("first", turn) for turn in (1, 2, 3, 4)]
@@ -35,7 +36,9 @@ class History:
     def read(self, deleted=(), **settings):
         """The turns, and the faults and reasons for leaving a conversation out."""
         settings, found = Settings(**settings), []
-        for each in find_conversations(self.dsh, settings, self.activity, lambda folder: Caller(project=folder.name)):
+        for each in find_conversations(
+            dsh_logs(self.dsh), settings, self.activity, lambda folder: Caller(project=folder.name)
+        ):
             is_read = isinstance(each, Conversation)
             found += candidates(each, settings, lambda ids: bool(ids & set(deleted))) if is_read else [each]
         told = [str(each) for each in found if isinstance(each, str | Fault)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.dsh import OLD_DSH, bash, frames, needs_new_dsh, tool
+from tests.support.dsh import OLD_DSH, SLASH, bash, frames, needs_new_dsh, tool
 from tests.support.product import COMMAND, eventually
 
 pytestmark = pytest.mark.dsh
@@ -21,15 +21,6 @@ GENERATED = "api/client.py is generated from schema.yaml, so edit the schema ins
 RELEASE = "release.sh publishes unsigned packages unless the signing key is loaded first."
 
 # Slash commands are a feature of DSH's web page. This runs one the same way when a prompt starts with a slash.
-SLASH = """
-export function apply(ctx) {
-  ctx.on('agent/pre-step', async ({ agent, messages, signal }, next) => {
-    const text = messages.find((m) => m.source.kind === 'user')?.content[0].text ?? ''
-    if (text.startsWith('/')) await ctx.get('commands').execute(agent, text, [], signal)
-    return next()
-  })
-}
-"""
 
 
 def shown(result):

@@ -27,20 +27,23 @@ export function hookCommand(command, platform = process.platform) {
 /** The child process. `ask` never rejects: a failure is a reply with `error`. */
 export class Hook {
   #command
+  #mend
   #child = null
   #sent = 0
   #writes = new Set()
   #closed = false
 
-  constructor(command) {
+  constructor(command, mend = MEND) {
     this.#command = command
+    this.#mend = mend
   }
 
-  async ask(request, signal) {
-    const deadline = Date.now() + DEADLINE_MS[request.op] - Math.min(request.waited ?? 0, 5) * 1000
+  /** `kind` is the operation whose deadline holds. */
+  async ask(request, signal, kind = request.op) {
+    const deadline = Date.now() + DEADLINE_MS[kind] - Math.min(request.waited ?? 0, 5) * 1000
     const reply = await this.#send(request, deadline, signal)
     // A capture takes effect once however often it is sent. A tool call might not.
-    const again = reply.lost && !['tool', 'command', 'spent'].includes(request.op)
+    const again = reply.lost && !['tool', 'command', 'spent'].includes(kind)
     return again ? this.#send(request, deadline, signal) : reply
   }
 
@@ -78,7 +81,7 @@ export class Hook {
       const written = new Promise((flushed) => child.stdin.write(line, flushed)).catch(() => {})
       this.#writes.add(written)
       written.then(() => this.#writes.delete(written))
-    }).catch((error) => ({ error: `The hook cannot start (${error.code ?? error.name}). ${MEND}` }))
+    }).catch((error) => ({ error: `The hook cannot start (${error.code ?? error.name}). ${this.#mend}` }))
   }
 
   #start() {
@@ -95,7 +98,7 @@ export class Hook {
       this.#retire(child)
       for (const settle of child.waiting.values()) settle({ error, lost: true })
     }
-    child.on('error', (error) => gone(`The hook cannot start (${error.code}). ${MEND}`))
+    child.on('error', (error) => gone(`The hook cannot start (${error.code}). ${this.#mend}`))
     child.on('close', () => gone('The hook ended early. Run `evolving-memory doctor`.'))
     child.stdin.on('error', () => {})
     let partial = ''

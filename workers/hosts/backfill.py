@@ -1,4 +1,4 @@
-"""Decides which of the turns in DSH's logs are to be remembered, by the rules of live capture."""
+"""Decides which of the turns in an agent's logs are to be remembered, by the rules of live capture."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import timedelta
@@ -19,20 +19,26 @@ from pipeline.exchange.reading import BadLine, attempt
 from pipeline.exclusion import is_folder_excluded
 from pipeline.language.redact import KnownSecrets
 from pipeline.settings import Settings
-from workers.hosts.dsh.events import parse_turn
-from workers.hosts.dsh.logs import Header, LoggedTurn, find_logs, read_header, read_turns
+from workers.hosts.history import Logs
+from workers.hosts.transcripts import Header, LoggedTurn
 
 
 class Conversation(NamedTuple):
+    logs: Logs
     file: Path
     header: Header
     caller: Caller
     kept_out: frozenset[int] = frozenset()
     """The turns that the settings kept out when they ran."""
+    forked_from: tuple[Path, ...] = ()
 
     @property
     def name(self) -> str:
         return _name(self.file)
+
+    def turns(self) -> Iterator[LoggedTurn | Fault]:
+        for turn in attempt(self.name, 1, self.logs.read_turns, self.file, self.header):
+            yield Fault(f"{self.name}, line {turn.line}: {turn}") if isinstance(turn, BadLine) else turn
 
 
 class Candidate(NamedTuple):
@@ -43,22 +49,30 @@ class Candidate(NamedTuple):
     distill: Distill | None
 
 
+def read_headers(logs: Logs) -> Iterator[tuple[Path, Header] | Fault]:
+    def read(file: Path) -> list[tuple[Path, Header]]:
+        return [(file, header)] if (header := logs.read_header(file)) else []
+
+    for file in logs.find():
+        yield from attempt(_name(file), 1, read, file)
+
+
 def find_conversations(
-    dsh_home: Path, settings: Settings, activity: Activity, locate: Callable[[Path], Caller]
+    logs: Logs, settings: Settings, activity: Activity, locate: Callable[[Path], Caller]
 ) -> Iterator[Conversation | Fault | str]:
     """The conversations, oldest first. One that is left out comes as the reason."""
     headers: dict[Path, Header] = {}
-    for file in find_logs(dsh_home):
-        for header in attempt(_name(file), 1, read_header, file):
-            if isinstance(header, Fault):
-                yield header
-            else:
-                headers[file] = header
-    parents = {header.id: header.parent_session for header in headers.values()}
+    for found in read_headers(logs):
+        if isinstance(found, Fault):
+            yield found
+        else:
+            headers[found[0]] = found[1]
+    files = {header.id: file for file, header in headers.items()}
+    parents = {header.id: header.parent for header in headers.values()}
     for file, header in sorted(headers.items(), key=lambda pair: pair[1].created_at):
         folder = header.cwd or settings.project_root
         line = _lineage(header.id, parents)
-        if header.origin == "subagent":
+        if header.is_subagent:
             yield "subagent"
         # Nothing records which turns came between `/memory off` and `/memory on`, so the whole of it stays out.
         elif any(activity.incognito(each) is not None for each in line):
@@ -69,9 +83,16 @@ def find_conversations(
             yield "no folder"
         else:
             # Today's branch says nothing about then.
-            caller = replace(locate(place := Path(folder).expanduser()), session=header.id, branch=None)
+            caller = replace(
+                locate(place := Path(folder).expanduser()), session=header.id, branch=None, agent=logs.agent
+            )
             excluded = is_folder_excluded(settings.exclude_projects, place, caller)
-            yield "excluded" if excluded else Conversation(file, header, caller, activity.kept_out(header.id))
+            earlier = tuple(files[each] for each in line[:0:-1] if each in files)
+            yield (
+                "excluded"
+                if excluded
+                else Conversation(logs, file, header, caller, activity.kept_out(header.id), earlier)
+            )
 
 
 def _lineage(session: str, parents: Mapping[str, str | None]) -> list[str]:
@@ -90,28 +111,28 @@ def candidates(
 
     def capture(turn: LoggedTurn) -> Iterator[Candidate]:
         nonlocal private
-        for request in turn.inherited:
-            secrets.learn(request)
-            private = private.after(split_message(request))
-        whole = with_paths_from_root(parse_turn(turn.events), folder)
+        whole = with_paths_from_root(turn.turn, folder)
         secrets.learn(whole.request)  # Even from what is not kept, since a later turn may repeat it.
         public, private = public_turn(whole, private)
-        if public is None or turn.number in conversation.kept_out:
+        if public is None or turn.is_copy or turn.number in conversation.kept_out:
             return
         if job := read_turn(public, replace(conversation.caller, turn=turn.number), settings, secrets):
             job = replace(job, expires_at=now() + timedelta(days=settings.capture_expires_days))
             yield Candidate(turn.number, worth_storing(job), distill_job(job, *turn.model) if turn.model else None)
 
-    def read() -> Iterator[Candidate | Fault]:
-        for turn in read_turns(conversation.file, conversation.header):
-            if isinstance(turn, BadLine):
-                yield Fault(f"{conversation.name}, line {turn.line}: {turn}")
-            elif turn.shown and any_deleted(turn.shown):
-                return  # From here on the model had that memory before it, and any answer may repeat it.
-            else:
-                yield from attempt(conversation.name, turn.line, capture, turn)
-
-    return attempt(conversation.name, 1, read)
+    # A fork may not hold all that was said before it, and its model can still repeat that.
+    for file in conversation.forked_from:
+        for turn in conversation._replace(file=file).turns():
+            if isinstance(turn, LoggedTurn):
+                secrets.learn(turn.turn.request)
+                private = private.after(split_message(turn.turn.request))
+    for turn in conversation.turns():
+        if isinstance(turn, Fault):
+            yield turn
+        elif turn.shown and any_deleted(turn.shown):
+            return  # From here on the model had that memory before it, and any answer may repeat it.
+        else:
+            yield from attempt(conversation.name, turn.line, capture, turn)
 
 
 def _name(file: Path) -> str:
