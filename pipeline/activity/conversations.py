@@ -10,8 +10,8 @@ from pipeline.activity.events import KEPT_DAYS, Activity
 from pipeline.home import Home
 
 SCHEMA = """
-create table if not exists progress (session text primary key, at real not null, body blob not null);
-create index if not exists progress_at on progress (at);
+create table if not exists conversation (session text primary key, at real not null, body blob not null);
+create index if not exists conversation_at on conversation (at);
 create table if not exists hook_run (
     agent text, part text, at real not null, fault text, primary key (agent, part)) without rowid;
 """
@@ -57,14 +57,14 @@ class Conversations(Activity):
         self._db.executescript(SCHEMA)
 
     def progress(self, session: str) -> Progress | None:
-        rows = self._run("select body from progress where session = ?", session)
+        rows = self._run("select body from conversation where session = ?", session)
         return msgspec.json.decode(rows[0][0], type=Progress) if rows else None
 
     def note_progress(self, session: str, progress: Progress) -> None:
         self._run(
-            "insert or replace into progress values (?, ?, ?)", session, time.time(), msgspec.json.encode(progress)
+            "insert or replace into conversation values (?, ?, ?)", session, time.time(), msgspec.json.encode(progress)
         )
-        self._run("delete from progress where at < ?", time.time() - KEPT_DAYS * 86400)
+        self._run("delete from conversation where at < ?", time.time() - KEPT_DAYS * 86400)
 
     def note_run(self, agent: str, part: str, fault: str | None = None) -> None:
         """A fault stands until that part of the agent's hooks has next gone well."""

@@ -220,7 +220,7 @@ def _agent(host: Host, home: Home) -> str:
         return f"set up, but its hooks have never run. {host.approval}".strip()
     ran = f"its hooks last ran on {datetime.fromtimestamp(last):%Y-%m-%d at %H:%M}"
     if faults:
-        raise Fault(f"{' '.join(faults)} Nothing of that was stored, and {ran}. A newer evolving-memory may read it.")
+        raise Fault(f"{' '.join(faults)} Nothing of that was stored, and {ran}. A newer evolving-memory may mend this.")
     return ran
 
 

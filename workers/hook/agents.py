@@ -15,6 +15,7 @@ from pipeline.capture.paths import repository_root
 from pipeline.domain.records import derived_id
 from pipeline.errors import Fault
 from pipeline.language.shell import simple_commands
+from pipeline.log import describe
 from pipeline.plugin_options import shared_options
 from workers.hook import guards
 from workers.hook.context import Context, explain
@@ -57,9 +58,13 @@ class Agents:
 
     def answer(self, event: Event) -> Json:
         """Only a tool's call can fail. Whatever else goes wrong, the turn goes on."""
+        if event.moment == "start":  # A fault that belongs to no one event stands until the next conversation.
+            self.note_run(event.agent, "")
         try:
             return self._answer(event)
         except Exception as error:
+            if not isinstance(error, Fault):
+                self.note_run(event.agent, "", f"A hook failed: {describe(error)}.")
             cause = _as_typed(explain(error))
             if event.moment == "call":
                 return {"error": cause}

@@ -46,9 +46,7 @@ class Native:
         # That server is within the model's reach, and so must never be believed about what the user said.
         if sender.get("onlyCalls") and event.moment not in ("before", "after"):
             return {}
-        # An event too strange to have a name is held against the agent until its next conversation starts.
-        for part in (name, "") if event.moment == "start" else (name,):
-            self._agents.note_run(event.agent, part)
+        self._agents.note_run(event.agent, name)
         if event.tool:
             noted = {field: getattr(event, field) or None for field in _CONVERSATION}
             write_private(self._expected(sender, event.tool, event.arguments), msgspec.json.encode(noted))

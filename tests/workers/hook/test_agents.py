@@ -1,14 +1,17 @@
 """The events of the agents beside DSH, with the worker in this process. The contract suite runs the real programs."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters, types
 
+from pipeline import activity
 from pipeline.activity.conversations import Conversations
 from tests.support.evolving import abilities, approve, repeat_fix
 from tests.support.hook import InProcessHook
@@ -248,3 +251,9 @@ def test_the_entry_point_imports_next_to_nothing():
     script = "import sys; known = set(sys.modules); import workers.hook.entry, workers.hook.distilling;"
     printed = subprocess.check_output([sys.executable, "-c", f"{script} print(*set(sys.modules) - known)"], text=True)
     assert not {"pipeline", "msgspec", "click", "pathlib", "typing", "http", "subprocess"} & set(printed.split())
+
+
+def test_no_two_parts_of_the_activity_file_share_a_name():
+    sources = (file.read_text("utf-8") for file in Path(activity.__file__).parent.glob("*.py"))
+    names = re.findall(r"create \w+ if not exists (\w+)", "".join(sources))
+    assert "conversation" in names and len(names) == len(set(names))
