@@ -26,6 +26,7 @@ _FIELD = re.compile(rf"[\s>*_|#+-]*(?:{_NAME})[*_ ]*[:：|][*_ ]*(?P<value>.*)",
 _SUPERSEDED = re.compile(r"\b(?:super[sc]eded|replaced by)\b|[已被].{0,80}?(?:取代|替代)", re.I)
 _CHOICES = re.compile(r"\w ?[/|] ?[^\W\d]+ ?[/|] ?[^\W\d]")
 """A template's list of the statuses that there are."""
+_TICKED = re.compile(r"\[[xX]\] ")
 _PARTLY = re.compile(r"\bpart(?:s|ly|ially)?\b|部分", re.I)
 _SUPERSEDES = re.compile(r"\bsuper[sc]edes\b[^\n]*", re.I)
 _RETIRED = re.compile(r"[\W\d]*(?:deprecated|rejected|withdrawn|obsolete|已?(?:弃用|废弃|拒绝|否决))", re.I)
@@ -105,6 +106,7 @@ def _decision(head: Block, end: int, parts: Mapping[str, str]) -> Decision:
     status = parts.get("status", "")
     # A status may list what the record has been, and its links to others.
     stages = [line for line in _SUPERSEDES.sub("", status).splitlines() if as_title(line).strip("*-,.;( ")]
+    stages = [_TICKED.sub("", line) for line in stages if "[ ]" not in line]
     stages = [line for line in stages if _SUPERSEDED.match(line) or not _CHOICES.search(as_title(line))]
     replaced = [line for line in stages if _SUPERSEDED.search(as_title(line)) and not _PARTLY.search(as_title(line))]
     retired = [line for line in stages if _RETIRED.match(line)]

@@ -9,7 +9,7 @@ from pipeline.language.headed import may_forbid
 from pipeline.language.standing import is_standing
 from pipeline.text import sentences, words
 
-_FILE = re.compile(r"change-?log|changes|release[-_ ]?notes|更新日志|(?:(?:adr|\d+|x+)?[-_])?template", re.I)
+_FILE = re.compile(r"change-?log|changes|release[-_ ]?notes|更新日志|(?:(?:adr|\d*|x+)[-_]){0,2}template", re.I)
 _DAY = r"(?:\d{4}|YYYY)[-/.年](?:\d\d?|MM)[-/.月](?:\d\d?|DD)日?(?:[ T][\dHMS:]+)?"
 _VERSION = r"v?\d+\.\d+(?:\.\d+)?[\w.-]*"
 _RELEASE = re.compile(rf"\W*(?:unreleased\W*$|(?:version |release )?v?\d+\.\d+\.\d+[\w.-]*\W+{_DAY})", re.I)

@@ -40,6 +40,7 @@ def load(file: Path, *, loosely: bool = False) -> Document:
     text = file.read_text(encoding="utf-8-sig")
     if "\0" in text and not _OPENING.match(text):
         raise Fault("it is not UTF-8 text. Save the file as UTF-8.")
+    text = text.replace("\N{NO-BREAK SPACE}", " ") if loosely else text
     opening = _OPENING.match(text)
     closing = opening and _CLOSING.search(text, opening.end())
     if not opening or (loosely and not (closing and _LOOSE_START.match(text, opening.end()))):

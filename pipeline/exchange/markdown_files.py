@@ -14,6 +14,7 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from pipeline.capture.paths import repository_root
 from pipeline.domain.records import GLOBAL, Memory, derived_id, new_id
 from pipeline.errors import Fault
 from pipeline.exchange import frontmatter, section
@@ -59,7 +60,7 @@ class Reader:
 
     def __init__(self, root: Path, to: Destination) -> None:
         self._root, self._to = root, to
-        self._top = to.folder if to.folder and root.is_relative_to(to.folder) else root
+        self._top = repository_root(root)
         # Never stored, so that an id tells nothing of the file's name, which is often the title.
         self._salt = new_id()
         self._concepts = Concepts(root, to.project, self._id)
@@ -160,7 +161,9 @@ class Reader:
 
         outside, items = section.split("\n" * (document.body_line - 1) + document.body)
         # Redacting comes first, as a cut could part a secret from what shows it to be one.
-        lines = [line.rstrip() for line in dedent(redact(outside)).split("\n")][document.body_line - 1 :]
+        lines = [line.rstrip() for line in dedent(redact(outside.replace("\N{NO-BREAK SPACE}", " "))).split("\n")][
+            document.body_line - 1 :
+        ]
         for number, decision in enumerate(list(find_decisions(lines, document.fields)) if has_decisions else []):
             line = document.body_line + decision.first
             yield from attempt(name, line, self._keep_record, name, number, decision, lines, fields | {"order": line})

@@ -6,15 +6,16 @@ from itertools import groupby, pairwise
 from textwrap import dedent
 from typing import NamedTuple
 
-from pipeline.exchange.outline import BULLET, Block, as_title, ends_in_colon, ends_sentence, outline
+from pipeline.exchange.outline import BOLD_LEVEL, BULLET, Block, as_title, ends_in_colon, ends_sentence, outline
 from pipeline.language.headed import may_forbid, with_headings
 from pipeline.language.standing import is_standing
-from pipeline.text import sentences, text_length, words
+from pipeline.text import sentences, shorten, text_length, word_list, words
 
 SHORT, LONG = 300, 800
 """A list stays whole with its lead-in up to the first length. Prose, steps and tables do up to the second."""
 _LONGEST_LEAD_IN = 160
 _MOST_LEVELS = 4
+_MOST_LABEL_WORDS = 3
 _LISTS = ("bullets", "numbers")
 _HEADS = ("heading", "opening", "closing", "break")
 _COMMENT = re.compile(r"\s*<!--.*?(?:-->|\Z)", re.S)
@@ -53,9 +54,14 @@ def split_notes(lines: list[str], outer: Note = _TOP, depth: int = 0) -> Iterato
             continue
         for block in run:
             above = _after(above, block)
-            # "## Never commit secrets" needs nothing under it.
-            if block in bare and is_standing(block.title):
+            if block in bare and _says_something(block):
                 yield under(above[:-1])._replace(line=outer.line + block.first, text=block.title)
+
+
+def _says_something(heading: Block) -> bool:
+    """As "## Never commit secrets" does, with nothing under it."""
+    is_stressed = heading.level == BOLD_LEVEL and len(word_list(heading.title)) > _MOST_LABEL_WORDS
+    return is_stressed or ends_sentence(heading.title) or is_standing(heading.title)
 
 
 def _is_bare(block: Block, after: Block | None) -> bool:
@@ -120,7 +126,7 @@ class _Cutter:
             if text_length(lead_in) > (SHORT if may_forbid(lead_in) else _LONGEST_LEAD_IN):
                 yield paragraph._replace(lead_ins=lead_ins)
                 lead_in = _last_sentence(lead_in)
-            lead_ins += (as_title(lead_in),)
+            lead_ins += (shorten(as_title(lead_in), SHORT),)
         if block.kind in _LISTS:
             for first, last in block.items:
                 yield from self._item(self._note(first, last)._replace(lead_ins=lead_ins))

@@ -55,6 +55,9 @@ def outline(lines: list[str]) -> list[Block]:
             found[-1][1].append((first, last))
         elif token.type == "heading_open" and following and not token.level:
             heading = Block("heading", first, last, as_title(following.content), int(token.tag[1]))
+            # A rule right under a paragraph makes a heading of it, which its writer did not mean.
+            if token.markup in "-=" and (last > first + 2 or ends_sentence(lines[first])):
+                heading = Block("paragraph", first, last - 1)
             found.append((labels.get(first, heading), []))
         elif not token.level:
             found.append((Block(_KINDS.get(token.tag, "other"), first, last), []))

@@ -13,10 +13,9 @@ from msgspec.structs import replace
 
 from pipeline.domain.jobs import LineChanged, LineRemoved
 from pipeline.domain.records import Memory
+from pipeline.exchange.lines import FOLLOWED, Line, Tracked, edited_fields, is_under
 from pipeline.exchange.reading import Destination, Found, Read
-from pipeline.exchange.revisions import edited_fields
 from pipeline.exchange.section import TAG_PREFIX
-from pipeline.exchange.tracking import FOLLOWED, Line, Tracked, is_under
 from pipeline.language.headed import split_headings
 from pipeline.text import estimate_tokens, plain, words
 

@@ -7,6 +7,7 @@ import msgspec
 from pipeline.domain.jobs import Revise
 from pipeline.domain.records import GLOBAL, Entry, Memory, now
 from pipeline.exchange.checksums import entry_and_checksum, text_checksum
+from pipeline.exchange.lines import edited_fields
 from pipeline.reconcile.edits import revise
 from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
@@ -55,12 +56,3 @@ def _may_have_lost_text(draft: Draft, versions: list[Memory]) -> bool:
     made = table.records(Entry, id=versions[0].entry)
     deletes = (delete for delete in table.deletes() if resolve(delete.project) in projects)
     return any(not made or made[0].at <= delete.at for delete in deletes)
-
-
-def edited_fields(stored: Memory, filed: Memory, fields: Collection[str]) -> list[str]:
-    return [field for field in fields if _settled(getattr(stored, field)) != _settled(getattr(filed, field))]
-
-
-def _settled(value: object) -> object:
-    """Editors change line ends, trailing space and blank lines without being asked."""
-    return [line.rstrip() for line in value.strip().splitlines() if line.strip()] if isinstance(value, str) else value

@@ -47,7 +47,8 @@ def is_on_demand(path: PurePosixPath) -> bool:
 def reach_of(path: PurePosixPath, fields: Mapping[str, Any], folder: PurePosixPath) -> Reach:
     """`fields` are the rule file's frontmatter, and `folder` is the one that holds it, from the project's root."""
     hidden = next((at for at, name in enumerate(folder.parts) if name in TOOL_FOLDERS), None)
-    package = "/".join(folder.parts[:hidden])
+    # A loose `.mdc` file is not for the folder that it happens to lie in.
+    package = "/".join(folder.parts[:hidden]) if hidden is not None or path.name in NAMES else ""
     globs = _globs(fields.get("globs") or fields.get("paths"))
     flag = str(fields.get("alwaysApply")).strip().lower()
     waits_to_be_asked = path.suffix == ".mdc" or "/.cursor/rules/" in str(path) or flag == "false"

@@ -38,6 +38,8 @@ class Source(NamedTuple):
     share_read: Callable[[], float] | None = None
     files: Sequence[FilePlan] = ()
     """What becomes of each file of notes or rules."""
+    remarks: Sequence[Remark | Fault] = ()
+    """What the user should know before agreeing to that."""
 
 
 @contextmanager
@@ -76,7 +78,7 @@ def _folder(path: Path, form: str | None, to: Destination, ask: Ask, beside: Seq
     rules = _project(path, to, ask, beside, form) if form == "rules" or (not form and is_project) else None
     if store:
         records = chain(mnemosyne.read_mnemosyne(store, to.project), rules.records if rules else ())
-        return Source("mnemosyne", records, ("state", "path"), files=rules.files if rules else ())
+        return (rules or Source("", records))._replace(format="mnemosyne", records=records, revises=("state", "path"))
     if rules:
         return rules
     if form == "okf" or (form is None and is_bundle(path)):
@@ -95,12 +97,17 @@ def _project(path: Path, to: Destination, ask: Ask, beside: Sequence[Path], form
         every = [name for name in every if "/" not in name or name.startswith("rules/") or path.name == ".clinerules"]
     names = [name for name in every if is_for_agents(path, name)]
     has_rules = any(is_rule_file(whole_path(path / name)) for name in names)
-    if not (form or has_rules) and is_bundle(path):
+    if not (form or has_rules or (names and not is_bundle(path)) or _had_rules(path, to, ask)):
         return None
     others = len(every) - len(names)
     remarks = [Remark(f"Other Markdown files, which `--format notes` would read too: {others:,}.")] * bool(others)
-    source = _planned("rules", [(path, chain(Reader(path, to).files(names), remarks)), *_whole(beside, to)], to, ask)
-    return source if form or source.files or has_rules else None
+    return _planned("rules", [(path, chain(Reader(path, to).files(names), remarks)), *_whole(beside, to)], to, ask)
+
+
+def _had_rules(path: Path, to: Destination, ask: Ask) -> bool:
+    """A repository whose last rule file is removed does not turn into a folder of notes."""
+    sources = {line.said.source for line in ask(to.name(path), []).lines if line.said.in_file}
+    return any(is_rule_file(whole_path(to.file(source))) for source in sources if source)
 
 
 def _whole(folders: Sequence[Path], to: Destination) -> list[tuple[Path, Iterable[Found]]]:
@@ -109,10 +116,12 @@ def _whole(folders: Sequence[Path], to: Destination) -> list[tuple[Path, Iterabl
 
 def _planned(form: str, read: Sequence[tuple[Path, Iterable[Found]]], to: Destination, ask: Ask) -> Source:
     plans = [plan(list(found), path, to, ask) for path, found in read]
-    records = chain.from_iterable(each.records for each in plans)
+    every = [record for each in plans for record in each.records]
+    remarks = [record for record in every if isinstance(record, Remark | Fault)]
+    records = (record for record in every if not isinstance(record, Remark | Fault))
     # A file by itself says nothing of the folder that it was filed in.
     revises = tuple(field for field in CONCEPT_FIELDS if field != "path" or all(path.is_dir() for path, _ in read))
-    return Source(form, records, revises, files=[file for each in plans for file in each.files])
+    return Source(form, records, revises, files=[file for each in plans for file in each.files], remarks=remarks)
 
 
 def _streamed(path: Path, to: Destination, ask: Ask) -> Iterator[Found]:

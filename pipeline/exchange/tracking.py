@@ -4,42 +4,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.domain.jobs import LineChanged, LineRemoved, Revise
 from pipeline.domain.records import Entry, Memory, Repeat
 from pipeline.exchange.folder_walk import SUFFIXES
-from pipeline.exchange.revisions import edited_fields
+from pipeline.exchange.lines import FOLLOWED, Line, edited_fields, is_under
 from pipeline.reconcile.edits import revise
 from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
 from pipeline.store.table import Table
-
-FOLLOWED = (
-    *("content", "title", "summary", "state", "superseded_by", "expires_at"),
-    *("path", "extra", "source", "in_file", "standing", "only", "cues"),
-)
-"""The fields that a file decides."""
-
-
-class Line(Struct, frozen=True):
-    """A part of a file that has been imported."""
-
-    said: Memory
-    """As imports have left it, without what was changed here."""
-    host: str
-    """The memory that holds it, as its content or as a repeat."""
-    is_shared: bool
-    """Another file, or a person, has said the same."""
-    is_active: bool
-
-
-class Tracked(Struct, frozen=True):
-    lines: list[Line] = []
-    written: list[str] = []
-    """The keys of those items of a marked section that were written from this store."""
 
 
 def imported_lines(table: Table, memories: Iterable[Memory], place: str) -> list[Line]:
@@ -55,13 +30,6 @@ def imported_lines(table: Table, memories: Iterable[Memory], place: str) -> list
     entries = {entry.id: entry for entry in table.records(Entry, id=changes)} if changes else {}
     lines = (line for host in hosts for line in _lines(host, _as_imported(versions[host.id], entries)))
     return [line for line in lines if is_wanted(line.said)]
-
-
-def is_under(source: str, place: str) -> bool:
-    """The place `.` is the project's folder."""
-    if place != ".":
-        return f"{source}/".startswith(f"{place.rstrip('/')}/")
-    return not source.startswith(("/", "~/")) and source[1:3] != ":/"
 
 
 def _as_imported(versions: Sequence[Memory], entries: dict[str, Entry]) -> Memory:

@@ -14,11 +14,14 @@ from pipeline.recall.order import place_of
 from pipeline.recall.outcome import fact_for
 from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
+from pipeline.text import text_length
 
 KINDS = {"rule": 1.0, "trap": 1.0, "decision": 0.5, "fact": 0.3, "fix": 0.0}
 REPEATS, BROAD, USERS, RECENT = 1.0, 1.0, 0.5, 3.0
 DOUBTED = 2.0
 MOST_LESSONS = 120
+
+_OPENING, _LONG_RULE = 24, 240
 
 
 def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
@@ -30,10 +33,11 @@ def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
     return sorted(rules, key=_position)
 
 
-def _position(hit: Hit) -> tuple[float, bool, float, str, int, str]:
+def _position(hit: Hit) -> tuple[float, bool, float, int, str, str]:
     rule = hit.memory
     rank = _urgency(rule.content) if is_from_file(rule) else -hit.score
-    return place_of(rule), is_from_file(rule), rank, rule.source or "", rule.order, rule.id
+    # By line before by file, so that a long file does not keep a short one out.
+    return place_of(rule), is_from_file(rule), rank, rule.order, rule.source or "", rule.id
 
 
 def is_from_file(rule: Memory) -> bool:
@@ -43,10 +47,10 @@ def is_from_file(rule: Memory) -> bool:
 
 @lru_cache(maxsize=4096)
 def _urgency(content: str) -> int:
-    """Bans, then orders, then descriptions, which a prompt finds most easily."""
+    """Bans, then orders, then descriptions, which a prompt finds most easily. A long one takes the room of several."""
     headings, text = split_headings(content)
-    is_order = is_standing(text)
-    return 0 if may_forbid(" ".join(headings)) or (is_order and may_forbid(text)) else 1 if is_order else 2
+    is_ban = any(map(may_forbid, (*headings, text[:_OPENING])))
+    return (0 if is_ban else 1 if is_standing(text) else 2) + (text_length(content) > _LONG_RULE)
 
 
 def likely_lessons(caches: Sequence[ProjectCache], *, only_traps: bool) -> list[Hit]:

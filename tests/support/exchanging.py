@@ -8,9 +8,9 @@ import msgspec
 
 from pipeline.domain.records import GLOBAL, Memory, new_id
 from pipeline.errors import Fault
+from pipeline.exchange.lines import Tracked
 from pipeline.exchange.reading import Destination, Remark
 from pipeline.exchange.sources import open_source
-from pipeline.exchange.tracking import Tracked
 from workers.cli.exporting import save_bundle
 from workers.cli.importing import jobs_for
 
@@ -20,7 +20,7 @@ def read(path):
     with open_source(
         path, None, Destination("shop", path if path.is_dir() else path.parent), lambda *_: Tracked()
     ) as source:
-        found = list(source.records)
+        found = [*source.remarks, *source.records]
     messages = [
         str(each) if isinstance(each, Fault) else each.text for each in found if isinstance(each, Fault | Remark)
     ]
@@ -35,7 +35,7 @@ def jobs_from(worker, path, run, to=None, faults=0):
         return msgspec.convert(found, Tracked)
 
     with open_source(path, None, to, tracked) as source:
-        found = list(source.records)
+        found = [*source.remarks, *source.records]
     assert sum(isinstance(each, Fault) for each in found) == faults
     sound = [each for each in found if not isinstance(each, Remark | Fault)]
     return list(jobs_for(sound, run, source, lambda share: None))

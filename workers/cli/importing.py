@@ -28,10 +28,10 @@ from workers.client import Json
 from workers.user import locate
 
 if TYPE_CHECKING:
+    from pipeline.exchange.lines import Tracked
     from pipeline.exchange.planning import FilePlan
-    from pipeline.exchange.reading import Destination, Found
+    from pipeline.exchange.reading import Destination, Found, Remark
     from pipeline.exchange.sources import Source
-    from pipeline.exchange.tracking import Tracked
 
 FORMATS = ("jsonl", "json", "markdown", "notes", "rules", "okf", "mnemosyne")
 RECORD_BYTES = 100
@@ -83,6 +83,8 @@ def import_path(
     with open_source(path, form, to, tracked, _memory_folders(path, to)) as source:
         for remark in _remarks(path, source.format, None if project or scope else caller.project):
             say(remark, err=True)
+        for told in source.remarks:
+            tally.tell(told)
         if source.files and not as_json:
             say(_show_plan(source.files, settings.brief_tokens))
         if _needs_consent(source.files) and not (yes or dry_run) and sys.stdin.isatty():
@@ -121,7 +123,7 @@ def _memory_folders(path: Path, to: Destination) -> list[Path]:
 
 
 def _tracked(project: str | None, to: Destination, may_ask: bool, folder: str, keys: list[str]) -> Tracked:
-    from pipeline.exchange.tracking import Tracked
+    from pipeline.exchange.lines import Tracked
 
     if not may_ask:
         return Tracked()
@@ -159,14 +161,18 @@ class _Tally:
         self.projects = Counter[str]()
         self.total = self.excluded = 0
 
+    def tell(self, told: Fault | Remark) -> None:
+        if isinstance(told, Fault):
+            self._run.complain(told)
+        else:
+            say(told.text, err=True)
+
     def sound(self, records: Iterable[Found]) -> Iterator[Any]:
         from pipeline.exchange.reading import Read, Remark, Stored
 
         for found in records:
-            if isinstance(found, Fault):
-                self._run.complain(found)
-            elif isinstance(found, Remark):
-                say(found.text, err=True)
+            if isinstance(found, Fault | Remark):
+                self.tell(found)
             elif not isinstance(found, Read):
                 record = found.records[-1] if isinstance(found, Stored) else found
                 if is_excluded(self._excluded_projects, record.project):

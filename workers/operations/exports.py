@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pipeline.domain.records import GLOBAL, new_id, now
 from pipeline.exchange.export import Format, export
+from pipeline.exchange.lines import Tracked
 from pipeline.exchange.snapshot import Visible
-from pipeline.exchange.tracking import Tracked, imported_lines
+from pipeline.exchange.tracking import imported_lines
 from pipeline.exchange.written import located
 from pipeline.recall.render import SHORT_ID
 from workers.operations.call import Call

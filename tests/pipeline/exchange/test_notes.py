@@ -51,6 +51,10 @@ def test_a_ban_travels_with_its_line(worker, tmp_path):
             "Do not edit:\n- [API](api.md)\n# Never edit\n- [DB](db.md)",
             ["Do not edit:\n- [API](api.md)", "Never edit › [DB](db.md)"],
         ),
+        (
+            "Tags are signed.\n---\n- rebase\n\n**Two people review each change**",
+            ["Tags are signed.", "rebase", "Two people review each change"],
+        ),
         ("    Git\n    - rebase\n", ["Git\n- rebase"]),
         (
             "# Git\n## Never push to main\n## Tags\n## Hooks\n- Run them",
@@ -58,7 +62,7 @@ def test_a_ban_travels_with_its_line(worker, tmp_path):
         ),
         ("```\n**bold**\n<tag>\n```", ["```\n**bold**\n<tag>\n```"]),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_line_keeps_whatever_introduces_it(tmp_path, text, expected):
     assert contents(tmp_path, text) == expected
@@ -124,6 +128,7 @@ def test_a_decision_record_is_one_memory_and_a_later_one_supersedes_it(worker, t
         ("Superceded by [3](0003-c.md)", "superseded"),
         ("Accepted, partially superseded by [3](0003-c.md)", "active"),
         ("Accepted\n\nSupersedes [Deprecated flags](0001-a.md)", "active"),
+        ("- [x] Accepted\n- [ ] Deprecated\n- [ ] Superseded by 3", "active"),
         ("**Rejected**", "archived"),
         ("可选：提议/通过/已弃用/已取代\n\n2024-01-05 通过", "active"),
         ("已被 ADR-3 取代", "superseded"),

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from pipeline.domain.jobs import Import
 from pipeline.domain.records import GLOBAL, new_id, now
 from pipeline.exchange import section
+from pipeline.exchange.lines import Line, Tracked
 from pipeline.exchange.planning import plan
 from pipeline.exchange.reading import Destination, Read, imported
-from pipeline.exchange.tracking import Line, Tracked
 from pipeline.text import estimate_tokens
 from tests.support.exchanging import bring, edit, read, write
 
@@ -46,6 +46,7 @@ def brief(worker, **arguments):
         (".cursor/rules/a.mdc", "description: When adding a handler\nglobs:", "When adding a handler"),
         (".cursor/rules/a.mdc", None, False),
         ("api/.cursor/rules/a.mdc", "globs: *.py", ("api/**/*.py",)),
+        ("rules/a.mdc", "alwaysApply:\xa0true", True),
         ("api/AGENTS.md", None, ("api/**",)),
         (".clinerules/a.md", "paths:\n  - src/**", ("src/**",)),
         (".clinerules/a.md", "paths: []", False),
@@ -189,7 +190,8 @@ def test_a_line_of_two_files_goes_with_the_last(worker, repo):
     assert (again(worker, repo), again(worker, repo)) == ({"released": 1}, {})
     assert LINE in brief(worker)
     second.unlink()
-    assert again(worker, repo) == {"archived": 1}
+    write(repo / "README.md", "Not a rule.")
+    assert (again(worker, repo), again(worker, repo)) == ({"archived": 1}, {})
 
 
 def test_only_a_file_that_was_read_or_is_gone_loses_lines(worker, repo, tmp_path):
@@ -201,6 +203,14 @@ def test_only_a_file_that_was_read_or_is_gone_loses_lines(worker, repo, tmp_path
     assert not again(worker, repo, faults=1) and len(worker.active_facts()) == 3
     (repo / "docs/notes.md").unlink()
     assert bring(worker, repo / "docs", to=Destination("shop", repo)) == {"archived": 1}
+
+
+def test_a_repository_of_notes_is_read_whole_each_time(worker, repo):
+    kept, gone = write(repo / "a.md", "The logo is green."), write(repo / "b.md", LINE)
+    assert again(worker, repo) == {"created": 2}
+    gone.unlink()
+    edit(kept, "green", "blue")
+    assert again(worker, repo) == {"revised": 1, "archived": 1}
 
 
 def test_notes_that_the_last_release_imported_gain_their_headings(worker, repo):
