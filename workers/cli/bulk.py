@@ -95,7 +95,7 @@ class Run:
 
     @property
     def undo_hint(self) -> str:
-        return f"`evolving-memory undo {short(self.id)}` takes back what was new."
+        return f"`evolving-memory undo {short(self.id)}` takes back what it changed."
 
     def check(self) -> None:
         if self._unanswered:

@@ -136,11 +136,14 @@ def _needs_consent(files: Sequence[FilePlan]) -> bool:
     return any(file.removed or (file.applies and (file.new or file.changed)) for file in files)
 
 
+def _when(file: FilePlan) -> str:
+    is_left = file.new or file.changed or file.unchanged or file.written
+    return shorten(file.applies, 40) or ("when relevant" if is_left else "no longer")
+
+
 def _show_plan(files: Sequence[FilePlan], brief_tokens: int) -> str:
     shown = sorted(files, key=lambda file: not (file.applies or file.removed))[:FILES_SHOWN]
-    rows = (
-        (f.new, f.changed, f.removed, f.unchanged, shorten(f.applies, 40) or "when relevant", f.file) for f in shown
-    )
+    rows = ((f.new, f.changed, f.removed, f.unchanged, _when(f), f.file) for f in shown)
     lines = [table(("NEW", "CHANGED", "REMOVED", "SAME", "APPLIES", "FILE"), rows, "")]
     if len(files) > len(shown):
         lines.append(f"More files, which `--json` lists: {len(files) - len(shown):,}.")
