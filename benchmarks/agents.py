@@ -23,6 +23,7 @@ from workers.hosts.host import load_host
 
 STEPS, ROUNDS, EVENTS = 30, 3, 30
 SETTINGS = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
+TRANSCRIPTS = {"claude-code": "**/projects/*/*.jsonl", "codex": "**/rollout-*.jsonl", "gemini": "**/chats/*.jsonl"}
 EVENTS_A_STEP = 2
 """One before a command and one after it."""
 
@@ -53,7 +54,7 @@ def command_events(agent):
     """A prompt, and the end of a turn, for which the transcript of the last run is read again."""
     hooks, host = json.loads((agent.home / SETTINGS[agent.name]).read_bytes())["hooks"], load_host(agent.name)
     names = {moment: name for name, moment in host.dialect.moments.items()}
-    transcript = max(host.logs.find_logs(host.folder(agent.env)), key=lambda file: file.stat().st_mtime)
+    transcript = max(agent.home.glob(TRANSCRIPTS[agent.name]), key=lambda file: file.stat().st_mtime)
 
     def send(moment, session, **fields):
         place = {"session_id": session, "cwd": str(agent.product.cwd), "hook_event_name": names[moment]}

@@ -29,6 +29,7 @@ from workers.hosts.host import load_host
 from workers.hosts.instructions import read_instructions
 
 FIXES_A_TURN = 2
+INCOGNITO_NOW = "That was a command to evolving-memory, which now keeps nothing of this conversation. Only say so."
 FAILURE_CHARS, PROMPT_CHARS = 4000, 200_000
 MOST_CONVERSATIONS, MOST_SEEN, MOST_WORDS, MOST_FOLDERS = 256, 2000, 64, 4
 
@@ -161,10 +162,7 @@ class Agents:
     def _prompt(self, talk: Talk) -> Json:
         prompt, heard = talk.event.prompt, talk.heard
         if typed := _COMMAND.fullmatch(prompt.strip()):
-            # A turn that broke off must not change sides when the conversation does.
-            self._transcripts.settle(talk)
-            talk.advance(open=0)
-            return {"block": _as_typed(self._hook.answer(talk.request(Command, input=typed[1] or ""))["text"])}
+            return self._command(talk, (typed[1] or "").lower())
         is_addition = bool(talk.progress.open and talk.event.key) and talk.event.key == heard.key
         opens = bool(prompt.strip()) and not is_addition
         talk.advance(prompts=talk.progress.prompts + 1, open=talk.progress.open + opens, fixes=0, noticed=False)
@@ -173,6 +171,16 @@ class Agents:
         if not talk.place.settings.captures:
             kept_out.record_turn(self._context.activity, talk.event.session, talk.progress.turn)
         return self._recall(talk, prompt=_ends(prompt, PROMPT_CHARS), previous=heard.previous, waited=0)
+
+    def _command(self, talk: Talk, line: str) -> Json:
+        # A turn that broke off must not change sides when the conversation does.
+        self._transcripts.settle(talk)
+        talk.advance(open=0)
+        text, dialect = _as_typed(self._hook.answer(talk.request(Command, input=line))["text"]), talk.host.dialect
+        # Otherwise a run that means to resume this conversation would get another, which is remembered.
+        if line == "off" and dialect and not (dialect.resumes_blocked or talk.progress.settled):
+            return {"context": INCOGNITO_NOW, "notice": text}
+        return {"block": text}
 
     def _remind(self, talk: Talk) -> Json:
         event = talk.event

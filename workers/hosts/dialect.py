@@ -43,6 +43,8 @@ class Dialect:
     """For an event without `agent_id`: the subagent that it is from, if any."""
     added_arguments: tuple[str, ...] = ()
     """Those that it adds to every tool for itself, and passes on all the same."""
+    resumes_blocked: bool = False
+    """Whether it can resume a conversation whose only prompt was blocked."""
     summary_tag: bytes = b""
     """If no event tells of compaction: what the summary opens with in the transcript."""
     folder_variable: str = ""

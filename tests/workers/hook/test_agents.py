@@ -142,6 +142,13 @@ def test_incognito_and_a_run_with_memory_off_keep_even_a_broken_turn_out(claude)
         assert "decision" not in claude.event("UserPromptSubmit", prompt=prompt)
 
 
+def test_memory_off_as_the_first_message_leaves_codex_a_conversation_to_resume(claude):
+    event = claude.native("UserPromptSubmit", prompt="memory off")
+    output = claude.send(event, agent="codex")["output"]
+    assert "incognito" in output["systemMessage"] and "decision" not in output
+    assert claude.worker.service.activity.incognito("talk")
+
+
 def test_a_new_process_still_hides_what_was_private_or_secret(claude):
     claude.turn("Connect with password=Xk29vLq77Zp to it. <private>The client is Zorblatt.</private>", "Connected.")
     claude.restart()

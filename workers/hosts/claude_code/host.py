@@ -54,6 +54,7 @@ DIALECT = Dialect(
     failure=_failure,
     deny=deny_permission,
     own_words=lambda prompt: "" if prompt.lstrip().startswith("<task-notification>") else prompt,
+    resumes_blocked=True,
     folder_variable="CLAUDE_PROJECT_DIR",
 )
 _CALL = ("tool_input", "agent_id")

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from pipeline.certificates import EXTRA_BUNDLES, OPENSSL_PATHS
 from workers.hosts.dialect import Dialect, Json, deny_permission, tail
 from workers.hosts.hook_settings import HookSettings
 from workers.hosts.host import Host, Variables, named_folder
@@ -74,12 +75,11 @@ _SETTINGS = HookSettings(
     dialect=DIALECT,
     files=_files,
     servers="mcp_servers",
-    # Codex hands a server only the variables that are named.
+    # Codex hands a server only the variables that are named, and ours may have to start the worker.
     server_fields={
         "env_vars": [
             *(f"EVOLVING_MEMORY_{name}" for name in ("HOME", "MODE", "PROJECT", "MODEL_CACHE")),
-            "CODEX_HOME",
-            "DSH_HOME",
+            *("CODEX_HOME", "DSH_HOME", "XDG_CACHE_HOME", *OPENSSL_PATHS, *EXTRA_BUNDLES),
         ]
     },
     channel={"PreToolUse": ("tool_input",), "PostToolUse": ("tool_input", "tool_use_id")},
