@@ -15,7 +15,8 @@ from tests.support.worker import InProcessWorker
 # The tests start hundreds of processes, and with this set each would compile our source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # No S3 client may ask a cloud for credentials.
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -80,6 +81,16 @@ def servers(tmp_path_factory):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(MISSING)
     with running_servers(tmp_path_factory.mktemp("servers")) as servers:
         yield servers
+
+
+@pytest.fixture(scope="session", autouse=True)
+def servers_warm_up_meanwhile(request):
+    """SeaweedFS takes no writes for its first 15 seconds, which other tests can use."""
+    if any(item.get_closest_marker("team") for item in request.session.items):
+        from tests.support.servers import REDIS, WEED
+
+        if REDIS and WEED:
+            request.getfixturevalue("servers")
 
 
 @pytest.fixture

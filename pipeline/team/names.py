@@ -1,9 +1,13 @@
 """A project's name in a token, which an admin types, and its id on a machine, which comes from the git origin."""
 
+import re
 from collections.abc import Collection
 from pathlib import Path
 
 from pipeline.project import normalise_origin
+
+_ADDRESS = re.compile(r"\w[\w+]*://|[\w.-]+[@.][\w.-]+:(?!\d+/)")
+"""A URL, or git's short form for SSH."""
 
 
 def name_for_token(typed: str, known: Collection[str]) -> str:
@@ -25,7 +29,7 @@ def is_alike(one: str, other: str) -> bool:
 
 
 def _tidy(name: str) -> str:
-    if "://" in name or name.startswith("git@"):
+    if _ADDRESS.match(name):
         return normalise_origin(name, Path.cwd())
     return normalise_origin(f"https://{name}", Path.cwd()) if _is_repository(name) else name
 
@@ -33,4 +37,4 @@ def _tidy(name: str) -> str:
 def _is_repository(name: str) -> bool:
     """As `acme/shop` is, and neither a plain name nor a folder's path."""
     first, _, rest = name.partition("/")
-    return bool(rest) and first[:1].isalnum() and not first.endswith(":")
+    return bool(rest) and "@" not in name and first[:1].isalnum() and not first.endswith(":")

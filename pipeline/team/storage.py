@@ -18,7 +18,7 @@ try:
 except ModuleNotFoundError as error:
     raise Fault(NEEDS_EXTRA) from error
 
-SECONDS = 5
+CONNECT_SECONDS, REPLY_SECONDS = 5, 30
 _REGION = "The bucket is in another region than `teamStoreRegion`."
 _CAUSES = {
     "InvalidAccessKeyId": "The storage does not know the key in EVOLVING_MEMORY_STORE_KEY_ID.",
@@ -95,8 +95,8 @@ def _connect(options: dict[str, str]) -> Any:
     config = Config(
         defaults_mode="legacy",
         s3={"addressing_style": "path"},
-        connect_timeout=SECONDS,
-        read_timeout=3 * SECONDS,
+        connect_timeout=CONNECT_SECONDS,
+        read_timeout=REPLY_SECONDS,
         retries={"total_max_attempts": 1},
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",

@@ -92,7 +92,8 @@ class Remote:
             return reply
         cause = f"The team's server says: {str(reply.get('error', status))[:500]}"
         if status == HTTPStatus.UNAUTHORIZED:
-            self.refusal = f"{cause} Ask your admin for a new one, and run `evolving-memory connect {self.link.url}`."
+            again = f"evolving-memory connect {self.link.url}{' --turns' * self.link.turns}"
+            self.refusal = f"{cause} Ask your admin for a new one, and run `{again}`."
             raise Denied(self.refusal)
         if status == HTTPStatus.FORBIDDEN:
             raise Denied(cause)
