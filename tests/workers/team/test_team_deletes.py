@@ -76,6 +76,16 @@ def test_an_unshare_takes_no_teammates_turn_or_rewording(team, project):
     assert bob.call("memory_get", {"id": shared(team, project)["We use yarn"].id})["history"]
 
 
+def test_cues_are_redacted_and_follow_a_change_and_a_partial_delete(team, project):
+    alice, secret = team.remote(team.url, "alice", project), "ghp_" + "aB3dE5gH7j" * 3 + "K9mN1p"
+    alice.call("share", {"id": "1", "copy": copy(DEPLOY, cues={"commands": [f"ship {secret}"]})})
+    changed = copy(DEPLOY, cues={"files": ["tools/*.sh"], "requests": ["deploy to zebra-quartz"]})
+    alice.call("share", {"id": "1", "copy": changed, "changed": ["cues"]})
+    assert "zebra-quartz" in stored(team, project) and secret not in stored(team, project)
+    alice.call("unshare", {"id": "1", "left": copy(DEPLOY, cues={"files": ["tools/*.sh"]})})
+    assert shared(team, project)[DEPLOY].cues.files == ("tools/*.sh",) and "zebra-quartz" not in stored(team, project)
+
+
 def test_one_answer_settles_a_conflict_with_a_fact_that_several_saved(team, project):
     people = [team.remote(team.url, person, project) for person in ("alice", "bob", "chen", "dana")]
     for person, port in zip(people, (8080, 9090, 8080, 9090), strict=True):
