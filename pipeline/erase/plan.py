@@ -7,13 +7,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace as replace_fields
-
 from pipeline.domain.jobs import Erase
 from pipeline.domain.records import GLOBAL, Memory, Version
 from pipeline.erase.patterns import patterns_of, patterns_telling, turns_behind
 from pipeline.erase.retellings import find_retellings
-from pipeline.erase.trimming import ERASED, Trimmed, Trimmer
+from pipeline.erase.trimming import Trimmed, Trimmer
 from pipeline.errors import Refused
 from pipeline.language.text_matcher import TextMatcher
 from pipeline.text import plain
@@ -68,10 +66,10 @@ def plan_erasure(store: Store, job: Erase) -> Erasure:
         if not _is_listed(job, history := [*earlier[target.id], target]):
             raise Refused("The memory has been reworded since the preview, so nothing was erased. Preview it again.")
         groups[frozenset(version.project for version in history), _is_fact(history)].append(history)
-    return _joined(job, [_plan(store, job, targets, earlier) for targets in groups.values() or [[]]], earlier)
+    return _joined(store, job, [_plan(store, job, targets, earlier) for targets in groups.values() or [[]]], earlier)
 
 
-def _joined(job: Erase, plans: list[Erasure], earlier: Histories) -> Erasure:
+def _joined(store: Store, job: Erase, plans: list[Erasure], earlier: Histories) -> Erasure:
     gone = {memory.id: memory for plan in plans for memory in plan.memories}
     searches = [search for plan in plans for search in plan.searches]
     trimmed: dict[str, Trimmed] = {}
@@ -79,17 +77,18 @@ def _joined(job: Erase, plans: list[Erasure], earlier: Histories) -> Erasure:
         if first := trimmed.get(found.memory.id):
             found = Trimmed(_rest(searches, first.memory), list(dict.fromkeys(first.lost + found.lost)))
         trimmed[found.memory.id] = found
-    emptied = {key: trimmed.pop(key).memory for key, found in list(trimmed.items()) if not found.memory.content}
-    gone |= {key: replace_fields(left, body=ERASED) for key, left in emptied.items()}
+    # Between them, two searches may take all that a memory says.
+    emptied = store.table.records(Memory, id=[key for key, found in trimmed.items() if not found.memory.content])
+    gone |= {memory.id: memory for memory in emptied}
     derived = {m.id: m for plan in plans for m in plan.derived if m.id not in gone and m.id not in trimmed}
     unlisted = {memory.id: memory for plan in plans for memory in plan.unlisted}
     named = set(job.named)
     return Erasure(
         sorted(gone.values(), key=lambda memory: memory.id not in named),
-        list(trimmed.values()),
+        [found for found in trimmed.values() if found.memory.id not in gone],
         list(derived.values()),
         list(unlisted.values()),
-        _ids(emptied.values(), earlier).union(*(plan.ids for plan in plans)),
+        _ids(emptied, earlier).union(*(plan.ids for plan in plans)),
         searches,
     )
 
@@ -218,7 +217,7 @@ def _trimmer(targets: list[list[Memory]], job: Erase, histories: Histories, made
     )
     if not (versions and _is_fact(versions)):
         return trimmer
-    retellings = find_retellings(versions, histories.values(), lambda turn: trimmer.trim(turn).memory)
+    retellings = find_retellings(targets, histories.values(), lambda turn: trimmer.trim(turn).memory)
     return replace(trimmer, retellings=retellings)
 
 

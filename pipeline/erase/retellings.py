@@ -1,7 +1,7 @@
 """Finds an erased fact in the lessons and handoff notes that a chat model wrote from the turns that told it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from pipeline.capture.private import Message, PrivateWords
@@ -45,34 +45,50 @@ class Retelling:
 
 
 def find_retellings(
-    erased: Sequence[Memory], histories: Collection[list[Memory]], trim: Callable[[Memory], Memory]
-) -> dict[str, Retelling]:
-    """By id, for what was written from a turn that told the fact. `erased` has its versions."""
-    lessons = [[m for m in history if m.is_lesson()] for history in histories if any(m.is_lesson() for m in history)]
-    sessions = {lesson.session for versions in lessons for lesson in versions}
-    sources = {source for version in erased for source in version.sources}
-    told = {source.episode: source.session for source in sources}
-    left: dict[str | None, dict[str, str]] = defaultdict(dict)
-    for *_, turn in histories:
-        if turn.kind == "episode" and turn.session in sessions:
-            rest = trim(turn)
-            left[turn.session][turn.id] = "\n".join(rest.parts.texts())
-            told |= {turn.id: turn.session} if rest.body != turn.body else {}
-    texts = {said.content for version in erased for said in version.sayings()}
-    exact, loose, telling = TextMatcher(texts), TextMatcher(texts, lesson=texts), set(told.values())
-    own = _words(texts)
-    with_quotes = own | _words({source.sentence for source in sources})
-    found = {}
-    for versions in lessons:
-        last, cited = versions[-1], {source for lesson in versions for source in lesson.sources}
-        if last.category == "handoff" and last.session in telling:
-            words, kept = with_quotes, [_LABELS, *left[last.session].values()]
-        elif any(source.episode in told for source in cited):
-            words, kept = own, [left[source.session].get(source.episode, "") for source in cited]
-        else:
-            continue
-        found[last.id] = Retelling(exact, loose, words.difference(terms("\n".join(kept))))
-    return found
+    targets: Iterable[Sequence[Memory]], histories: Collection[list[Memory]], trim: Callable[[Memory], Memory]
+) -> dict[str, list[Retelling]]:
+    """By id, for what was written from a turn that told an erased fact. `targets` has each fact's versions."""
+    written = _Written(histories, trim)
+    found = defaultdict(list)
+    for erased in targets:
+        for lesson, retelling in written.retellings(erased):
+            found[lesson].append(retelling)
+    return dict(found)
+
+
+class _Written:
+    """The lessons and notes, and what will be left of the turns that they were written from."""
+
+    def __init__(self, histories: Collection[list[Memory]], trim: Callable[[Memory], Memory]) -> None:
+        lessons = [versions for history in histories if (versions := [m for m in history if m.is_lesson()])]
+        sessions = {lesson.session for versions in lessons for lesson in versions}
+        self._lessons = [(versions[-1], {one for m in versions for one in m.sources}) for versions in lessons]
+        self._left: dict[str | None, dict[str, str]] = defaultdict(dict)
+        self._trimmed = []
+        for *_, turn in histories:
+            if turn.kind == "episode" and turn.session in sessions:
+                rest = trim(turn)
+                self._left[turn.session][turn.id] = "\n".join(rest.parts.texts())
+                self._trimmed += [turn] if rest.body != turn.body else []
+
+    def retellings(self, erased: Sequence[Memory]) -> Iterator[tuple[str, Retelling]]:
+        sources = {source for version in erased for source in version.sources}
+        texts = {said.content for version in erased for said in version.sayings()}
+        quotes = {source.sentence for source in sources}
+        copies = TextMatcher(texts | quotes)
+        told = {source.episode: source.session for source in sources}
+        told |= {turn.id: turn.session for turn in self._trimmed if any(map(copies.is_in, turn.parts.texts()))}
+        exact, loose, telling = TextMatcher(texts), TextMatcher(texts, lesson=texts), set(told.values())
+        own = _words(texts)
+        with_quotes = own | _words(quotes)
+        for last, cited in self._lessons:
+            if last.category == "handoff" and last.session in telling:
+                words, kept = with_quotes, [_LABELS, *self._left[last.session].values()]
+            elif any(source.episode in told for source in cited):
+                words, kept = own, [self._left[source.session].get(source.episode, "") for source in cited]
+            else:
+                continue
+            yield last.id, Retelling(exact, loose, words.difference(terms("\n".join(kept))))
 
 
 def _words(texts: Iterable[str]) -> frozenset[int]:

@@ -33,7 +33,7 @@ class Trimmer:
     """The erased memories, which others may hold as repeats."""
     sessions: Collection[str] = ()
     """The conversations that are being forgotten."""
-    retellings: Mapping[str, Retelling] = field(default_factory=dict)
+    retellings: Mapping[str, Sequence[Retelling]] = field(default_factory=dict)
     made_global: Collection[str] = ()
     """The memories that have left the project to hold everywhere. They lose only what they quote from it."""
     quotes: Collection[tuple[str, str]] = ()
@@ -54,14 +54,14 @@ class Trimmer:
         # A fact that the user worded, and that says more in the same sentence, is a fact of its own.
         is_stated = memory.kind != "episode" and not memory.is_lesson() and not memory.members
         keeps_wording = memory.id in self.made_global or (is_stated and memory.key not in self.keys)
-        retelling = self.retellings.get(memory.id) if memory.is_lesson() else None
+        retellings = self.retellings.get(memory.id, ()) if memory.is_lesson() else ()
 
         def rest(text: str, *, told_in: str = memory.id, is_quote: bool = False) -> str:
             if not text or (keeps_wording and (not is_quote or text == memory.content)):
                 return text
             only_whole = is_stated and (not is_quote or text == memory.content)
             left, sentences = self._split(text, told_in, only_whole)
-            if retelling and not is_quote:
+            for retelling in () if is_quote else retellings:
                 left, retold = retelling.split(memory, left)
                 sentences += retold
             lost.extend(sentences)
@@ -75,7 +75,7 @@ class Trimmer:
 
         def rest_of_cue(cue: str) -> str:
             # A cue is a few words, which may be all that made the lost sentence worth erasing.
-            if retelling and body != memory.body and retelling.has_word(cue):
+            if body != memory.body and any(retelling.has_word(cue) for retelling in retellings):
                 lost.append(cue)
                 return ""
             return rest(cue)

@@ -39,6 +39,21 @@ def test_one_preview_lists_what_the_single_ones_would(worker):
     assert sum("hung" in memory.content for memory in worker.memories()) == 2
 
 
+def test_a_note_loses_no_word_for_a_fact_that_its_conversation_never_told(worker):
+    def learn(request, result, text, left):
+        reply = {"lessons": [{"kind": "fact", "text": text, "turns": [1]}], "handoff": {"about": request, "left": left}}
+        return teach(worker, (request, result), reply=reply)[0].id
+
+    ids = [
+        learn("Why does the mail relay hang?", HOST, HOST, "Check the mail relay against the wiki"),
+        learn("Where are the old pages?", WIKI, WIKI, "Copy the old pages"),
+    ]
+    singles = {m["id"]: m["loses"] for each in ids for m in worker.call("memory_delete", id=each)["trimmed"]}
+    assert {m["id"]: m["loses"] for m in worker.call("delete_all", ids=ids)["trimmed"]} == singles
+    erase(worker, ids)
+    assert any("against the wiki" in memory.content for memory in worker.memories())
+
+
 def test_a_turn_that_says_nothing_but_two_erased_facts_goes_whole(worker):
     turn = worker.capture(f"{HOST} {WIKI}", statements=())
     ids = [worker.save(HOST)["id"], worker.save(WIKI, scope="global")["id"]]
