@@ -50,7 +50,7 @@ _MOST_FIXES = 2
 _MOST_HANDOFFS = 3
 _MOST_NAMED = 10
 _LESSONS_WEIGHED = 20
-_MOST_MISSES = 10
+_MOST_MISSES, _MOST_MISSED_TURNS = 10, 3
 _RESULT_OPENING = 80
 # Fetched beyond the limit, to take the place of those that only repeat another.
 _SPARE = 2
@@ -331,12 +331,13 @@ def _rules_left_out(selection: Selection, rules: Sequence[Hit]) -> str | None:
 
 
 def _weighed(selection: Selection) -> list[Weighed]:
-    """All that was given and, for each occasion, the best that was not."""
-    found, misses = [], Counter[str]()
+    """All that was given and, for each occasion, the best that was not. Turns score higher, so they count apart."""
+    found, misses = [], Counter[tuple[str, bool]]()
     for heading, hit in sorted(selection.considered.values(), key=lambda pair: -pair[1].score):
         memory, reason = hit.memory, selection.reasons[hit.memory.id]
-        misses[heading] += bool(reason)
-        if not reason or misses[heading] <= _MOST_MISSES:
+        is_turn = memory.kind == "episode"
+        misses[heading, is_turn] += bool(reason)
+        if not reason or misses[heading, is_turn] <= (_MOST_MISSED_TURNS if is_turn else _MOST_MISSES):
             found.append(Weighed(memory.id, memory.version, _OCCASIONS[heading], round(hit.score, 2), reason))
     return found
 

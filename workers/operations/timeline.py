@@ -18,6 +18,7 @@ from pipeline.index.cues import cues_of
 from pipeline.recall.filters import Filter, conversations
 from pipeline.recall.recall import Conversation, RecallRequest, Seen, traced_recall
 from pipeline.settings import load_settings
+from pipeline.store.cache import ProjectCache
 from pipeline.store.history import as_they_were, versions_of
 from pipeline.text import estimate_tokens
 from workers.operations.call import Call
@@ -54,12 +55,20 @@ def list_conversations(call: Call, arguments: Latest) -> Talks:
     talks = {session: Talk(session=session, at=at, title=None, agent=None) for session, at in asked.items()}
     with call.reading() as caches:
         for memory in conversations(caches[0], arguments.limit + 1):
-            session = str(memory.session)
+            session, memory = str(memory.session), _last_record(caches[0], memory)
             at = max(memory.said_at, asked.get(session, memory.said_at))
             talks[session] = Talk(session=session, at=at, title=title_of(memory), agent=memory.agent)
     newest = sorted(talks.values(), key=lambda talk: talk.at, reverse=True)
     shown = [replace(talk, agent=talk.agent or trends.agent_of(talk.session)) for talk in newest[: arguments.limit]]
     return Talks(conversations=shown, more=len(newest) > arguments.limit)
+
+
+def _last_record(cache: ProjectCache, memory: Memory) -> Memory:
+    """A lesson takes the date on which it is edited or said again, so the conversation's note or turn goes first."""
+    if memory.kind == "episode" or memory.category == "handoff":
+        return memory
+    wanted = Filter(session=memory.session, handoff=True), Filter(session=memory.session, kind="episode")
+    return next((found for each in wanted for found in each.newest([cache], 1)[0]), memory)
 
 
 class OfSession(Latest, frozen=True, kw_only=True):
@@ -177,7 +186,8 @@ def _outcomes(call: Call, traces: Sequence[Trace]) -> list[Outcome]:
         shown = {one.id: handed(one, trace.parts) for one in found if one.id in held}
         given = [shown.pop(key) for key in trace.scores if key in shown]
         gone = len(trace.scores) - len(given)
-        outcomes.append(Outcome(why_none=trace.nothing, given=given, missed=list(shown.values()), gone=gone))
+        missed = sorted(shown.values(), key=lambda one: (one.occasion == "lesson", one.memory.kind == "episode"))
+        outcomes.append(Outcome(why_none=trace.nothing, given=given, missed=missed, gone=gone))
     return outcomes
 
 

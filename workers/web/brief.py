@@ -12,7 +12,10 @@ def brief(visit: PageRequest) -> Response:
 
 @action("rule")
 def set_rule(visit: PageRequest) -> Response:
-    entry = visit.ask("set_rule", ids=list(visit.seen()), rule=bool(visit["rule"]))["entry"]
+    ids = list(visit.seen())
+    entry = visit.ask("set_rule", ids=ids, rule=bool(visit["rule"]))["entry"]
+    if visit["rule"] and len(ids) > 1:
+        return visit.changed(visit.t("They now open every conversation."), entry)
     if visit["rule"]:
         return visit.changed(visit.t("It now opens every conversation."), entry)
     return visit.changed(visit.t("It no longer opens a conversation, and stays among the memories."), entry)

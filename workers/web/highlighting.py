@@ -8,7 +8,7 @@ import re
 from markupsafe import Markup, escape
 
 _INLINE = r"""
-    `(?P<code>[^`\n]+)`
+    (?<!`)`(?P<code>[^`\n]+)`(?!`)
   | (?<![*/])\*\*(?P<strong>[^\s*/][^*\n]{0,300})(?<=\S)\*\*(?![*/])
 """
 _BLOCKS = r"""

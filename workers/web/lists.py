@@ -23,7 +23,7 @@ KINDS: dict[str, dict[str, Any]] = {
     "episode": {"kind": "episode"},
     "any": {},
 }
-SOME_KEYWORDS, CLOSE_MEANING = 1.0, 4.0
+SOME_KEYWORDS, CLOSE_MEANING = 1.0, 5.0
 """A search ranks every memory. One matches if it has one of these parts, in deviations from chance."""
 
 

@@ -10,7 +10,7 @@ from workers.web.differences import differences
 from workers.web.highlighting import highlighted
 from workers.web.plots import bars, shares
 
-AGENTS = {"dsh": "DSH", "claude-code": "Claude Code", "codex": "Codex", "gemini": "Gemini CLI", "opencode": "OpenCode"}
+AGENTS = {"dsh": "DSH", "claude-code": "Claude Code", "codex": "Codex", "gemini": "Gemini CLI", "opencode": "opencode"}
 
 
 def project_name(project: str) -> str:

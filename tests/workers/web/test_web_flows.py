@@ -190,6 +190,12 @@ def test_a_whole_result_is_archived_at_once_and_comes_back_with_one_undo(enter, 
     click(page, "Undo")
     says(page, "Undone.")
     assert len(site.texts("junk")) == 41
+    visit(page, "memories")
+    page.locator(".tick").nth(15).check()
+    place = page.evaluate("scrollY")
+    page.get_by_role("button", name="Archive").dispatch_event("click")
+    says(page, "Archived.")
+    assert page.evaluate("scrollY") == place > 0
 
 
 def test_ticked_rows_are_erased_with_one_preview_in_which_items_can_be_spared(enter, site):

@@ -23,6 +23,7 @@ from pipeline.home import Home
 from pipeline.recall.filters import Filter, Shown, conversations
 from pipeline.recall.rank import PARTS
 from pipeline.store.cache import ProjectCache
+from tests.support.chat_model import LESSONS, TURNS, teach
 from tests.support.filling import fill
 from tests.support.worker import model_in
 from workers import web_auth
@@ -141,6 +142,15 @@ def test_a_recall_of_the_first_release_is_shown_without_a_version(worker):
         assert "staging" not in str(db.execute("delete from recall_detail returning *").fetchall())
     [moment] = worker.call("timeline", session="talk")["moments"]
     assert [(given["memory"]["id"], given["version"]) for given in moment["given"]] == [(memory, 0)]
+
+
+def test_editing_an_old_lesson_does_not_bring_its_conversation_forward(worker):
+    [lesson] = teach(worker, TURNS[0], session="old", **LESSONS[0])
+    worker.capture(*TURNS[1], session="new")
+    worker.call("edit", id=lesson.id, content="Start Redis first.")
+    assert [talk["session"] for talk in worker.call("conversations")["conversations"]] == ["new", "old"]
+    kept = [moment for moment in worker.call("timeline", session="old")["moments"] if moment["since"]]
+    assert [(moment["memory"]["summary"], moment["since"]) for moment in kept] == [(lesson.content, "reworded")]
 
 
 def ledger_phrases():

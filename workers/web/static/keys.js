@@ -48,11 +48,13 @@ document.addEventListener("keydown", (event) => {
   else if (key === "ArrowDown" && target.matches("[type=search]")) move(1);
   else if (isTyping(target) || event.ctrlKey || event.metaKey || event.altKey) return;
   // A key that is held down must not settle one case after another, nor press a button again.
-  else if (event.repeat && key === "Enter") event.stopPropagation();
-  else if (isBusy()) return void (undoIsWanted ||= key === "u" && !event.repeat);
-  else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
+  else if (event.repeat && key === "Enter") return event.preventDefault();
+  else if (isBusy()) {
+    undoIsWanted ||= key === "u" && !event.repeat;
+    return;
+  } else if (key === "j" || key === "k") move(key === "j" ? 1 : -1);
   else if (key === "Enter" && target.matches("[data-item]")) target.querySelector("a.title")?.click();
-  // Beside an open editor, a key was more likely meant as text.
-  else if (event.repeat || currentItem()?.querySelector(".inline[open]")?.contains(target) || !press(key)) return;
+  // On an open editor's buttons, a key was more likely meant as text.
+  else if (event.repeat || target.closest(".inline[open]") || !press(key)) return;
   event.preventDefault();
 });

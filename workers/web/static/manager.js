@@ -6,6 +6,7 @@ import { countTicks } from "./ticks.js";
 
 const PULSE_MILLISECONDS = 5000;
 const YEAR_SECONDS = 365 * 86400;
+const SIDE_LISTS = [".catalog", ".talks"];
 const root = document.documentElement;
 const narrow = matchMedia("(max-width: 820px)");
 const cases = () => [...document.querySelectorAll("[data-case]")];
@@ -90,6 +91,7 @@ document.addEventListener("htmx:beforeSwap", ({ detail: { requestConfig, xhr } }
   // An open dialog would cover the error.
   if (xhr.status >= 400) document.querySelector("dialog[open]")?.close();
   scrolls.set(shownAddress, scrollY);
+  for (const list of SIDE_LISTS) scrolls.set(list, document.querySelector(list)?.scrollTop ?? 0);
 });
 for (const name of ["sendError", "responseError"]) document.addEventListener(`htmx:${name}`, () => showGone(true));
 document.addEventListener("htmx:historyCacheMissLoadError", () => location.reload());
@@ -111,11 +113,14 @@ function resumeCases() {
 function arrangePage() {
   root.lang = document.querySelector(".shell")?.lang ?? root.lang;
   foldWhenNarrow();
+  for (const list of SIDE_LISTS) document.querySelector(list)?.scrollTo(0, scrolls.get(list) ?? 0);
   restoreDrafts();
   resumeCases();
 }
 
 function arrange(target) {
+  // Browsers lose their place while the whole page is being replaced.
+  if (target === document.body && location.href === shownAddress && scrolls.has(shownAddress)) scrollTo(0, scrolls.get(shownAddress));
   shownAddress = location.href;
   if (target === document.body) arrangePage();
   if (target.matches("dialog")) target.showModal();
