@@ -105,8 +105,8 @@ def _weekday(parts: dict[str, str], now: datetime) -> list[Period]:
 
 _Reader = Callable[[dict[str, str], datetime], list[Period]]
 _PHRASES: list[tuple[str, _Reader]] = [
-    # A date with a time after it is a log's timestamp, not something that the user asks about.
-    (rf"\b{_YEAR}[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)\b(?! \d\d:)", _date),
+    # A date in a log's timestamp, or in the name of a file, is not something that the user asks about.
+    (rf"(?<![\w/\\-]){_YEAR}[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)\b(?! \d\d:|[-/\\.]\w)", _date),
     (rf"(?:{_YEAR} ?年 ?)?(?P<month>\d\d?|十[一二]?|[一二三四五六七八九]) ?月份?(?: ?(?P<day>\d\d?) ?[日号])?", _date),
     (rf"\b{_DAY} (?:of )?{_MONTH}(?:,? ?{_YEAR})?", _date),
     (rf"\b{_MONTH} {_DAY}(?:,? ?{_YEAR})?", _date),

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from pipeline.index.chunking import is_cue
 from pipeline.index.index import Part
 from pipeline.recall.errors import Error
+from pipeline.recall.freshness import Freshness
 from pipeline.recall.outcome import objection, resolved
 from pipeline.recall.query import Query
 from pipeline.recall.search import Hit, refreshed, search_apart
@@ -20,6 +21,8 @@ from pipeline.text import text_length
 BAR, BAR_SLOPE = 0.8, 1.17
 CUE = 1.5
 """What a match on a cue needs on top. Cues are short and worded as prompts are, so they match more easily."""
+BYGONE = 1.0
+"""What a lesson needs on top if it came up once, long ago."""
 # What a turn needs on top for each doubt: its lessons stand for it; the user seems to have objected to it; a request
 # is too short to be specific, or its own is mostly a paste, since logs and templates make unrelated turns look alike.
 DOUBT = 5.0
@@ -45,10 +48,11 @@ def judge_prompt(caches: Sequence[ProjectCache], query: Query, prompt: str, limi
     if query.only_time and any(hit.parts["time"] for hit in hits):
         return _judged(caches, hits, ["" if hit.parts["time"] else "not from that time" for hit in hits], past=True)
     facts, turns = _rivals(caches, "facts"), _rivals(caches, "turns")
-    pasted, verdicts = Error(prompt), []
+    pasted, freshness, verdicts = Error(prompt), Freshness(caches), []
     for hit in hits:
         if hit.memory.kind != "episode":
             needed = usual + _chance(facts) + BAR + CUE * is_cue(hit.memory, hit.chunk)
+            needed += BYGONE * freshness.is_bygone(hit.memory)
         elif match(hit) >= (needed := usual + _chance(turns) + BAR):
             needed += DOUBT * _doubts(caches, hit, query) * turns / (turns + _HALF_DOUBT)
         is_match = match(hit) >= needed or (hit.memory.cues and pasted.is_explained_by(hit.memory))

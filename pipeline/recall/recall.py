@@ -12,6 +12,7 @@ from pipeline.domain.depths import title_of
 from pipeline.domain.records import Memory
 from pipeline.models.serve import Models
 from pipeline.recall.brief import is_from_file, likely_lessons, standing_rules
+from pipeline.recall.freshness import Freshness
 from pipeline.recall.gate import MOST_TURNS, Judged, judge_failure, judge_prompt
 from pipeline.recall.handoff import handoffs
 from pipeline.recall.intent import is_bare
@@ -129,6 +130,7 @@ class _Found(NamedTuple):
     lessons: list[Hit]
     resumed: list[Hit]
     cued: list[Hit]
+    bygone: list[Hit]
     judged: Judged
 
 
@@ -204,7 +206,9 @@ def _find(
     picked: Sequence[Hit] | None,
 ) -> _Found:
     session, branch, is_news = conversation
-    found = _Found([], [], [], [], reminders(caches, request.files, request.commands), Judged([], [], {}))
+    found, freshness = _Found([], [], [], [], [], [], Judged([], [], {})), Freshness(caches)
+    for hit in reminders(caches, request.files, request.commands):
+        (found.bygone if freshness.is_bygone(hit.memory) else found.cued).append(hit)
     if request.standing or is_news:
         found = found._replace(
             rules=standing_rules(caches),
@@ -281,6 +285,7 @@ def _add_relevant(
     selection.leave_out(ACTION_HEADING, [hit for hit in cued if selection.has_seen([hit])], SEEN)
     attached = sum(hit.memory.in_file and bool(hit.memory.cues) for hit in cued)  # Their file applies whole.
     selection.add(ACTION_HEADING, cued, reader, tokens, limit=left(MOST_REMINDERS + attached))
+    selection.leave_out(ACTION_HEADING, found.bygone, "it came up once, long ago")
     for hit in candidates:
         selection.note(heading, hit, (reasons | overtaken).get(hit.memory.id, "a better match explains it"))
 

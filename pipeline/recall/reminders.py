@@ -12,7 +12,6 @@ from pipeline.recall.search import Hit, hit_on
 from pipeline.store.cache import ProjectCache
 
 MOST_REMINDERS = 3
-LEAST_FRESH = 0.5
 _MOST_TARGETS = 50
 _MOST_A_LABEL = 100
 
@@ -39,17 +38,11 @@ def labelled(caches: Sequence[ProjectCache], labels: Collection[Label], match: M
     for cache in caches:
         for memory_id in {found for label in labels for found in cache.links.latest(label, _MOST_A_LABEL)}:
             memory = cache.memories[memory_id]
-            if (cue := match(memory)) and memory.is_current(at) and not _is_bygone(memory, freshness):
+            if (cue := match(memory)) and memory.is_current(at):
                 memory = fact_for(caches, memory) or memory
                 parts = {"cue": float(cue)} | worth(memory, freshness)
                 hits.append(hit_on(cache_of(caches, memory), memory, parts))
     return sorted(hits, key=lambda hit: (-round(hit.score, 2), hit.memory.order, hit.memory.id))
-
-
-def _is_bygone(memory: Memory, freshness: Freshness) -> bool:
-    """Whether it is the agent's note on work that has long been left. A prompt or an error still finds it."""
-    is_one_off = memory.category in ("decision", "fix", "fact") and not memory.broad and memory.conversations() == 1
-    return is_one_off and memory.speaker == "assistant" and freshness.of(memory) < LEAST_FRESH
 
 
 def _match(memory: Memory, files: Sequence[str], commands: list[Words]) -> int:

@@ -180,7 +180,17 @@ def test_phrases_of_time(phrases, first, last):
 
 
 @pytest.mark.parametrize(
-    "text", ["you may retry", "port 2026", "2026-02-31", "2026-03-05 10:00:01 INFO", "a weekly job"]
+    "text",
+    [
+        "you may retry",
+        "port 2026",
+        "2026-02-31",
+        "2026-03-05 10:00:01 INFO",
+        "a weekly job",
+        "shot-2026-03-05-10.00.png",
+        "see docs/2026-03-05-plan.md",
+        "2026-03-05.log",
+    ],
 )
 def test_other_text_is_no_phrase_of_time(text):
     assert find_periods(text, WEDNESDAY) == ([], text)

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.domain.records import Cues, now
+from pipeline.domain.records import Cues, Source, now
 from pipeline.domain.turn import Step
 from pipeline.index.cues import cue_labels, file_labels, file_match
+from pipeline.recall.freshness import LATEST_LESSONS
 from pipeline.recall.recall import Seen
 from tests.support.caches import Store, fact, lesson, turn
 from tests.support.worker import model_in
@@ -73,15 +74,18 @@ def test_lessons_in_the_context_do_not_keep_a_file_s_other_lessons_out(models):
     assert (len(first), sorted(first + rest)) == (3, sorted(trap.id for trap in traps))
 
 
-def test_the_agent_s_note_on_work_long_left_is_no_reminder_but_a_trap_and_the_user_s_decision_are(models):
-    old = {"cues": Cues(files=("src/cart.py",)), "said_at": now() - timedelta(hours=1)}
+def test_a_lesson_that_came_up_once_is_no_reminder_after_many_others_but_a_prompt_finds_it(models):
+    old = {"cues": Cues(files=("src/cart.py",)), "said_at": now() - timedelta(100)}
     note = lesson("The cart total was off by a cent, and is now rounded once.", "fix", **old)
     trap = lesson("src/cart.py is generated: edit cart.tmpl.", "trap", **old)
-    decided = lesson("Keep prices in the cart as whole cents.", "decision", speaker="user", **old)
-    store = Store(models, note, trap, decided)
-    assert set(store.given(files=("src/cart.py",))) == {note.id, trap.id, decided.id}
-    store.add(*(lesson(f"Worked on page {number}.", "handoff") for number in range(10)))
-    assert set(store.given(files=("src/cart.py",))) == {trap.id, decided.id}
+    twice = (Source.of("one", 1), Source.of("two", 1))
+    repeated = lesson("Keep prices as whole numbers.", "decision", sources=twice, **old)
+    store = Store(models, note, trap, repeated)
+    assert set(store.given(files=("src/cart.py",))) == {note.id, trap.id, repeated.id}
+    store.add(*(lesson(f"Page {number} has a footer.") for number in range(LATEST_LESSONS)))
+    reasons = {each.id: each.left_out for each in store.recall(files=("src/cart.py",), explain=True).candidates}
+    assert reasons == {trap.id: "", repeated.id: "", note.id: "it came up once, long ago"}
+    assert note.id in store.given("Why is the cart total off by a cent?")
 
 
 def test_a_saved_fact_is_cued_by_the_paths_and_commands_that_it_names(models):
