@@ -33,17 +33,19 @@ with which error, and what to do instead.
 - fact: lasting, and not plain from the code.
 Above all keep what the user had to correct or explain. Skip routine work, progress and guesses. Write in the user's \
 language. Each lesson stands alone, keeps the user's terms and exact names and commands, and has at most 30 words \
-(a fix, 60).
+(a rule 20, a fix 60).
 Answer with one JSON object, leaving out whatever doesn't apply:
 {"lessons":[{"kind":"","text":"","turns":[1],"topic":"a known one, or 1-2 words",
 "quote":"the user's own sentence, exactly, whenever the lesson rests on it; a rule must have one",
 "broad":true if most future tasks need it,"everywhere":true if the user said it of all their projects,
-"requests":["2 or 3 short kinds of request that need it"],"files":["paths or globs not to touch without it"],
+"requests":["2 or 3 short kinds of request that need it"],
+"files":["paths or globs not to touch without it; none that most tasks touch"],
 "commands":["starts of commands not to run without it"],"error":"the error line that it explains",
 "only":"where alone it holds: the word branch, for unmerged work off the main branch, or one package's folder",
 "replaces":"id of a known lesson that no longer holds","refines":"id of one that this says better"}],
 "again":[{"id":"a known lesson that was said again, or whose failure recurred","turns":[1]}],
-"withdrawn":[{"id":"one that no longer holds, with nothing in its place","turns":[1],"quote":""}],
+"withdrawn":[{"id":"one that no longer holds and has no successor, such as a trap whose cause is gone",
+"turns":[1],"quote":""}],
 "rejected":[turns whose result the user then turned down],
 "handoff":{"about":"","done":"","left":""}}
 Never write a known lesson anew. The handoff covers the whole conversation in 50 words."""

@@ -6,6 +6,7 @@ from itertools import chain, zip_longest
 
 from pipeline.consolidate.prompt import Said, Thread, known_line
 from pipeline.domain.records import GLOBAL, Memory, handoff_id, now, turn_id
+from pipeline.recall.reminders import reminders
 from pipeline.store.cache import ProjectCache
 from pipeline.store.store import Store
 from pipeline.text import estimate_tokens
@@ -13,6 +14,7 @@ from pipeline.text import estimate_tokens
 EARLIER_TURNS = 2
 NEAREST_A_TURN = 12
 TOPICS_SHOWN = 12
+CUED_SHOWN = 6
 SURELY_SHOWN = 2
 """Of the lessons nearest to each turn, these come before the standing rules."""
 
@@ -61,7 +63,20 @@ def _candidates(cache: ProjectCache, everywhere: ProjectCache, thread: Thread) -
     rules = sorted([*cache.standing(), *everywhere.standing()], key=lambda rule: (rule.said_at, rule.content))
     rules = [rule for rule in rules if not rule.in_file]  # There may be hundreds. The nearest are shown.
     own = chain.from_iterable(map(cache.derived_from, episodes))
-    return chain(own, _on_failures(cache, thread), *ranks[:SURELY_SHOWN], reversed(rules), *ranks[SURELY_SHOWN:])
+    return chain(
+        own,
+        _on_failures(cache, thread),
+        *ranks[:SURELY_SHOWN],
+        _on_actions(cache, thread),
+        reversed(rules),
+        *ranks[SURELY_SHOWN:],
+    )
+
+
+def _on_actions(cache: ProjectCache, thread: Thread) -> list[Memory]:
+    """The lessons that these turns' commands and edits brought to mind. Unseen, they would be written again."""
+    edited, ran = ([target for said in thread.turns for target in said.turn.targets(kind)] for kind in ("edit", "run"))
+    return [hit.memory for hit in reminders([cache], edited, ran)[:CUED_SHOWN] if hit.memory.is_lesson()]
 
 
 def _on_failures(cache: ProjectCache, thread: Thread) -> list[Memory]:

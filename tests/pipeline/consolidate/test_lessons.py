@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 
 from pipeline.domain.records import handoff_id, now, turn_id
+from pipeline.domain.turn import Step
 from tests.support.chat_model import borrow, finish_turn, label_of, repay, shown, teach
 
 BUN = ("why are you using npm?? this is a bun repo", "Sorry. I installed them with bun instead.")
@@ -100,6 +101,15 @@ def test_a_fix_names_every_turn_and_the_failed_tries_are_marked(worker):
         (True, True),
         (False, True),
     ]
+
+
+def test_a_lesson_on_a_command_that_ran_is_shown_to_the_model_however_unlike_the_turn(worker, monkeypatch):
+    monkeypatch.setattr("pipeline.consolidate.threads.NEAREST_A_TURN", 1)
+    teach(worker, WEBPACK, **WEBPACK_FACT)
+    linter = ("Lint it", "The linter shows only three issues at a time.")
+    teach(worker, linter, kind="trap", text=linter[1], commands=["make lint"])
+    finish_turn(worker, *VITE, steps=(Step(action="run", target="make lint"),))
+    assert label_of(borrow(worker), "three issues")
 
 
 def test_repeats_are_counted_by_conversation(worker):
