@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 
-TOKENS_A_TURN = 1400
+TOKENS_A_TURN = 1350
 """What distilling may cost on average, reply included."""
 IDLE_SECONDS = 40
 """So that a conversation opened a minute after the last one has its lessons."""
