@@ -19,6 +19,7 @@ from benchmarks.notes import make_notes, make_prompts
 from benchmarks.timing import markdown_table, milliseconds, summarise
 from tests.support.agents import running_agent
 from tests.support.product import Product
+from workers.hosts import HOSTS
 from workers.hosts.host import load_host
 
 STEPS, ROUNDS, EVENTS = 30, 3, 30
@@ -52,6 +53,8 @@ def tool_event(agent):
 
 def command_events(agent):
     """A prompt, and the end of a turn, for which the transcript of the last run is read again."""
+    if agent.name not in SETTINGS:
+        return "no process starts", "not waited for"
     hooks, host = json.loads((agent.home / SETTINGS[agent.name]).read_bytes())["hooks"], load_host(agent.name)
     names = {moment: name for name, moment in host.dialect.moments.items()}
     transcript = max(agent.home.glob(TRANSCRIPTS[agent.name]), key=lambda file: file.stat().st_mtime)
@@ -74,7 +77,7 @@ def command_events(agent):
 
 def main(count="1000", *names):
     rows = []
-    for name in names or SETTINGS:
+    for name in names or HOSTS:
         with tempfile.TemporaryDirectory() as folder, closing(Product(Path(folder))) as product:
             product.configure("distill = false")
             product.load(make_notes(int(count), 0))

@@ -41,11 +41,13 @@ def serve(host: str, model: ChatModel, folder: str) -> None:
 def _answer_all(home: Home, host: str, model: ChatModel, folder: str, workspace: Path) -> None:
     requests, provider = OpenRequests(Client(home)), model.provider.rpartition("@")[0]
     give_up = time.monotonic() + IDLE_SECONDS
-    # The user may point the agent at another provider at any time.
-    while is_running(home) and model.provider == provider + route(host, folder) and time.monotonic() < give_up:
+    while time.monotonic() < give_up:
         waits = []
         for name in (model.provider, provider + route_of_folder(folder)):
             with FileLock(workspace.with_suffix(".lock")):
+                # The user may point the agent at another provider at any time.
+                if not is_running(home) or model.provider != provider + route(host, folder):
+                    return
                 reply = requests.next_request(name, model.model)
                 while "loan" in reply:
                     request = msgspec.convert(reply["loan"], ModelRequest)

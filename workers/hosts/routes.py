@@ -38,7 +38,7 @@ def settings_files(host: str, folder: str) -> list[str]:
     if host == "codex":
         return [_inside("CODEX_HOME", "~/.codex", "config.toml")]
     if host == "gemini":
-        return [_inside("GEMINI_CLI_HOME", "~", ".gemini/settings.json")]
+        return [_inside("GEMINI_CLI_HOME", "~", ".gemini/settings.json"), os.path.join(folder, ".gemini/settings.json")]
     if host == "opencode":
         names = ("config.json", "opencode.json", "opencode.jsonc")
         own = [_inside("XDG_CONFIG_HOME", "~/.config", f"opencode/{name}") for name in names]

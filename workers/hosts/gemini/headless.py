@@ -3,12 +3,15 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from pipeline.activity.usage import Tokens
 from pipeline.chat.messages import Answer
+from pipeline.errors import Fault
 from workers.hosts.gemini.host import HOST
 from workers.hosts.headless import Job, Run, failure, json_lines, without_mentions
+from workers.hosts.settings_files import CommentedJsonFile
 
 _SETTINGS = {
     "hooksConfig": {"enabled": False},
@@ -25,7 +28,11 @@ _SETTINGS = {
 
 def plan(job: Job) -> Run:
     # With an empty .env here, it looks for no other, which could name another address than the turn's.
-    files = {"system.md": job.request.system, ".gemini/settings.json": json.dumps(_SETTINGS), ".gemini/.env": ""}
+    files = {
+        "system.md": job.request.system,
+        ".gemini/settings.json": json.dumps(_SETTINGS | _account(job)),
+        ".gemini/.env": "",
+    }
     variables = {
         "GEMINI_SYSTEM_MD": str(job.workspace / "system.md"),
         "GEMINI_CLI_TRUST_WORKSPACE": "true",
@@ -37,6 +44,16 @@ def plan(job: Job) -> Run:
     return Run(
         arguments, without_mentions(job.request.text), variables, files, clean_up=lambda: _remove_transcripts(job)
     )
+
+
+def _account(job: Job) -> dict[str, object]:
+    """A project may choose another kind of account than the user's, such as Vertex AI."""
+    with suppress(Fault, OSError):
+        if kind := CommentedJsonFile(Path(job.folder, ".gemini", "settings.json")).get(
+            "security", "auth", "selectedType"
+        ):
+            return {"security": {"auth": {"selectedType": kind}}}
+    return {}
 
 
 def read(output: str) -> Answer | None:
