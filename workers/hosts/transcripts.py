@@ -34,7 +34,6 @@ UNKNOWN_FORM = "it is not in a form that this version can read."
 MEMORY_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
 WRONG_SHAPE = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError, msgspec.DecodeError)
 _ENTRY = re.compile(r"^- \[([0-9a-f]{8}), ", re.M)
-_OUR_TOOL = re.compile(r"(?:evolving.memory.{1,2})?memory_\w+")
 
 
 class Header(NamedTuple):
@@ -236,7 +235,7 @@ def first_header(found: Iterable[tuple[int, Header | BadLine]]) -> Header | None
 
 
 def call_entries(tools: Tools, name: str, arguments: Json, output: str, *, failed: bool) -> Iterator[Call | Shown]:
-    if _OUR_TOOL.fullmatch(name):
+    if "memory_" in name:  # Each agent puts a prefix of its own before it.
         yield Shown(output)
         yield Call("erase", "memory_delete") if name.endswith("memory_delete") else Call("memory", failed=failed)
     elif name not in tools:

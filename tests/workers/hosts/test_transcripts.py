@@ -19,6 +19,7 @@ from pipeline.domain.turn import Step
 from pipeline.errors import Fault
 from pipeline.home import Home
 from pipeline.settings import Settings
+from tests.support.agents import AGENTS
 from tests.support.paths import DATA
 from workers.hosts import HOSTS
 from workers.hosts.backfill import Conversation, candidates, find_conversations
@@ -102,6 +103,18 @@ def test_what_was_kept_out_stays_out_with_its_forks(history):
     assert requests(history.backfill()[0]) == [each for each in REQUESTS[history.name][1:] if each != "Forked one"]
     history.activity.set_incognito(history.header.id, True)
     assert not history.backfill()[0]
+
+
+def test_a_turn_that_deleted_a_memory_stays_out(history):
+    ours = AGENTS[history.name].tool_prefix + "memory_delete"
+    if history.name == "codex":
+        item = {"type": "McpToolCall", "server": "evolving-memory", "tool": "memory_delete", "status": "completed"}
+        event = {"type": "item_completed", "item": item}
+        history.append({"type": "event_msg", "timestamp": "2027-01-04T16:00:00Z", "payload": event})
+    else:
+        history.replace({"claude-code": "Edit", "gemini": "replace", "opencode": "edit"}[history.name], ours)
+    (deleting,) = [each for each in history.live() if "erase" in [call.action for call in each.turn.calls]]
+    assert deleting.turn.request not in requests(history.backfill()[0])
 
 
 def test_private_words_stay_out_of_later_turns_and_forks(history):
