@@ -95,7 +95,7 @@ def test_the_readme_lists_every_page():
 def test_the_source_files_that_the_manual_names_exist():
     manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").glob("*.md"))
     named = set(re.findall(r"`([\w/]+\.(?:py|mjs))`", manual))
-    folders = ("pipeline", "workers", "benchmarks", "scripts")
+    folders = ("pipeline", "workers", "benchmarks", "scripts", "tests")
     files = [file.as_posix() for folder in folders for file in (ROOT / folder).rglob("*")]
     assert named
     assert [name for name in named if not any(file.endswith(f"/{name}") for file in files)] == []
