@@ -22,7 +22,8 @@ from tests.support.product import Product
 from workers.hosts import HOSTS
 from workers.hosts.host import load_host
 
-STEPS, ROUNDS, EVENTS = 30, 3, 30
+STEPS, ROUNDS, EVENTS = 25, 3, 30
+"""From 30 steps on, Gemini CLI asks its model whether it is in a loop."""
 SETTINGS = {"claude-code": ".claude/settings.json", "codex": ".codex/hooks.json", "gemini": ".gemini/settings.json"}
 TRANSCRIPTS = {"claude-code": "**/projects/*/*.jsonl", "codex": "**/rollout-*.jsonl", "gemini": "**/chats/*.jsonl"}
 EVENTS_A_STEP = 2
@@ -80,7 +81,7 @@ def main(count="1000", *names):
     for name in names or HOSTS:
         with tempfile.TemporaryDirectory() as folder, closing(Product(Path(folder))) as product:
             product.configure("distill = false")
-            product.load(make_notes(int(count), 0))
+            product.load(note | {"kind": "episode"} for note in make_notes(int(count), 0))
             with running_agent(name, product) as agent:
                 rows.append((load_host(name).title, *tool_event(agent), *command_events(agent)))
     headings = (
