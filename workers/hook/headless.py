@@ -53,7 +53,7 @@ def _answer_all(home: Home, host: str, model: ChatModel, folder: str, workspace:
                     request = msgspec.convert(reply["loan"], ModelRequest)
                     answer = ask(host, Job(request, provider.partition(":")[2], model.model, folder, workspace))
                     reply = requests.submit_reply(request.id, msgspec.to_builtins(answer))
-                    if answer.end == "unavailable" and answer.cause in ("key", "program", "balance", "model"):
+                    if answer.cause in ("key", "program", "balance", "model"):
                         return  # Only the user can mend that. The next turn tries again.
                     reply, give_up = {"again": 0} | reply, time.monotonic() + IDLE_SECONDS
             waits += [reply["again"]] if "again" in reply else []

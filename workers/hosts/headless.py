@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pipeline.chat.endpoint import read_failure
 from pipeline.chat.messages import MAX_ANSWER_CHARS, Answer, ModelRequest
@@ -49,14 +49,17 @@ def ask(name: str, job: Job) -> Answer:
     try:
         shutil.rmtree(job.workspace, ignore_errors=True)
         output, errors = _run(program, host.headless.plan(job), job)
-        answer: Answer | None = host.headless.read(output)
-        return answer or failure(errors)
     except subprocess.TimeoutExpired:
         return Answer(end="unavailable", cause="timeout")
     except (OSError, *WRONG_SHAPE):
         return _BROKEN
     finally:
         shutil.rmtree(job.workspace, ignore_errors=True)
+    with suppress(*WRONG_SHAPE):
+        if answer := host.headless.read(output):
+            return cast(Answer, answer)
+    # Output that we cannot read may still have been paid for, so it counts against the cap.
+    return Answer(end="aborted", cause="program") if output.strip() else failure(errors)
 
 
 def _run(program: str, run: Run, job: Job) -> tuple[str, str]:

@@ -46,7 +46,8 @@ def test_a_program_that_is_missing_strange_or_stuck_leaves_the_turns_waiting(tmp
     program.chmod(0o755 if script else 0o644)
     monkeypatch.setenv("PATH", str(tmp_path))
     seconds = 0.2 if cause == "timeout" else 60
-    assert ask("claude-code", job(tmp_path, seconds=seconds)) == Answer(end="unavailable", cause=cause)
+    end = "aborted" if "echo" in str(script) else "unavailable"  # Only the first counts against the cap.
+    assert ask("claude-code", job(tmp_path, seconds=seconds)) == Answer(end=end, cause=cause)
 
 
 @pytest.mark.parametrize(
