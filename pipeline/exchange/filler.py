@@ -36,8 +36,11 @@ _BLANK = re.compile(rf"{_OPENING}(?:(?:{_SQUARE}[ :：*-]*)?(?:{_GAP})|\([^()]+\
 # Behind a label, brackets with a figure or a list in them hold a value.
 _LABELLED = re.compile(rf"{_OPENING}[^:：`]{{1,40}}[:：][*_ ]*(?:(?=.e\.g\.|[^\d,，]*$)(?:{_GAP})|—)[.。*_]*")
 _SIGNPOST = re.compile(
-    rf"{_OPENING}(?:\[[^\]]*\]\((?:#[^)]*|[^):]*\.md)\)|(?:\[?!\[[^\]]*\]\([^)]*\)(?:\]\([^)]*\))? ?)+|@\S+\.md)"
+    rf"{_OPENING}(?:\[[^\]]*\]\((?:#[^)]*|[^):]*\.md)\)|(?:\[?!\[[^\]]*\]\([^)]*\)(?:\]\([^)]*\))? ?)+"
+    r"|(?:@\S+\.md(?: +|$))+)"
 )
+# What is left of a symbolic link where git checks those out as plain files.
+_LINK_TARGET = re.compile(r"[\w./-]+\.mdc?", re.ASCII)
 _LONGEST_LINE = 400
 
 
@@ -46,7 +49,7 @@ def is_filler_file(name: str) -> bool:
 
 
 def without_filler(note: Note) -> Note | None:
-    if _is_logged(note):
+    if _is_logged(note) or _LINK_TARGET.fullmatch(note.content):
         return None
     text = note.text
     if len(note.headings) <= 1 and _ABOUT_ITSELF.match(text):

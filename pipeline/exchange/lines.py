@@ -27,8 +27,8 @@ class Line(Struct, frozen=True):
 
 class Tracked(Struct, frozen=True):
     lines: list[Line] = []
-    written: list[str] = []
-    """The keys of those items of a marked section that were written from this store."""
+    written: dict[str, bool] = {}
+    """Those items of a marked section that were written from this store, and whether each has been edited."""
 
 
 def is_under(source: str, place: str) -> bool:

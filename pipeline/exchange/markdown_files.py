@@ -26,7 +26,7 @@ from pipeline.exchange.folder_walk import is_inside, markdown_files, whole_path
 from pipeline.exchange.notes import Note, split_notes
 from pipeline.exchange.outline import ends_in_colon
 from pipeline.exchange.reading import Destination, Found, Read, Remark, attempt, catalog_path, imported
-from pipeline.exchange.rule_files import INCLUDING, Reach, included_files, is_rule_file, reach_of
+from pipeline.exchange.rule_files import INCLUDING, Reach, as_markdown, included_files, is_rule_file, reach_of
 from pipeline.language.redact import redact
 from pipeline.text import shorten
 
@@ -110,7 +110,7 @@ class Reader:
         written = datetime.fromtimestamp(file.stat().st_mtime, UTC)
         fields = {"said_at": written, "source": self._to.name(file), "in_file": True}
         if is_rules:
-            yield from self._rules(name, document, fields)
+            yield from self._rules(name, document._replace(body=as_markdown(document.body)), fields)
         elif is_concept(document):
             yield self._concepts.read(name, document, self._to.name(file))
         elif is_filler_file(name):

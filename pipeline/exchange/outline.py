@@ -11,10 +11,12 @@ from pipeline.text import text_length
 
 Kind = Literal["heading", "opening", "closing", "break", "paragraph", "bullets", "numbers", "table", "quote", "other"]
 
-BULLET = re.compile(r"\s*(?:[-*+]|(\d{1,9}[.)]))(?:[ \t]+|$)")
+BULLET = re.compile(r"\s*(?:[-*+](?=\s|$)|[•·●▪]|(\d{1,9}(?:[.)](?=\s|$)|[、）](?!\d))))[ \t]*")
+"""Markdown's, and those that people type in plain text."""
 BOLD_LEVEL = 7
 """Of a short bold line, which people write in place of a heading."""
 _LONGEST_BOLD_HEADING = 60
+_LONGEST_LABEL, _WRAPPED = 40, 60
 _BOLD = re.compile(r"[^\w*`-]{0,4}(\*\*|__)[^*]+\1[:：]?")
 _TAG = re.compile(r"<(/?)([A-Za-z][\w-]*)(?: [^<>]*)?(?<!/)>")
 _EMPHASIS = re.compile(r"(?<![\w/*])\*\*(?=[^\s/*])|(?<=[^\s/*])\*\*(?![\w/*])")
@@ -45,7 +47,7 @@ def outline(lines: list[str]) -> list[Block]:
     """The lines must have no trailing space."""
     labels = {number: block for number in range(len(lines)) if (block := _label(lines, number))}
     # As a heading, a label ends the bullet or paragraph before it, and yet changes nothing inside a code block.
-    tokens = _parse("\n".join("# label" if number in labels else line for number, line in enumerate(lines)))
+    tokens = _parse("\n".join("# label" if at in labels else _as_markdown(line) for at, line in enumerate(lines)))
     found: list[tuple[Block, list[tuple[int, int]]]] = []
     for token, following in pairwise([*tokens, None]):
         if not (token and token.map):
@@ -62,6 +64,12 @@ def outline(lines: list[str]) -> list[Block]:
         elif not token.level:
             found.append((Block(_KINDS.get(token.tag, "other"), first, last), []))
     return [block._replace(items=tuple(items)) for block, items in found]
+
+
+def _as_markdown(line: str) -> str:
+    if not (mark := BULLET.match(line)) or mark[0].isascii():
+        return line
+    return " " * (len(line) - len(line.lstrip())) + ("1. " if mark[1] else "- ") + line[mark.end() :]
 
 
 def as_title(text: str) -> str:
@@ -87,7 +95,16 @@ def _label(lines: list[str], number: int) -> Block | None:
         if ends_in_colon(line) or ends_sentence(line) or text_length(line) > _LONGEST_BOLD_HEADING:
             return Block("paragraph", number, number + 1)
         return Block("heading", number, number + 1, as_title(line), BOLD_LEVEL)
-    is_between_bullets = 0 < number < len(lines) - 1 and all(BULLET.match(lines[number + step]) for step in (-1, 1))
-    if is_between_bullets and not BULLET.match(line) and ends_in_colon(line) and not line.startswith((" ", "\t", "#")):
-        return Block("paragraph", number, number + 1)
-    return None
+    if not line or BULLET.match(line) or line.startswith((" ", "\t", "#", ">", "`", "~", "<", "|")):
+        return None
+    before, after = lines[number - 1] if number else "", lines[number + 1] if number + 1 < len(lines) else ""
+    return Block("paragraph", number, number + 1) if _leads_in(before, line, after) else None
+
+
+def _leads_in(before: str, line: str, after: str) -> bool:
+    """Whether it stands between two lists, or over plain lines. The end of a wrapped bullet does neither."""
+    is_short = text_length(line) <= _LONGEST_LABEL
+    if not (BULLET.match(before) and BULLET.match(after)):
+        return not before and is_short and ends_in_colon(line) and after[:1].isalnum()
+    is_bullet_over = ends_sentence(before) or text_length(before) < _WRAPPED
+    return ends_in_colon(line) or (is_short and is_bullet_over and not (line[0].islower() or ends_sentence(line)))

@@ -15,7 +15,7 @@ from pipeline.domain.jobs import LineChanged, LineRemoved
 from pipeline.domain.records import Memory
 from pipeline.exchange.lines import FOLLOWED, Line, Tracked, edited_fields, is_under
 from pipeline.exchange.reading import Destination, Found, Read
-from pipeline.exchange.section import TAG_PREFIX
+from pipeline.exchange.section import TAG_PREFIX, fingerprint
 from pipeline.language.headed import split_headings
 from pipeline.text import estimate_tokens, plain, words
 
@@ -39,8 +39,6 @@ class FilePlan(Struct, frozen=True, kw_only=True):
     changed: int = 0
     removed: int = 0
     unchanged: int = 0
-    written: int = 0
-    """Items that `rules write` put there. An edit to one revises the memory that it was written from."""
 
 
 class Plan(NamedTuple):
@@ -70,16 +68,18 @@ def plan(found: Sequence[Found], path: Path, to: Destination, ask: Ask) -> Plan:
     steps: list[tuple[str | None, str, Sequence[Found]]] = [
         *((line.said.source, "removed", [_removal(line)]) for line in gone if line.said.source in settled),
         *((memory.source, *_step(_linked(memory, ids), pairs.get(memory.id))) for memory in filed),
-        *((memory.source, "written", [memory]) for memory in written),
+        *((m.source, "changed" if tracked.written[_key(m)] else "unchanged", [m]) for m in written),
     ]
     others = [each for each in found if not (isinstance(each, Read) or is_filed(each))]
     # New lines come last, so that none disputes a line that is about to change.
     records = sorted((record for *_, made in steps for record in made), key=lambda record: isinstance(record, Memory))
-    return Plan(list(_summaries(filed, [step[:2] for step in steps])), [*others, *records])
+    return Plan(list(_summaries(once.values(), [step[:2] for step in steps])), [*others, *records])
 
 
 def _key(memory: Memory) -> str:
-    return memory.entry.split(":")[1] if memory.entry.startswith(TAG_PREFIX) else ""
+    """For an item of a marked section: its memory, and its fingerprints as it was written and as it is."""
+    is_item = memory.entry.startswith(TAG_PREFIX)
+    return f"{memory.entry.removeprefix(TAG_PREFIX)}:{fingerprint(memory.content)}" if is_item else ""
 
 
 def _linked(memory: Memory, ids: Mapping[str, str]) -> Memory:

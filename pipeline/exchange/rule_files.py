@@ -1,7 +1,9 @@
 """The files in which coding tools keep their rules, and when each tool applies them."""
 
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -59,6 +61,26 @@ def reach_of(path: PurePosixPath, fields: Mapping[str, Any], folder: PurePosixPa
         return _within(", ".join(globs), globs)
     purpose = safe_text("summary", str(fields.get("description") or "")[:1000])
     return Reach(only=safe_text("folder", package), cues=Cues(requests=(purpose,)) if purpose else None)
+
+
+def as_markdown(text: str) -> str:
+    """Rules that are written as one JSON object become nested bullets, so that each keeps the keys above it."""
+    if text.lstrip().startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return "\n".join(_bullets(json.loads(text, object_pairs_hook=tuple, parse_float=str)))
+    return text
+
+
+def _bullets(value: tuple[Any, ...] | list[Any], indent: str = "") -> Iterator[str]:
+    for key, inner in value if isinstance(value, tuple) else (("", item) for item in value):
+        if not isinstance(inner, tuple | list):
+            text = inner if isinstance(inner, str) else json.dumps(inner)
+            yield f"{indent}- " + (f"{key}: {text}" if key else text).replace("\n", f"\n{indent}  ")
+        elif key:
+            yield from [f"{indent}- {key}:", *_bullets(inner, f"{indent}  ")] if inner else []
+        else:  # The fields of one entry of a list belong together.
+            first, *rest = list(_bullets(inner, indent)) or [""]
+            yield from [first, *(f"  {line}" for line in rest)]
 
 
 def included_files(text: str) -> list[str]:

@@ -86,7 +86,7 @@ def _folder(path: Path, form: str | None, to: Destination, ask: Ask, beside: Seq
     names = list(markdown_files(path))
     source = _planned("notes", [(path, Reader(path, to).files(names)), *_whole(beside, to)], to, ask)
     if not (names or source.files):
-        raise Fault(f"The folder {path.name} holds no dsh-Mnemosyne store and no Markdown file.")
+        raise Fault(f"The folder {path.name} holds no rule file, no Markdown file and no dsh-Mnemosyne store.")
     return source
 
 

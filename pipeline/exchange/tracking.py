@@ -10,11 +10,13 @@ from pipeline.domain.jobs import LineChanged, LineRemoved, Revise
 from pipeline.domain.records import Entry, Memory, Repeat
 from pipeline.exchange.folder_walk import SUFFIXES
 from pipeline.exchange.lines import FOLLOWED, Line, edited_fields, is_under
+from pipeline.language.headed import split_headings
 from pipeline.reconcile.edits import revise
 from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
 from pipeline.store.history import versions_of
 from pipeline.store.table import Table
+from pipeline.text import plain
 
 
 def imported_lines(table: Table, memories: Iterable[Memory], place: str) -> list[Line]:
@@ -66,10 +68,18 @@ def follow(draft: Draft, change: LineChanged | LineRemoved, run: str) -> str:
     if not change.fields:
         return "unchanged"
     fields: dict[str, Any] = change.fields | ({"standing": False} if memory.demoted else {})
+    if _overturns(memory, fields):
+        fields = {"state": "active", "superseded_by": None} | fields
     if nodes := missing_nodes(draft, memory.project, tuple(fields.get("path", memory.path))):
         draft.change("created", "imported", "import", *nodes, run=run)
     revise(draft, Revise(id=memory.id, fields=fields, actor="import", said_at=change.said_at), run)
     return "restored" if fields.get("state") == "active" else "revised"
+
+
+def _overturns(memory: Memory, fields: dict[str, Any]) -> bool:
+    """Whether a line that had been superseded now says something else. A decision record states its own status."""
+    before, after = (plain(split_headings(text)[1]) for text in (memory.content, fields.get("content", memory.content)))
+    return memory.state == "superseded" and not memory.title and before != after
 
 
 def _without_line(memory: Memory, line: str) -> Memory:

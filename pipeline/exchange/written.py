@@ -43,7 +43,7 @@ def write_section(
     present, edited = {item.key for item in items}, []
     for item in (item for item in items if item.key in known):
         memory = known[item.key]
-        if memory and _is_new_edit(table, memory, item.written, item.text):
+        if memory and _is_new_edit(table, memory, item.written, fingerprint(item.text)):
             edited.append(item)
             continue
         heir = memory and successor_of(memory, lambda other: next(filter(None, (c.get(other) for c in caches)), None))
@@ -85,7 +85,7 @@ def take_back(draft: Draft, filed: Sequence[Memory], run: str) -> tuple[list[Mem
             rest.append(memory)
         elif not (stored := known[key]):
             outcomes["deleted"] += 1
-        elif not _is_new_edit(draft.store.table, stored, written, memory.content):
+        elif not _is_new_edit(draft.store.table, stored, written, fingerprint(memory.content)):
             outcomes["unchanged"] += 1
         elif not is_statement(stored):  # The edit is news, and would be lost on a memory that is out of recall.
             rest.append(memory)
@@ -94,6 +94,17 @@ def take_back(draft: Draft, filed: Sequence[Memory], run: str) -> tuple[list[Mem
             revise(draft, Revise(id=stored.id, fields=fields, actor="user", said_at=now()), run)
             outcomes["revised"] += 1
     return rest, outcomes
+
+
+def edited_items(table: Table, caches: Sequence[ProjectCache], marks: Collection[str]) -> dict[str, bool]:
+    """For each `key:written:found` that names a memory of this store, whether the item has an edit to take back."""
+    parts = {mark: mark.split(":") for mark in marks}
+    known = located(table, caches, {key for key, *_ in parts.values()})
+    return {
+        mark: (memory := known[key]) is not None and _is_new_edit(table, memory, written, found)
+        for mark, (key, written, found) in parts.items()
+        if key in known
+    }
 
 
 def located(table: Table, caches: Sequence[ProjectCache], keys: Collection[str]) -> dict[str, Memory | None]:
@@ -105,12 +116,12 @@ def located(table: Table, caches: Sequence[ProjectCache], keys: Collection[str])
     return erased | {_key(memory): memory for memory in statements if _key(memory) in keys}
 
 
-def _is_new_edit(table: Table, memory: Memory, written: str, text: str) -> bool:
-    """Whether somebody has changed the item, to something that the memory has not said since it was written."""
-    if fingerprint(text) == written:
+def _is_new_edit(table: Table, memory: Memory, written: str, found: str) -> bool:
+    """By its two fingerprints, whether an item was changed to something that the memory has not said since."""
+    if found == written:
         return False
     for version in reversed(versions_of(table, [memory])[memory.id]):
-        if fingerprint(text) in (fingerprint(text_of(version)), fingerprint(version.content)):
+        if found in (fingerprint(text_of(version)), fingerprint(version.content)):
             return False
         if fingerprint(text_of(version)) == written:
             break

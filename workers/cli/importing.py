@@ -137,7 +137,7 @@ def _needs_consent(files: Sequence[FilePlan]) -> bool:
 
 
 def _when(file: FilePlan) -> str:
-    is_left = file.new or file.changed or file.unchanged or file.written
+    is_left = file.new or file.changed or file.unchanged
     return shorten(file.applies, 40) or ("when relevant" if is_left else "no longer")
 
 
@@ -147,8 +147,6 @@ def _show_plan(files: Sequence[FilePlan], brief_tokens: int) -> str:
     lines = [table(("NEW", "CHANGED", "REMOVED", "SAME", "APPLIES", "FILE"), rows, "")]
     if len(files) > len(shown):
         lines.append(f"More files, which `--json` lists: {len(files) - len(shown):,}.")
-    if written := sum(file.written for file in files):
-        lines.append(f"Lines that `rules write` wrote: {written:,}. An edit to one revises its memory.")
     if (tokens := sum(file.tokens for file in files)) > brief_tokens // 2:
         lines.append(
             f"The rules that always apply have about {tokens:,} tokens, and the opening brief has {brief_tokens:,} "

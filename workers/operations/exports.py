@@ -8,7 +8,7 @@ from pipeline.exchange.export import Format, export
 from pipeline.exchange.lines import Tracked
 from pipeline.exchange.snapshot import Visible
 from pipeline.exchange.tracking import imported_lines
-from pipeline.exchange.written import located
+from pipeline.exchange.written import edited_items
 from pipeline.recall.render import SHORT_ID
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
@@ -103,5 +103,5 @@ def lines_of_files(call: Call, arguments: Place) -> Tracked:
     table = call.service.store.table
     with call.reading() as caches:
         memories = [m for c in caches if (c.project == GLOBAL) == arguments.everywhere for m in c.memories.values()]
-        written = list(located(table, caches, set(arguments.keys)))
+        written = edited_items(table, caches, arguments.keys)
     return Tracked(imported_lines(table, memories, arguments.folder), written)

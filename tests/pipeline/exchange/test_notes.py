@@ -38,6 +38,12 @@ def test_a_ban_travels_with_its_line(worker, tmp_path):
             f"Avoid the following.\n\n- {WORDY}\n- Skip hooks",
             [f"Avoid the following. › {each}" for each in (WORDY, "Skip hooks")],
         ),
+        (f"Do\n- {WORDY}\n- rebase\nDon't\n- merge", [f"Do › {WORDY}", "Do › rebase", "Don't\n- merge"]),
+        ("- deploy with\nthe script\n- rebase", ["deploy with\nthe script", "rebase"]),
+        (f"- {WORDY} in\nGitHub\n- rebase", [f"{WORDY} in\nGitHub", "rebase"]),
+        ("Never:\n" + "".join(f"• {WORDY} {n}.\n" for n in range(3)), [f"Never › {WORDY} {n}." for n in range(3)]),
+        ("禁止\n" + "".join(f"{n}、{WORDY}\n" for n in (1, 2, 3)), [f"禁止 › {n}、 {WORDY}" for n in (1, 2, 3)]),
+        ("Never:\n" + "".join(f"{WORDY * 2} {n}.\n" for n in (1, 2)), [f"Never › {WORDY * 2} {n}." for n in (1, 2)]),
         ("Do:\n- rebase\nDon't:\n- merge", ["Do:\n- rebase", "Don't:\n- merge"]),
         ("- rebase\n**禁止**\n- 强制推送\n\n**允许**\n- 变基", ["rebase", "禁止 › 强制推送", "允许 › 变基"]),
         ("<forbidden>\n- merge\n</forbidden>\n- rebase", ["forbidden › merge", "rebase"]),
@@ -62,7 +68,7 @@ def test_a_ban_travels_with_its_line(worker, tmp_path):
         ),
         ("```\n**bold**\n<tag>\n```", ["```\n**bold**\n<tag>\n```"]),
     ],
-    ids=range(13),
+    ids=range(19),
 )
 def test_a_line_keeps_whatever_introduces_it(tmp_path, text, expected):
     assert contents(tmp_path, text) == expected

@@ -3,6 +3,7 @@
 import os
 import re
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +15,7 @@ from pipeline.exchange import section
 from pipeline.exchange.lines import Line, Tracked
 from pipeline.exchange.planning import plan
 from pipeline.exchange.reading import Destination, Read, imported
+from pipeline.exchange.sources import open_source
 from pipeline.text import estimate_tokens
 from tests.support.exchanging import bring, edit, read, write
 
@@ -29,6 +31,15 @@ def repo(tmp_path):
 def again(worker, repo, run=None, **options):
     outcomes = bring(worker, repo, run, to=Destination("shop", repo), **options)
     return {outcome: count for outcome, count in outcomes.items() if outcome != "unchanged"}
+
+
+def planned(worker, repo):
+    def tracked(folder, keys):
+        return msgspec.convert(worker.call("imported_lines", folder=folder, keys=keys), Tracked)
+
+    with open_source(repo, None, Destination("shop", repo), tracked) as source:
+        [file] = source.files
+    return file.changed, file.unchanged
 
 
 def brief(worker, **arguments):
@@ -66,6 +77,24 @@ def test_a_rule_applies_when_its_own_tool_would_apply_it(repo, name, frontmatter
     assert (rule.content, rule.source, cued or rule.standing, messages) == (LINE, name, applies, [])
     assert not (rule.standing and cued)
     assert [memory.content for memory in read(repo / name)[0]] == [LINE]
+
+
+def test_rules_in_json_keep_their_keys(repo):
+    banned = [f"Editing the generated client number {n} by hand" for n in range(30)]
+    checks = [{"name": "lint", "on": ["push"], "strict": True}]
+    write(repo / ".cursorrules", {"语言": "中文", "rules": {"never": banned}, "checks": checks, "none": []})
+    assert [memory.content for memory in read(repo)[0]] == [
+        "语言: 中文",
+        *(f"rules › never › {line}" for line in banned),
+        "checks:\n- name: lint\n  - on:\n    - push\n  - strict: true",
+    ]
+
+
+@pytest.mark.parametrize("text", ["AGENTS.md", ".cursor/rules/web.mdc\n", "@.ai/a.md @.ai/b.md\n@.ai/c.md"])
+def test_a_file_that_only_points_at_others_is_no_rule(repo, text):
+    write(repo / "CLAUDE.md", text)
+    write(repo / ".cursorrules", "# Keep current\n- README.md")
+    assert [memory.content for memory in read(repo)[0]] == ["Keep current › README.md"]
 
 
 def test_a_repository_gives_its_rules_once_and_nothing_from_outside(repo, tmp_path):
@@ -222,6 +251,18 @@ def test_notes_that_the_last_release_imported_gain_their_headings(worker, repo):
     ]
 
 
+def test_a_line_that_a_correction_superseded_holds_again_once_it_is_reworded(worker, repo):
+    rules = write(repo / "AGENTS.md", "# Tools\n- Use npm to install packages.")
+    again(worker, repo)
+    worker.capture("We moved from npm to pnpm.", "Understood.")
+    edit(rules, "Tools", "Tooling")
+    again(worker, repo)
+    assert "install packages" not in brief(worker)
+    edit(rules, "npm", "pnpm")
+    assert (again(worker, repo), again(worker, repo)) == ({"restored": 1}, {})
+    assert "Use pnpm to install packages." in brief(worker) and not worker.call("memory_conflicts")["conflicts"]
+
+
 def test_an_edit_in_the_marked_section_revises_its_memory(worker, repo):
     saved = worker.save("Deploys go out on Monday.")["id"]
     items = [
@@ -232,7 +273,9 @@ def test_an_edit_in_the_marked_section_revises_its_memory(worker, repo):
     assert again(worker, repo) == {"created": 2}
     edit(rules, "Monday", "Friday")
     edit(rules, "German", "Dutch")
+    assert planned(worker, repo) == (2, 1)
     assert (again(worker, repo), again(worker, repo)) == ({"revised": 2}, {})
+    assert planned(worker, repo) == (0, 3)
     assert worker.get(saved)["content"] == "Deploys go out on Friday." and len(worker.memories()) == 3
 
 
