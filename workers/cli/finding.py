@@ -76,7 +76,12 @@ def search(query: tuple[str, ...], explain: bool, as_json: bool, **options: Any)
     operation = "explain" if explain or filters else "memory_search"
     found = all_pages(ask, operation, "results", query=" ".join(query), **options, **filters)
     empty = "No memory passes these filters." if filters else "No memories yet in this project."
-    report(found, as_json, lambda r: table(headings, map(row, r["results"]), empty))
+    report(found, as_json, lambda r: _with_note(r, table(headings, map(row, r["results"]), empty)))
+
+
+def _with_note(found: Json, text: str) -> str:
+    """The note says why a team's memories are missing."""
+    return "\n".join(filter(None, [text, found.get("note")]))
 
 
 @click.command()
@@ -228,7 +233,7 @@ def conflicts(as_json: bool, **options: Any) -> None:
 
     def show(found: Json) -> str:
         lines = (row for conflict in found["conflicts"] for row in rows(conflict))
-        return table(("CONFLICT", "SIDE", "ID", "DATE", "BY", "MEMORY"), lines, "No open conflicts.")
+        return _with_note(found, table(("CONFLICT", "SIDE", "ID", "DATE", "BY", "MEMORY"), lines, "No open conflicts."))
 
     report(all_pages(ask, "memory_conflicts", "conflicts", **options), as_json, show)
 

@@ -127,9 +127,11 @@ class Sharing:
             if operation.writes and not operation.destructive and call.caller.can_ask and not call.is_confirmed:
                 call.ask_user(_question(remote, operation, arguments))
             return _forward(remote, operation, call, arguments, CALL_SECONDS)
-        if operation.name not in ("memory_search", "memory_conflicts"):
+        if operation.name not in ("memory_search", "memory_conflicts", "explain"):
             return own
         found: Json = msgspec.to_builtins(own)
+        if operation.name == "explain":
+            return found | {"note": "Shared memories are left out. `search` without filters or `--explain` has them."}
         try:
             theirs = _forward(remote, operation, call, arguments, SEARCH_SECONDS)
         except Fault as error:

@@ -133,6 +133,7 @@ def test_a_link_shares_saved_facts_of_one_project_and_nothing_else(team, project
     assert "shared by alice] " + DEPLOY in recalled(bob, "Where is the deploy script?", DEPLOY)["text"]
     assert alice.recall("Where is the deploy script?")["text"].count(DEPLOY) == 1
     [found] = bob.tool("memory_search", query="deploy script", limit=1)["results"]
+    assert "Shared memories are left out" in bob.cli("search", "deploy script", "--since", "7d")
     assert (found["author"], bob.tool("memory_get", id=found["id"][:8])["content"]) == ("alice", DEPLOY)
 
     given = recalled(bob, "May I force-push main?", rule, standing=True)["memories"]
