@@ -71,7 +71,8 @@ def capture(draft: Draft, queue: BaseQueue, job: jobs.Capture) -> None:
 def save(draft: Draft, queue: BaseQueue, job: jobs.Save) -> object:
     from pipeline.reconcile.admit import admit
 
-    return admit(draft, replace(job.memory, project=draft.store.resolve(job.memory.project)), "saved")
+    memory = replace(job.memory, project=draft.store.resolve(job.memory.project))
+    return admit(draft, memory, "saved", may_stand=job.may_stand)
 
 
 @huey.task(job=jobs.Import, priority=BULK, embeds=_incoming_memories, **RETRY)

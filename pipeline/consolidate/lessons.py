@@ -9,7 +9,7 @@ from pipeline.domain.jobs import Learn, Lesson, Mention
 from pipeline.domain.records import GLOBAL, Memory, Source, new_id, now
 from pipeline.domain.trust import is_the_users
 from pipeline.models.serve import Models
-from pipeline.reconcile.admit import TRUNKS, admit, conflict_between, holds_everywhere, superseded
+from pipeline.reconcile.admit import TRUNKS, admit, conflict_between, holds_everywhere, in_place_of, superseded
 from pipeline.reconcile.headings import updated_heading
 from pipeline.store.catalog import GOVERNANCE, missing_nodes, spelled_as_known
 from pipeline.store.draft import Draft
@@ -78,7 +78,9 @@ class _Learning:
             self.change("replaced", "said earlier", superseded(new, old))
         elif _may_change(old, new.sources):
             closed = [conflict.withdrawn() for conflict in self._draft.conflicts(old)]
-            self._draft.change("replaced", "distilled", new.speaker, superseded(old, new), *closed, run=self._run)
+            heirs = {in_place_of(new, [old])} - {new} if new.speaker == "user" else set()
+            changed = [superseded(old, new), *heirs]
+            self._draft.change("replaced", "distilled", new.speaker, *changed, *closed, run=self._run)
         else:
             if not self._draft.conflicts(new):
                 self._draft.change("conflict", "distilled", new.speaker, conflict_between(old, new), run=self._run)

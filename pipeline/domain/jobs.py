@@ -173,6 +173,8 @@ class RecordOutcomes(Job, frozen=True, kw_only=True, tag="fired"):
 
 class Save(Job, frozen=True, kw_only=True):
     memory: Memory
+    may_stand: bool = True
+    """Whether it may take a rule's place as a rule without the user's review."""
 
 
 class Send(Job, frozen=True, kw_only=True):

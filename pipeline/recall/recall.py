@@ -122,6 +122,8 @@ class Conversation(NamedTuple):
     branch: str | None = None
     is_news: IsNews | None = None
     """Given if something has been learned since its brief."""
+    is_untold: Callable[[frozenset[str]], bool] = bool
+    """Whether the user is yet to be told that these rules, or files of rules, lack room."""
 
 
 class _Found(NamedTuple):
@@ -174,9 +176,8 @@ def traced_recall(
         for memory in (hit.memory for hit in selection.given.values())
     ]
     candidates = _explain(selection) if request.explain else None
-    notice = (
-        _rules_left_out(selection, found.rules) if not (request.subagent or selection.has_seen(found.rules)) else None
-    )
+    is_opening = not (request.subagent or selection.has_seen(found.rules))
+    notice = _rules_left_out(selection, found.rules, conversation) if is_opening else None
     lacking = "none picked" if picked is not None else "no memories" if query else "no prompt"
     trace = selection.trace(lacking)._replace(weighed=_weighed(selection))
     return Recalled(frame(selection.entries), given, candidates, notice), trace
@@ -205,7 +206,7 @@ def _find(
     conversation: Conversation,
     picked: Sequence[Hit] | None,
 ) -> _Found:
-    session, branch, is_news = conversation
+    session, branch, is_news, _ = conversation
     found, freshness = _Found([], [], [], [], [], [], Judged([], [], {})), Freshness(caches)
     for hit in reminders(caches, request.files, request.commands):
         (found.bygone if freshness.is_bygone(hit.memory) else found.cued).append(hit)
@@ -321,17 +322,19 @@ def _is_unchanged_since(hit: Hit, turn: int) -> bool:
     return memory.turn is not None and memory.turn >= turn and is_as_said and not hit.disputed_by
 
 
-def _rules_left_out(selection: Selection, rules: Sequence[Hit]) -> str | None:
+def _rules_left_out(selection: Selection, rules: Sequence[Hit], conversation: Conversation) -> str | None:
     left = [hit.memory for hit in rules if selection.reasons.get(hit.memory.id) == OVER_BUDGET]
-    if not left:
+    lacking = frozenset(rule.source or "" if is_from_file(rule) else rule.id for rule in left)
+    if not (left and conversation.is_untold(lacking)):
         return None
     files = Counter(rule.source for rule in left if is_from_file(rule))
     names = [f"“{shorten(title_of(rule), 50)}” ({rule.id[:SHORT_ID]})" for rule in left if not is_from_file(rule)]
-    names += [f"{count} from {file}" for file, count in files.items()]
+    origin = next(iter(files)) if len(files) == 1 else f"{len(files)} imported files"
+    names += [f"{files.total()} from {origin}"] * bool(files)
     more = f", and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
     return (
         f"The opening brief had no room for {len(left)} of your rules: {', '.join(names[:_MOST_NAMED])}{more}."
-        " Raise `briefTokens`, or remove some. `evolving-memory rules` lists them all."
+        " They still come when they are relevant. See `evolving-memory rules`, or raise `briefTokens`."
     )
 
 

@@ -8,10 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.domain.records import GLOBAL, UNKNOWN_TIME, Conflict, Head, Memory, Repeat, Source, new_id, now
-from pipeline.domain.trust import is_the_users
+from pipeline.domain.trust import is_rule, is_the_users
 from pipeline.index.chunking import chunk_texts
+from pipeline.language.changes import withdraws_last
 from pipeline.language.personal import is_personal
 from pipeline.reconcile.compare import NEIGHBOUR_COSINE, compare
+from pipeline.reconcile.requests import awaiting_agreement
 from pipeline.store.catalog import missing_nodes
 from pipeline.store.draft import Draft
 from pipeline.store.subjects import MOST_PAIRS, strength
@@ -42,6 +44,7 @@ def admit(
     fold: bool = True,
     entry: str | None = None,
     judged: Collection[str] = (),
+    may_stand: bool = True,
 ) -> Admitted:
     """`entry` is the id for its ledger entry. `judged` are the memories that a chat model has compared it with."""
     rivals, look_alike = _judge_neighbours(draft, new)
@@ -71,13 +74,24 @@ def admit(
     else:
         admitted = Admitted(memory.id, "replaced" if retired else "created")
     changed += missing_nodes(draft, memory.project, memory.path)
-    draft.change(admitted.outcome, cause, new.speaker, memory, *changed, run=run, entry=entry)
+    heir = in_place_of(memory, retired) if new.speaker == "user" and not successor else memory
+    own = [heir] if may_stand or memory.standing else awaiting_agreement(draft, heir)
+    draft.change(admitted.outcome, cause, new.speaker, *own, *changed, run=run, entry=entry)
     if admitted.outcome == "created" and new.project != GLOBAL:
         if new.kind == "fact" and new.speaker == "user" and is_personal(new.content):
             draft.noticed[new.project].append((new.id,))
         elif look_alike and not new.is_lesson():
             draft.noticed[new.project].append((new.id, look_alike.id))
     return admitted
+
+
+def in_place_of(new: Memory, olds: Iterable[Memory]) -> Memory:
+    """What the user puts in the place of a rule is a rule too, whatever its wording, and has the same position."""
+    rules = list(filter(is_rule, olds))
+    if not rules or new.demoted or withdraws_last(new.content):
+        return new
+    place = min((rule.place for rule in rules if rule.place is not None), default=new.place)
+    return replace(new, standing=True, place=place, speaker="user" if new.speaker == "assistant" else new.speaker)
 
 
 def holds_everywhere(new: Memory, old: Memory) -> bool:

@@ -21,11 +21,11 @@ from pipeline.domain.records import (
     new_id,
     now,
 )
-from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_the_users
+from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_rule, is_the_users
 from pipeline.errors import Outdated, Refused
 from pipeline.index.cues import cues_of
 from pipeline.language.standing import is_standing
-from pipeline.reconcile.admit import conflict_between, fresh_conflicts, judge_rivals, superseded
+from pipeline.reconcile.admit import conflict_between, fresh_conflicts, in_place_of, judge_rivals, superseded
 from pipeline.reconcile.disputes import all_hold, settle
 from pipeline.reconcile.headings import updated_heading
 from pipeline.reconcile.requests import awaiting_agreement
@@ -110,6 +110,8 @@ def resolve(draft: Draft, job: Resolve) -> list[str]:
         heir = _heir(kept, dropped)
         merged = _reworded(draft, heir, replace(heir, body=job.content), job.actor, now(), {})
         changed += [merged] if job.may_stand else awaiting_agreement(draft, merged)
+    elif job.actor == "user" and not is_rule(kept) and (heir := in_place_of(kept, dropped)) != kept:
+        changed += [heir] if job.may_stand else awaiting_agreement(draft, heir)
     draft.change("resolved", f"kept the {job.keep} one" if job.keep else "merged", job.actor, *changed)
     return [kept.id]
 

@@ -116,7 +116,7 @@ def _show_proposal(proposal: Json) -> str:
     lines = [f"{short(proposal['id'])}  {proposal['question']}"]
     for memory in proposal["memories"]:
         flag = f", {STALE[memory['stale']]}" if memory["stale"] else ""
-        flag += ", rejected" * memory["rejected"]
+        flag += ", rejected" * memory["rejected"] + ", disputed" * bool(memory["disputedBy"])
         lines.append(f"  {short(memory['id'])} ({local_day(memory['saidAt'])}, {memory['speaker']}{flag})")
         lines += [f"    {line}" for line in memory["content"].splitlines()]
         content = " ".join(memory["content"].split())

@@ -66,14 +66,14 @@ def read_inbox(call: Call, arguments: First) -> Inbox:
 
     with call.reading() as caches:
         conflicts = [(cache, conflict) for cache in caches for conflict in cache.conflicts()]
-        proposals = [pair for cache in caches for pair in open_proposals(cache)]
+        proposals = [(cache, *pair) for cache in caches for pair in open_proposals(cache)]
         # By age, so that one whose answer is undone comes back to its place.
         conflicts.sort(key=lambda pair: pair[0].memories[pair[1].old].said_at)
-        proposals.sort(key=lambda pair: (pair[1][0].said_at, pair[0].id))
+        proposals.sort(key=lambda each: (each[2][0].said_at, each[1].id))
         return Inbox(
             total=len(conflicts) + len(proposals),
             conflicts=[dispute(*pair) for pair in conflicts[: arguments.limit]],
-            proposals=[proposed(*pair) for pair in proposals[: arguments.limit]],
+            proposals=[proposed(*each) for each in proposals[: arguments.limit]],
         )
 
 

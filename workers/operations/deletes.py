@@ -22,6 +22,7 @@ from pipeline.text import shorten
 from workers.operations.bulk import Ids
 from workers.operations.call import Call, starting_with
 from workers.operations.declare import Arguments, Result, operation
+from workers.operations.reads import rival_ids
 from workers.operations.writes import Write, hold_for_user
 
 LISTED_FOR_USER, LISTED_FOR_MODEL = 200, 20
@@ -61,7 +62,11 @@ class DeleteAll(Arguments, frozen=True):
         return bool(self.preview)
 
 
-class Loss(Brief, frozen=True):
+class Listing(Brief, frozen=True, kw_only=True):
+    disputed_by: tuple[str, ...] = ()
+
+
+class Loss(Listing, frozen=True):
     """A memory as it is without the erased words."""
 
     loses: str
@@ -70,14 +75,14 @@ class Loss(Brief, frozen=True):
 class Erased(Result, frozen=True):
     erased: bool
     count: int
-    memories: Sequence[Brief] = ()
+    memories: Sequence[Listing] = ()
     """What goes whole, or has gone. `count` has them all."""
     trimmed_count: int = 0
     trimmed: Sequence[Loss] = ()
     """What loses sentences, and keeps the rest."""
     files: Sequence[str] = ()
     """The exports and backups that go, by their paths in the data folder."""
-    derived: Sequence[Brief] = ()
+    derived: Sequence[Listing] = ()
     """Facts that came from those turns, its rivals, and copies that the preview did not list. They stay."""
     notes: tuple[str, ...] = ()
     """Sentences about what else the erasure reaches, or cannot reach. Every interface shows them."""
@@ -182,16 +187,21 @@ def _shown(call: Call, plan: Erasure, offset: int | None) -> Erased:
     return Erased(
         erased=False,
         count=len(plan.memories),
-        memories=list(map(brief, whole[offset:end])),
+        memories=[_listed(call, memory) for memory in whole[offset:end]],
         trimmed_count=len(plan.trimmed),
         trimmed=[
-            Loss(**asdict(brief(memory)), loses=shorten(" … ".join(lost), LOST_LENGTH))
+            Loss(**asdict(_listed(call, memory)), loses=shorten(" … ".join(lost), LOST_LENGTH))
             for memory, lost in trimmed[offset:end]
         ],
-        derived=list(map(brief, derived[offset:end])),
+        derived=[_listed(call, memory) for memory in derived[offset:end]],
         notes=tuple(notes),
         next_offset=end if more else None,
     )
+
+
+def _listed(call: Call, memory: Memory) -> Listing:
+    with call.service.store.reading([memory.project]) as (cache,):
+        return Listing(**asdict(brief(memory)), disputed_by=rival_ids(cache, memory))
 
 
 def _may_see(call: Call, project: str) -> bool:

@@ -1,8 +1,9 @@
-"""What has been learned since a conversation's brief, and the line that tells the user of a new rule."""
+"""What has been learned since a conversation's brief, and what the user is yet to be told about the rules."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Collection, Sequence
 
-from pipeline.domain.records import Memory, Proposal
+from pipeline.domain.records import Memory, Proposal, derived_id, now
 from pipeline.domain.trust import is_rule
 from pipeline.recall.recall import IsNews
 from pipeline.recall.render import SHORT_ID
@@ -43,6 +44,15 @@ def new_rules(call: Call, caches: Sequence[ProjectCache]) -> list[str]:
         if rule.standing and rule.origin in ("stated", "distilled") and is_rule(rule)
     }
     return [_announcement(*rules[rule_id]) for rule_id in call.service.activity.announce(rules, MOST_ANNOUNCED)]
+
+
+def is_untold(call: Call, lacking: Collection[str]) -> bool:
+    """Conversations say once a week that the same rules lack room. The command line always does."""
+    key = derived_id(call.project, sorted(lacking), now().isocalendar()[:2])
+    try:
+        return not call.caller.session or bool(call.service.activity.announce([key], 1))
+    except sqlite3.OperationalError:  # On a full disk recall still works.
+        return True
 
 
 def _announcement(rule: Memory, cache: ProjectCache) -> str:

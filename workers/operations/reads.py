@@ -67,6 +67,10 @@ def marked(cache: ProjectCache, memory: Memory) -> Row:
     return Row(**_row(memory, other_sides(cache, memory, now())))
 
 
+def rival_ids(cache: ProjectCache, memory: Memory) -> tuple[str, ...]:
+    return tuple(other.id for other in other_sides(cache, memory, now())[-MOST_ITEMS:])
+
+
 class Found(Marked, frozen=True, kw_only=True):
     score: float
     author: str | None = None

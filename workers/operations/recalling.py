@@ -21,7 +21,7 @@ from pipeline.store.catalog import Path, is_within
 from workers.operations.call import Call
 from workers.operations.chat import NextStep, stop_notices
 from workers.operations.declare import operation
-from workers.operations.news import new_rules, news_for
+from workers.operations.news import is_untold, new_rules, news_for
 from workers.operations.projects import new_hints
 from workers.operations.week import note_handover
 
@@ -76,7 +76,7 @@ def _recall(
     session, shared = call.caller.session, _ask_team(call, request)
     with call.reading() as caches:
         at, is_news = time.time(), None if request.standing else news_for(call, caches)
-    conversation = Conversation(session or request.session, call.caller.branch, is_news)
+    conversation = Conversation(session or request.session, call.caller.branch, is_news, partial(is_untold, call))
     recalled, trace = traced_recall(request, call.service.models, call.reading, conversation, picked, shared)
     notices = [recalled.notice]
     is_opening = bool(request.standing or request.prompt)

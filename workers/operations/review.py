@@ -14,10 +14,12 @@ from pipeline.domain import jobs
 from pipeline.domain.records import GLOBAL, Entry, Memory, Proposal, Suggestion, new_id
 from pipeline.domain.views import whole
 from pipeline.settings import load_settings
+from pipeline.store.cache import ProjectCache
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.deletes import Delete, delete
+from workers.operations.reads import rival_ids
 
 CHECKED_AT_ONCE = 1000
 QUESTIONS: dict[Suggestion, str] = {
@@ -56,13 +58,13 @@ def list_proposals(call: Call, arguments: Arguments) -> Proposals:
     from pipeline.consolidate.proposals import open_proposals  # It loads LanceDB, which set-up must not wait for.
 
     with call.reading() as caches:
-        found = [pair for cache in caches for pair in open_proposals(cache)]
-    return Proposals(proposals=[proposed(*pair) for pair in found])
+        return Proposals(proposals=[proposed(cache, *pair) for cache in caches for pair in open_proposals(cache)])
 
 
-def proposed(asked: Proposal, memories: list[Memory]) -> Proposed:
+def proposed(cache: ProjectCache, asked: Proposal, memories: list[Memory]) -> Proposed:
     question = (QUESTIONS | PATTERN_QUESTIONS if memories[0].members else QUESTIONS)[asked.kind]
-    return Proposed(id=asked.id, kind=asked.kind, question=question, memories=list(map(whole, memories)))
+    shown = [whole(memory) | {"disputedBy": rival_ids(cache, memory)} for memory in memories]
+    return Proposed(id=asked.id, kind=asked.kind, question=question, memories=shown)
 
 
 class Decide(Arguments, frozen=True):

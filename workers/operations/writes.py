@@ -101,7 +101,8 @@ def _save(call: Call, arguments: Save, **chosen: Any) -> dict[str, Any]:
         agent=caller.agent,
         sources=(Source.of(*call.turn),) if call.turn else (),
     )
-    saved = dict(call.submit(jobs.Save(memory=msgspec.structs.replace(memory, **chosen))))
+    job = jobs.Save(memory=msgspec.structs.replace(memory, **chosen), may_stand=caller.role != "mcp")
+    saved = dict(call.submit(job))
     if wants_global and not is_global:
         return saved | _leave(call, jobs.Propose(kind="everywhere", id=saved["id"]), "Saved for this project only.")
     if reads_as_rule and caller.role == "mcp" and not call.find(Memory, saved["id"]).standing:

@@ -130,6 +130,13 @@ def test_what_the_user_changes_replaces_the_old_lesson_with_no_conflict(worker):
     assert current(worker) == {old.content}
 
 
+def test_the_users_decision_that_replaces_a_rule_is_a_rule(worker):
+    teach(worker, BUN, **BUN_RULE)
+    said, text = "we're off bun now, this repo is on pnpm", "This repo is on pnpm, not bun."
+    teach(worker, (said, "Switched."), kind="decision", text=text, quote=said, replaces="Use bun")
+    assert [rule["content"] for rule in worker.call("rules")["rules"]] == [text]
+
+
 def test_a_lesson_without_the_users_words_only_disputes_their_rule(worker):
     (rule,) = teach(worker, BUN, **BUN_RULE)
     turn = ("Install the dependencies please", "bun failed in this repo, so I used npm, which worked.")

@@ -16,7 +16,7 @@ from pipeline.errors import Fault, Outdated, Refused
 from pipeline.recall.order import place_of, places_after_move
 from pipeline.times import local_day
 from tests.support.caches import fact, lesson
-from tests.support.exchanging import bring, export, read
+from tests.support.exchanging import bring, export, read, write
 from tests.support.worker import InProcessWorker, model_in
 
 TEXTS = ["Small commits, please", "表名用复数", "Tabs in Makefiles"]
@@ -135,6 +135,52 @@ def test_a_merged_text_keeps_the_pin_and_the_rule_of_either_side(worker):
     conflict = worker.save("The port is 9092", key="port")["conflictId"]
     [merged] = worker.call("memory_conflict_resolve", conflictId=conflict, content="8081 or 9092")["active"]
     assert (merged["pinned"], merged["standing"], rules(worker)) == (True, True, ["8081 or 9092"])
+
+
+def test_what_the_user_puts_in_the_place_of_a_rule_is_a_rule_in_that_position(worker):
+    worker.call("add", content="Always use yarn to install packages", standing=True)
+    worker.call("add", content="The port is 1", key="port", confidence=0.7, standing=True)
+    worker.call("add", content="The region is Ohio", key="region", standing=True)
+    worker.call("add", content="Tabs in Makefiles", standing=True)
+    before = rules(worker)
+    worker.capture("We moved from yarn to bun.", "Understood.")
+    entry = worker.call("add", content="The port is 2", key="port")["entry"]
+    conflict = worker.save("The region is Paris", model_in(), key="region")["conflictId"]
+    worker.call("memory_conflict_resolve", conflictId=conflict, keep="new")
+    assert rules(worker) == ["We moved from yarn to bun.", "The port is 2", "The region is Paris", before[3]]
+    worker.call("undo", id=entry)
+    assert rules(worker)[1] == before[1]
+
+
+def test_a_replacement_is_no_rule_if_the_user_says_so_or_has_not_seen_it(worker):
+    for key in ("port", "pool"):
+        worker.call("add", content=f"The {key} is 1", key=key, confidence=0.7, standing=True)
+    worker.call("add", content="The port is 2", key="port", standing=False)
+    worker.save("The pool is 2", Caller(project="shop", role="mcp"), key="pool")
+    assert rules(worker) == []
+    [asked] = worker.call("proposals")["proposals"]
+    worker.call("proposal_decide", id=asked["id"], accept=True)
+    assert rules(worker) == ["The pool is 2"]
+
+
+def test_conversations_say_only_once_that_the_same_rules_lack_room(worker, tmp_path):
+    def notice(caller):
+        return worker.call("recall", caller, standing=True, brief_tokens=200).get("notice") or ""
+
+    for name, line in {"AGENTS.md": "Keep module {} small.", "CLAUDE.md": "Ask before deploying service {}."}.items():
+        bring(worker, write(tmp_path / name, "".join(f"- {line.format(n)}\n" for n in range(10))))
+    assert "from 2 imported files." in notice(model_in("first"))
+    assert not notice(model_in("second")) and "no room" in notice(Caller(project="shop"))
+    own = [worker.call("add", content=f"Check {n} must pass. " * 30, standing=True)["id"] for n in range(3)]
+    assert own[-1][:8] in notice(model_in("third"))
+
+
+def test_a_delete_preview_and_review_mark_what_is_disputed(worker):
+    old, new = (worker.save(f"The port is {port}", key="port")["id"] for port in (1, 2))
+    worker.writer.submit(jobs.Propose(kind="pin", id=old), new_id()).result()
+    [asked] = worker.call("proposals")["proposals"]
+    for shown in (asked, worker.call("memory_delete", id=old)):
+        assert marks(shown["memories"][0]) == f"[disputed by {new[:8]}] "
 
 
 def test_lists_and_searches_take_the_same_filters_and_status_counts_alike(worker, tmp_path):
