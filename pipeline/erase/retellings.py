@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from pipeline.capture.private import Message, PrivateWords
 from pipeline.domain.records import Memory
 from pipeline.language.keywords import terms
-from pipeline.language.text_matcher import TextMatcher
+from pipeline.language.text_matcher import TextMatcher, Texts
 from pipeline.text import sentences
 
 _LABELS = "Done Left"
@@ -64,20 +65,20 @@ class _Written:
         sessions = {lesson.session for versions in lessons for lesson in versions}
         self._lessons = [(versions[-1], {one for m in versions for one in m.sources}) for versions in lessons]
         self._left: dict[str | None, dict[str, str]] = defaultdict(dict)
-        self._trimmed = []
+        self._trimmed, self._terms = {}, cache(terms)
         for *_, turn in histories:
             if turn.kind == "episode" and turn.session in sessions:
                 rest = trim(turn)
                 self._left[turn.session][turn.id] = "\n".join(rest.parts.texts())
-                self._trimmed += [turn] if rest.body != turn.body else []
+                self._trimmed |= {turn.id: turn} if rest.body != turn.body else {}
+        self._texts = Texts((turn.id, text) for turn in self._trimmed.values() for text in turn.parts.texts())
 
     def retellings(self, erased: Sequence[Memory]) -> Iterator[tuple[str, Retelling]]:
         sources = {source for version in erased for source in version.sources}
         texts = {said.content for version in erased for said in version.sayings()}
         quotes = {source.sentence for source in sources}
-        copies = TextMatcher(texts | quotes)
         told = {source.episode: source.session for source in sources}
-        told |= {turn.id: turn.session for turn in self._trimmed if any(map(copies.is_in, turn.parts.texts()))}
+        told |= {turn: self._trimmed[turn].session for turn in TextMatcher(texts | quotes).among(self._texts)}
         exact, loose, telling = TextMatcher(texts), TextMatcher(texts, lesson=texts), set(told.values())
         own = _words(texts)
         with_quotes = own | _words(quotes)
@@ -88,7 +89,7 @@ class _Written:
                 words, kept = own, [self._left[source.session].get(source.episode, "") for source in cited]
             else:
                 continue
-            yield last.id, Retelling(exact, loose, words.difference(terms("\n".join(kept))))
+            yield last.id, Retelling(exact, loose, words.difference(*map(self._terms, kept)))
 
 
 def _words(texts: Iterable[str]) -> frozenset[int]:

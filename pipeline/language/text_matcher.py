@@ -3,10 +3,10 @@
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from pipeline.language.keywords import terms
@@ -20,6 +20,8 @@ SHORTEST_SENTENCE = 20
 MOST_INSERTED, LONGEST_REWORDED = 2, 60
 """In words: how many may be put into a text of at most what length."""
 CLUES = 8
+FEW_PHRASES = 16
+"""Up to this many are looked for one by one, which is quicker than reading a string's words."""
 
 # An identifier is one word, so that "eu-west-1" is not found in "eu-west-1-b", nor "3" in "3.12".
 _WORD = re.compile(rf"[{HAN}]|[^\W{HAN}]+(?:[-./:'’][^\W{HAN}]+)*[+#]*")
@@ -143,9 +145,7 @@ class TextMatcher:
         With `only_whole`, a sentence that says more than the copy stays. `paraphrases` is for a string that is known
         to tell the text, perhaps in other words.
         """
-        folded = _fold(text)
-        phrases = [phrase for phrase in self._phrases if paraphrases or all(clue in folded for clue in phrase.clues)]
-        if not phrases:
+        if not (phrases := self._phrases if paraphrases else self._possible(text)):
             return text, []
         spans = _sentence_spans(text)
         lost = set(_copies(text, spans, phrases, only_whole))
@@ -156,9 +156,48 @@ class TextMatcher:
             return text, []
         return _without(text, spans, lost), [text[slice(*spans[number])] for number in sorted(lost)]
 
+    def _possible(self, text: str) -> list[_Phrase]:
+        if len(self._phrases) <= FEW_PHRASES:
+            folded = _fold(text)
+            return [phrase for phrase in self._phrases if all(clue in folded for clue in phrase.clues)]
+        words = _vocabulary(text)
+        filed = (phrase for word in words & self._filed.keys() for phrase in self._filed[word])
+        return [phrase for phrase in filed if phrase.words.places.keys() <= words]
+
+    @cached_property
+    def _filed(self) -> dict[str, list[_Phrase]]:
+        """Each phrase under the word that it shares with the fewest others."""
+        counts = Counter(word for phrase in self._phrases for word in phrase.words.places)
+        filed = defaultdict(list)
+        for phrase in self._phrases:
+            filed[min(phrase.words.places, key=lambda word: (counts[word], -len(word)))].append(phrase)
+        return dict(filed)
+
+    def among(self, texts: "Texts") -> set[str]:
+        """The names of those that hold a copy."""
+        possible = {one for phrase in self._phrases for one in texts.having(phrase.words.places)}
+        return {name for name, text in possible if self.is_in(text)}
+
     def _is_paraphrase(self, sentence: _Words) -> bool:
         is_summed_up = any(phrase.sums_up(sentence) for phrase in self._lesson)
         return is_summed_up or any(phrase.is_paraphrased(sentence) for phrase in self._phrases)
+
+
+class Texts:
+    """Named texts that many matchers search, by their words."""
+
+    def __init__(self, named: Iterable[tuple[str, str]]) -> None:
+        self._holders: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        for name, text in named:
+            for word in _vocabulary(text):
+                self._holders[word].add((name, text))
+
+    def having(self, words: Iterable[str]) -> set[tuple[str, str]]:
+        return set.intersection(*sorted((self._holders[word] for word in words), key=len))
+
+
+def _vocabulary(text: str) -> set[str]:
+    return set(map(_normal, set(_WORD.findall(text))))
 
 
 def _copies(text: str, spans: list[Span], phrases: list[_Phrase], only_whole: bool) -> Iterator[int]:
@@ -214,6 +253,7 @@ def _fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
+@lru_cache(maxsize=1 << 14)
 def _normal(word: str) -> str:
     folded = _fold(word).replace("’", "'")
     return _PERSON.get(folded, folded)
