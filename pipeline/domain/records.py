@@ -135,6 +135,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     confidence: float
     state: State = "active"
     superseded_by: str | None = None
+    discarded_at: datetime | None = None
+    """When a conflict was settled against it."""
     expires_at: datetime | None = None
     pinned: bool = False
     standing: bool = False

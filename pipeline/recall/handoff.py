@@ -4,11 +4,13 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pipeline.domain.records import Memory, handoff_id, now
 from pipeline.recall.filters import latest
-from pipeline.recall.outcome import says_no_more
+from pipeline.recall.outcome import overtaking, says_no_more, superseded_facts
+from pipeline.recall.outdated import note_without
 from pipeline.recall.search import Hit, refreshed
 from pipeline.store.cache import ProjectCache
 
@@ -54,6 +56,16 @@ def _latest_turns(cache: ProjectCache, session: str, edges: NDArray[np.float64] 
 
 
 def _handoff(cache: ProjectCache, last: Memory, note: Memory | None) -> Hit | None:
-    """None for a turn in which the user only stated something."""
+    """None for a turn in which the user only stated something, or that tells a value which has been discarded."""
     told = note if note and (note.turn or 0) >= (last.turn or 0) else last
-    return next((hit for hit in refreshed([cache], [Hit(told, 0, {})]) if not says_no_more(hit)), None)
+    hit = next((hit for hit in refreshed([cache], [Hit(told, 0, {})]) if not says_no_more(hit)), None)
+    if not hit or told.kind == "episode":
+        return None if hit and overtaking(cache, hit) else hit
+    # The note knows of what its own conversation replaced.
+    discarded = [
+        fact.content
+        for fact, successor in superseded_facts(cache)
+        if fact.session == told.session and (fact.discarded_at or successor.session != told.session)
+    ]
+    text = note_without(hit.memory.content, discarded) if discarded else hit.memory.content
+    return replace(hit, memory=replace(hit.memory, body=text)) if text else None

@@ -33,15 +33,28 @@ def resolved(caches: Sequence[ProjectCache], hit: Hit, *, past: bool) -> list[Hi
         return [_in_place_of(hit, caches, fact_for(caches, memory) or memory)]
     if memory.kind == "fact":
         return [hit] if hit.disputed_by or memory.pinned else list(_patterns(caches, hit))[:1] or [hit]
-    # What the user stated is known by its sentence, which the turn has lost already.
-    told = [fact for fact in cache.derived_from(memory.id) if fact.is_lesson() or not _source(fact, memory).sentence]
-    later = [*_patterns(caches, hit), *_successors(caches, hit, [*told, *_discarded_in(cache, hit.memory)])]
+    later = [*_patterns(caches, hit), *overtaking(cache, hit)]
     facts = later + [fact for fact in hit.facts if fact.memory.category != "handoff" and not fact.memory.rejected]
     if not memory.pinned and ((memory.distilled and not past) or later or says_no_more(hit)):
         return facts
     turns = _with_outcome(cache, hit)
     changes = [_in_place_of(hit, caches, change) for turn in turns for change in _changes_since(cache, turn)]
     return [*(fact for fact in facts if fact.memory.is_lesson()), *changes, *turns]
+
+
+def overtaking(cache: ProjectCache, hit: Hit) -> list[Hit]:
+    """What holds in place of the values that a turn told."""
+    turn = hit.memory
+    # What the user stated is known by its sentence, which the turn has lost already.
+    told = [fact for fact in cache.derived_from(turn.id) if fact.is_lesson() or not _source(fact, turn).sentence]
+    return list(_successors([cache], hit, [*told, *_discarded_in(cache, turn)]))
+
+
+def superseded_facts(cache: ProjectCache) -> Iterator[tuple[Memory, Memory]]:
+    """The latest, each with what replaced it."""
+    for fact in map(cache.memories.__getitem__, cache.links.latest("superseded", _MOST_STATED)):
+        if successor := cache.memories.get(fact.superseded_by or ""):
+            yield fact, successor
 
 
 def fact_for(caches: Sequence[ProjectCache], pattern: Memory) -> Memory | None:
@@ -88,12 +101,17 @@ def _source(fact: Memory, turn: Memory) -> Source:
 
 
 def _discarded_in(cache: ProjectCache, turn: Memory) -> Iterator[Memory]:
-    """The superseded facts that an earlier turn tells word for word, though they did not come from it."""
+    """The superseded facts that an earlier turn tells, though they did not come from it."""
     text = plain(turn.content).casefold()
-    for fact in map(cache.memories.__getitem__, cache.links.latest("superseded", _MOST_STATED)):
-        may_hold = fact.said_at >= turn.said_at and plain(fact.content).casefold() in text
+    for fact, successor in superseded_facts(cache):
+        may_hold = (fact.discarded_at or fact.said_at) >= turn.said_at and plain(fact.content).casefold() in text
         if may_hold and TextMatcher([fact.content], by_sentence=False).is_in(turn.content):
             yield fact
+        # A value is often found in one turn, and saved in the next.
+        elif turn.turn and (fact.session, fact.turn) == (turn.session, turn.turn + 1):
+            value = set(terms(fact.content)).difference(terms(successor.content))
+            if value and value.issubset(terms(turn.content)):
+                yield fact
 
 
 def _changes_since(cache: ProjectCache, hit: Hit) -> Iterator[Memory]:

@@ -21,6 +21,12 @@ def without(turn: Turn, stated: Collection[str]) -> Turn | None:
     return left if terms(left.request) or text_length(left.result + left.failures()) >= _ACKNOWLEDGEMENT else None
 
 
+def note_without(note: str, stated: Collection[str]) -> str:
+    """A handoff note without its echoes of these sentences. What is left to do claims nothing, so it stays."""
+    done, label, left = note.partition("\nLeft: ")
+    return f"{_drop(done, stated, echoes=True)}{label}{left}".strip()
+
+
 def _drop(text: str, stated: Collection[str], *, echoes: bool) -> str:
     kept = []
     for line in text.splitlines():

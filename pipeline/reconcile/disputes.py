@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pipeline.domain.records import Conflict, Head, Memory
+from pipeline.domain.records import Conflict, Head, Memory, now
 from pipeline.reconcile.admit import fresh_conflicts, opposing, superseded
 from pipeline.store.draft import Draft
 
@@ -10,6 +10,10 @@ from pipeline.store.draft import Draft
 def all_hold(draft: Draft, conflict: Conflict) -> list[Conflict]:
     """Closes every pair on the conflict's subject."""
     return [replace(pair, open=False) for pair in draft.subject(draft.need(Memory, conflict.new)).pairs]
+
+
+def discarded(memory: Memory, kept: Memory) -> Memory:
+    return replace(superseded(memory, kept), discarded_at=now())
 
 
 def settle(draft: Draft, conflict: Conflict, kept: Memory) -> tuple[list[Memory], list[Head]]:
@@ -22,4 +26,4 @@ def settle(draft: Draft, conflict: Conflict, kept: Memory) -> tuple[list[Memory]
     rivals = opposing(draft, kept, draft.subject(kept).memories)
     dropped = [rival for rival in rivals if rival.known_said() <= seen]
     later = fresh_conflicts(draft, kept, [(rival, "conflicts") for rival in rivals if rival.known_said() > seen])
-    return dropped, [*(superseded(rival, kept) for rival in dropped), replace(conflict, open=False), *later]
+    return dropped, [*(discarded(rival, kept) for rival in dropped), replace(conflict, open=False), *later]

@@ -26,7 +26,7 @@ from pipeline.errors import Outdated, Refused
 from pipeline.index.cues import cues_of
 from pipeline.language.standing import is_standing
 from pipeline.reconcile.admit import conflict_between, fresh_conflicts, in_place_of, judge_rivals, superseded
-from pipeline.reconcile.disputes import all_hold, settle
+from pipeline.reconcile.disputes import all_hold, discarded, settle
 from pipeline.reconcile.headings import updated_heading
 from pipeline.reconcile.requests import awaiting_agreement
 from pipeline.store.catalog import missing_nodes, moved_nodes
@@ -110,6 +110,8 @@ def resolve(draft: Draft, job: Resolve) -> list[str]:
         heir = _heir(kept, dropped)
         merged = _reworded(draft, heir, replace(heir, body=job.content), job.actor, now(), {})
         changed += [merged] if job.may_stand else awaiting_agreement(draft, merged)
+        if plain(merged.content) != plain(kept.content):
+            changed.append(discarded(_wording(kept), merged))
     elif job.actor == "user" and not is_rule(kept) and (heir := in_place_of(kept, dropped)) != kept:
         changed += [heir] if job.may_stand else awaiting_agreement(draft, heir)
     draft.change("resolved", f"kept the {job.keep} one" if job.keep else "merged", job.actor, *changed)
@@ -148,6 +150,12 @@ def _heir(kept: Memory, dropped: list[Memory]) -> Memory:
         place=min((side.place for side in sides if side.place is not None), default=None),
         cues=next((side.cues for side in sides if side.cues), None),
     )
+
+
+def _wording(memory: Memory) -> Memory:
+    """What a merge replaces, as a record like the other side's. Recall knows by it which turns are out of date."""
+    said = {name: getattr(memory, name) for name in ("body", "key", "speaker", "origin", "said_at", "session", "turn")}
+    return Memory(id=new_id(), project=memory.project, kind=memory.kind, confidence=memory.confidence, **said)
 
 
 def _reworded(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.chat_model import teach
+from tests.support.chat_model import label_of, teach
 from tests.support.worker import model_in
 
 ASKED = "Which port does the staging server listen on?"
@@ -24,18 +24,35 @@ def apart_from_the_turn(worker):
     worker.save(NEW, key="staging.port")
 
 
+def in_a_handoff_note(worker):
+    def reply(request):
+        lesson = {"kind": "fact", "text": NEW, "turns": [1], "replaces": label_of(request, OLD)}
+        return {"lessons": [lesson], "handoff": {"about": "Networking", "done": NEW, "left": "Document staging"}}
+
+    teach(worker, (ASKED, ANSWER), reply=reply)
+
+
+def saved_a_turn_later(worker):
+    worker.capture(ASKED, "In the nginx config, staging is bound to port 9090 behind the proxy.", session="s", turn=1)
+    worker.save(NEW, model_in("s", 2), key="staging.port")
+
+
+def while_in_dispute(worker):
+    worker.save(NEW, key="staging.port")
+    worker.capture(ASKED, f"The nginx config was moved to the proxy's folder in May. {NEW}", session="later", turn=1)
+
+
+@pytest.mark.parametrize("choice", [{"keep": "old"}, {"content": MERGED}])
 @pytest.mark.parametrize(
-    ("tell", "choice"),
-    [
-        *((tell, {"keep": "old"}) for tell in (by_a_save, by_a_lesson, apart_from_the_turn)),
-        *((tell, {"content": MERGED}) for tell in (by_a_save, by_a_lesson)),
-    ],
+    "tell", [by_a_save, by_a_lesson, apart_from_the_turn, in_a_handoff_note, saved_a_turn_later, while_in_dispute]
 )
 def test_a_settled_conflict_leaves_only_what_holds(worker, tell, choice):
     worker.save(OLD, key="staging.port")
     tell(worker)
     [conflict] = worker.call("memory_conflicts")["conflicts"]
     worker.call("memory_conflict_resolve", conflictId=conflict["id"], **choice)
-    for prompt in (ASKED, "What did we find last time in the nginx config about the staging port?"):
-        text = worker.recall(prompt)
+    past = "What did we find last time in the nginx config about the staging port?"
+    opening = worker.recall(ASKED, standing=True)
+    assert ("Left: Document staging" in opening) == (tell is in_a_handoff_note)
+    for text in (worker.recall(ASKED), worker.recall(past), opening):
         assert (choice.get("content", OLD) in text, "port 9090" in text) == (True, False), text
