@@ -38,6 +38,8 @@ class Trimmer:
     """The memories that have left the project to hold everywhere. They lose only what they quote from it."""
     quotes: Collection[tuple[str, str]] = ()
     """A memory's id and the words of an erased repeat, which its sources may quote in another version."""
+    splits: dict[tuple[str, str, bool], tuple[str, list[str]]] = field(default_factory=dict)
+    """What `matcher` and `sources` made of each string so far. A plan reads most turns twice."""
 
     def erases(self, repeat: Repeat) -> bool:
         is_lesson = repeat.origin == "distilled" and turn_id(repeat.session or "", repeat.turn or 0) in self.ids
@@ -63,7 +65,7 @@ class Trimmer:
             left, sentences = self._split(text, told_in, only_whole)
             for retelling in () if is_quote else retellings:
                 left, retold = retelling.split(memory, left)
-                sentences += retold
+                sentences = sentences + retold
             lost.extend(sentences)
             return "" if sentences and is_small_talk(left) else left
 
@@ -92,12 +94,14 @@ class Trimmer:
         return Trimmed(left if lost else memory, list(dict.fromkeys(lost)))
 
     def _split(self, text: str, turn: str, only_whole: bool) -> tuple[str, list[str]]:
-        lost = []
-        for matcher in self.sources.get(turn, ()):
-            text, told = matcher.split(text, only_whole=only_whole, paraphrases=True)
-            lost += told
-        text, copies = self.matcher.split(text, only_whole=only_whole)
-        return text, lost + copies
+        if (key := (text, turn, only_whole)) not in self.splits:
+            lost = []
+            for matcher in self.sources.get(turn, ()):
+                text, told = matcher.split(text, only_whole=only_whole, paraphrases=True)
+                lost += told
+            text, copies = self.matcher.split(text, only_whole=only_whole)
+            self.splits[key] = text, lost + copies
+        return self.splits[key]
 
     def _without_repeats(self, memory: Memory) -> Trimmed:
         lost = [repeat.content for repeat in memory.repeats if self.erases(repeat)]
