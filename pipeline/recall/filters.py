@@ -6,7 +6,7 @@ import heapq
 import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -43,6 +43,8 @@ class Filter(Struct, frozen=True, kw_only=True):
     agent: str = ""
     source: str = ""
     """How it came, or a part of the name of the document that it came from."""
+    words: str = ""
+    """Each of these stands somewhere in its text, whatever the case."""
 
     def slots(self, cache: ProjectCache) -> Mask:
         slots = cache.index.slots
@@ -80,6 +82,8 @@ class Filter(Struct, frozen=True, kw_only=True):
             yield lambda memory: any(
                 said.origin == source or source in (said.source or "").casefold() for said in memory.sayings()
             )
+        if words := self.words.casefold().split():
+            yield partial(_has_words, words)
         if self.file:
             yield _concerning(cache, self.file)
 
@@ -116,6 +120,11 @@ class Filter(Struct, frozen=True, kw_only=True):
                 lasts = slots["expires"] > now().timestamp()
                 return slots["active"] & (lasts if self.state == "active" else ~lasts)
         return slots["state"] == get_args(State).index(self.state)
+
+
+def _has_words(words: list[str], memory: Memory) -> bool:
+    text = "\n".join((memory.title, memory.summary, memory.key or "", memory.content)).casefold()
+    return all(word in text for word in words)
 
 
 def _concerning(cache: ProjectCache, file: str) -> Callable[[Memory], bool]:

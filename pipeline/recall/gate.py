@@ -84,6 +84,13 @@ def judge_failure(caches: Sequence[ProjectCache], query: Query, failure: str, li
     return judged._replace(passed=facts or (reported + mended)[:1])
 
 
+def above_chance(caches: Sequence[ProjectCache], query: Query, hits: Sequence[Hit]) -> list[Hit]:
+    """Those that pass the bar of recall, before its doubts."""
+    usual = search_apart(caches, query, {"facts": 1, "turns": 1})[1]
+    facts, turns = (usual + _chance(_rivals(caches, part)) + BAR for part in ("facts", "turns"))
+    return [hit for hit in hits if match(hit) >= (turns if hit.memory.kind == "episode" else facts)]
+
+
 def match(hit: Hit) -> float:
     """How well the memory itself answers, whatever its age, confidence and neighbours."""
     return hit.parts["meaning"] + hit.parts["keywords"]

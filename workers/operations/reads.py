@@ -12,6 +12,7 @@ from pipeline.domain.views import MOST_ITEMS, Brief, brief, quoted, whole
 from pipeline.errors import Fault
 from pipeline.recall.deep import DEEP_CANDIDATES, rerank, texts_to_rerank
 from pipeline.recall.filters import Filter, Shown
+from pipeline.recall.gate import above_chance
 from pipeline.recall.outcome import cache_of
 from pipeline.recall.query import understand
 from pipeline.recall.search import Hit, other_sides, search
@@ -25,6 +26,8 @@ from workers.operations.pages import PAGE_CHARS, Page, page_of, pages, size_of
 
 STEPS_AT_ONCE = 20
 SIDE_LENGTH = 2000
+SOME_KEYWORDS = 1.0
+"""The keywords' part of a score at which most of the query's words are there, in some form."""
 
 
 class Search(Arguments, frozen=True):
@@ -139,12 +142,38 @@ class Explained(Result, frozen=True):
 @operation("explain")
 def explain_search(call: Call, arguments: Explain) -> Explained:
     """The user's search, which takes filters and tells each signal's part in a score."""
+    return Explained(results=list(map(_scored, _filtered(call, arguments))))
+
+
+class Sifted(Result, frozen=True):
+    matches: list[Scored]
+    rest: list[Scored]
+
+
+@operation("sift")
+def sift_search(call: Call, arguments: Explain) -> Sifted:
+    """As `explain`, with what matches set apart: first all that have the words as typed, however they rank."""
+    literal, ranked = _filtered(call, arguments, words=arguments.query), _filtered(call, arguments)
+    with call.service.foreground():
+        query = understand(arguments.query, call.service.models)
+        with call.reading(everywhere=arguments.include_all_projects) as caches:
+            close = {hit.memory.id for hit in above_chance(caches, query, ranked)}
+    matches = {hit.memory.id: hit for hit in literal}
+    for hit in ranked:
+        if hit.memory.id in close or hit.parts["keywords"] >= SOME_KEYWORDS:
+            matches.setdefault(hit.memory.id, hit)
+    rest = [_scored(hit) for hit in ranked if hit.memory.id not in matches]
+    return Sifted(matches=list(map(_scored, matches.values()))[: arguments.limit], rest=rest)
+
+
+def _filtered(call: Call, arguments: Explain, words: str = "") -> list[Hit]:
     if arguments.state not in (None, "active"):
         arguments = replace(arguments, include_expired=True, include_archived=True)
-    hits = _search(call, arguments, arguments.filter("any"))
-    return Explained(
-        results=[Scored(**_row(h.memory, h.disputed_by), score=round(h.score, 4), parts=h.parts) for h in hits]
-    )
+    return _search(call, arguments, replace(arguments.filter("any"), words=words))
+
+
+def _scored(hit: Hit) -> Scored:
+    return Scored(**_row(hit.memory, hit.disputed_by), score=round(hit.score, 4), parts=hit.parts)
 
 
 def _search(call: Call, arguments: Search | Explain, only: Filter | None = None) -> list[Hit]:

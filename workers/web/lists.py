@@ -23,8 +23,6 @@ KINDS: dict[str, dict[str, Any]] = {
     "episode": {"kind": "episode"},
     "any": {},
 }
-SOME_KEYWORDS, CLOSE_MEANING = 1.0, 5.0
-"""A search ranks every memory. One matches if it has one of these parts, in deviations from chance."""
 
 
 @page("memories", menu=(10, "Memories"))
@@ -52,14 +50,9 @@ def _browse(visit: PageRequest, kind: dict[str, Any]) -> Response:
 
 def _search(visit: PageRequest, query: str, filters: dict[str, Any]) -> dict[str, Any]:
     widened = {"includeAllProjects": bool(visit["all"]), "deep": bool(visit["deep"])}
-    found = visit.ask("explain", query=query, limit=MOST_FOUND, **filters, **widened)["results"]
-    matches = [hit for hit in found if _is_match(hit["parts"])]
-    weak = [hit for hit in found if not _is_match(hit["parts"])][:MOST_WEAK]
+    found = visit.ask("sift", query=query, limit=MOST_FOUND, **filters, **widened)
+    matches, weak = found["matches"], found["rest"][:MOST_WEAK]
     return {"memories": matches, "weak": weak, "total": len(matches), "offset": 0, "is_cut": len(matches) == MOST_FOUND}
-
-
-def _is_match(parts: dict[str, float]) -> bool:
-    return parts["keywords"] >= SOME_KEYWORDS or parts["meaning"] + parts["keywords"] >= CLOSE_MEANING
 
 
 def _list(visit: PageRequest, filters: dict[str, Any], is_whole: bool) -> dict[str, Any]:
