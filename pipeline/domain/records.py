@@ -143,6 +143,8 @@ class Memory(Versioned, frozen=True, kw_only=True):
     """The user stated it as a rule or preference that holds whatever the task."""
     place: float | None = None
     """Where the user put it among the rules. The lowest comes first."""
+    ranked_at: datetime | None = None
+    """When a rule was last said before it was reworded. It keeps its rank by that."""
     demoted: bool = False
     """The user said that it is no rule, so it opens no conversation, whatever its wording."""
     broad: bool = False
@@ -225,6 +227,9 @@ class Memory(Versioned, frozen=True, kw_only=True):
 
     def last_said(self) -> datetime:
         return max(said.said_at for said in self.sayings())
+
+    def as_ranked(self) -> Self:
+        return replace(self, said_at=self.ranked_at) if self.ranked_at else self
 
     def known_said(self) -> datetime:
         """When it was last said, for ordering. A date in the future is wrong, and counts as the earliest."""

@@ -30,7 +30,7 @@ OWN_FIELDS = (
     *("id", "project", "entry", "kind", "key", "confidence", "state", "superseded_by", "pinned", "standing"),
     *("rejected", "unhelpful", "speaker", "said_at", "session", "turn", "branch", "source", "in_file", "related"),
     *("origin", "category", "broad", "only", "cues", "distilled", "sources", "agent", "place", "demoted"),
-    "discarded_at",
+    *("discarded_at", "ranked_at"),
 )
 NAME_CHARS = 40
 MOST_SOURCES = 20

@@ -27,10 +27,8 @@ _OPENING, _LONG_RULE = 24, 240
 def standing_rules(caches: Sequence[ProjectCache]) -> list[Hit]:
     """In the user's order, and else by what they are worth. Those of files come last."""
     freshness = Freshness(caches)
-    rules = [
-        hit_on(cache, rule, worth(rule, freshness)) for cache in caches for rule in cache.standing() if is_rule(rule)
-    ]
-    return sorted(rules, key=_position)
+    rules = ((cache, rule) for cache in caches for rule in cache.standing() if is_rule(rule))
+    return sorted((hit_on(cache, rule, worth(rule.as_ranked(), freshness)) for cache, rule in rules), key=_position)
 
 
 def _position(hit: Hit) -> tuple[float, bool, float, int, str, str]:

@@ -154,8 +154,9 @@ def _heir(kept: Memory, dropped: list[Memory]) -> Memory:
 
 def _wording(memory: Memory) -> Memory:
     """What a merge replaces, as a record like the other side's. Recall knows by it which turns are out of date."""
-    said = {name: getattr(memory, name) for name in ("body", "key", "speaker", "origin", "said_at", "session", "turn")}
-    return Memory(id=new_id(), project=memory.project, kind=memory.kind, confidence=memory.confidence, **said)
+    what = ("project", "kind", "body", "key", "confidence", "category")
+    whence = ("speaker", "author", "origin", "said_at", "session", "turn", "sources")
+    return Memory(id=new_id(), **{name: getattr(memory, name) for name in (*what, *whence)})
 
 
 def _reworded(
@@ -173,7 +174,9 @@ def _reworded(
         new,
         **headings,
         speaker=actor,
-        said_at=said_at,
+        # A corrected record of a conversation does not make that the latest one.
+        said_at=old.said_at if old.kind == "episode" or old.category == "handoff" else said_at,
+        ranked_at=old.as_ranked().last_said() if is_rule(old) else None,
         confidence=max(new.confidence, floor),
         standing=given.get("standing", reads_as_rule or (old.standing and actor != "assistant")),
         rejected=False,

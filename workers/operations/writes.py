@@ -12,6 +12,7 @@ from pipeline.domain import jobs
 from pipeline.domain.checks import safe_cues, safe_name, safe_project, safe_text
 from pipeline.domain.records import GLOBAL, Conflict, Cues, Memory, Source, Speaker, derived_id, now
 from pipeline.domain.trust import ASK_THE_USER, ASSISTANT_CONFIDENCE, USER_CONFIDENCE, is_rule, is_the_users
+from pipeline.domain.turn import Turn
 from pipeline.domain.views import brief, whole
 from pipeline.errors import Fault, Refused
 from pipeline.language.standing import is_standing
@@ -142,6 +143,9 @@ class Edit(Revise, frozen=True):
     """The one that the user saw."""
     cues: Cues | None = None
     """All of them, in place of those that it has."""
+    request: str | None = None
+    result: str | None = None
+    """The parts of a captured turn. Its `content` would replace them all, and its steps, by one text."""
 
 
 @operation("edit", writes=True)
@@ -152,6 +156,13 @@ def edit(call: Call, arguments: Edit) -> dict[str, Any]:
     if arguments.cues is not None:  # Even none are kept as given, or the files that its text mentions would count.
         fields["cues"] = msgspec.to_builtins(safe_cues(arguments.cues))
     memory = call.find(Memory, arguments.id)
+    parts = {name: text for name in ("request", "result") if (text := getattr(arguments, name)) is not None}
+    if parts and isinstance(memory.body, Turn):
+        beside = "\n".join(parts.values())
+        safe = {name: text.strip() and safe_text("content", text, beside) for name, text in parts.items()}
+        turn = msgspec.structs.replace(memory.body, **safe)
+        safe_text("content", str(turn))  # Together they are neither empty nor over the limit.
+        fields["content"] = msgspec.to_builtins(turn)
     notes = _revise(call, memory, fields, None, arguments.version)
     entry = derived_id(call.id, "entry")
     is_changed = bool(call.service.store.table.ids(record="entry", id=entry))

@@ -8,14 +8,15 @@ from starlette.responses import Response
 from pipeline.errors import Outdated
 from workers.web.page import PageRequest, action, page
 
-EDITED = ("content", "title", "summary", "key", "confidence", "scope", "expiresAt")
+EDITED = ("content", "request", "result", "title", "summary", "key", "confidence", "scope", "expiresAt")
 CUES = ("requests", "files", "commands")
 
 
 @page("edit")
 def edit(visit: PageRequest) -> Response:
     memory = visit.ask("memory_get", id=visit["id"]) if visit["id"] else None
-    return visit.show("edit.html", "memories", memory=memory)
+    parts = visit.ask("parts", id=memory["id"]) if memory and "steps" in memory else None
+    return visit.show("edit.html", "turns" if parts else "memories", memory=memory, parts=parts)
 
 
 @action("save")
@@ -30,7 +31,10 @@ def save(visit: PageRequest) -> Response:
         entry = fields and visit.ask("edit", id=visit["id"], version=visit["version"] or None, **fields)["entry"]
     except Outdated:
         memory = visit.ask("memory_get", id=visit["id"])
-        return visit.part("outdated.html", "find [data-version]", status=HTTPStatus.CONFLICT, memory=memory)
+        texts = {"content": memory["content"]} | visit.ask("parts", id=memory["id"])
+        return visit.part(
+            "outdated.html", "find [data-version]", status=HTTPStatus.CONFLICT, memory=memory, texts=texts
+        )
     to = "" if visit["stay"] else visit.url("memory", id=visit["id"])
     return visit.changed(visit.t("Saved. The earlier version is kept."), entry or None, to)
 

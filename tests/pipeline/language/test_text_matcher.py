@@ -6,7 +6,21 @@ import pytest
 
 from pipeline.language.text_matcher import FEW_PHRASES, TextMatcher, Texts
 
-WORDS = ["relay", "Host", "my", "your", "eu-west-1", "8080", "ＡＰＩ", "api", "don’t", "数据库", "备份", "端口：", "C++"]
+WORDS = [
+    "relay",
+    "Host",
+    "my",
+    "your",
+    "eu-west-1",
+    "8080",
+    "ＡＰＩ",
+    "api",
+    "don’t",
+    "数据库",
+    "备份",
+    "端口：",
+    "C++",
+]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -56,3 +56,15 @@ def test_a_settled_conflict_leaves_only_what_holds(worker, tell, choice):
     assert ("Left: Document staging" in opening) == (tell is in_a_handoff_note)
     for text in (worker.recall(ASKED), worker.recall(past), opening):
         assert (choice.get("content", OLD) in text, "port 9090" in text) == (True, False), text
+
+
+@pytest.mark.parametrize("kind", ["fact", "episode"])
+def test_the_wording_that_a_merge_replaced_is_erased_with_the_merged_text_or_its_turn(worker, kind):
+    worker.save(OLD, key="staging.port")
+    by_a_lesson(worker)
+    [conflict] = worker.call("memory_conflicts")["conflicts"]
+    worker.call("memory_conflict_resolve", conflictId=conflict["id"], content=MERGED)
+    assert {memory.content for memory in worker.memories("fact", "superseded")} == {OLD, NEW}
+    [doomed] = (memory for memory in worker.memories(kind, "active") if memory.category != "handoff")
+    worker.call("memory_delete", id=doomed.id, confirm=True)
+    assert [memory.content for memory in worker.memories("fact") if "9090" in memory.content] == []

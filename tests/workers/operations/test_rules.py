@@ -218,3 +218,10 @@ def test_lists_and_searches_take_the_same_filters_and_status_counts_alike(worker
     file = export(worker, tmp_path / "memories.md", "markdown")
     assert [file.read_text("utf-8").count(f"· {mark}") for mark in ("rejected", "disputed", "stale")] == [1, 2, 1]
     assert [memory.id for memory in read(file)[0] if memory.rejected] == [taught]
+
+
+def test_a_reworded_rule_stays_where_it_was(worker):
+    ids = [worker.save(f"Never push to branch number {number}.")["id"] for number in range(3)]
+    for text in ("Never push to main.", "Never push to trunk."):
+        worker.call("edit", id=ids[1], content=text)
+        assert rules(worker) == ["Never push to branch number 2.", text, "Never push to branch number 0."]

@@ -148,9 +148,11 @@ def test_editing_an_old_lesson_does_not_bring_its_conversation_forward(worker):
     [lesson] = teach(worker, TURNS[0], session="old", **LESSONS[0])
     worker.capture(*TURNS[1], session="new")
     worker.call("edit", id=lesson.id, content="Start Redis first.")
+    worker.call("edit", id=lesson.sources[0].episode, result="Redis was stopped.")
     assert [talk["session"] for talk in worker.call("conversations")["conversations"]] == ["new", "old"]
     kept = [moment for moment in worker.call("timeline", session="old")["moments"] if moment["since"]]
-    assert [(moment["memory"]["summary"], moment["since"]) for moment in kept] == [(lesson.content, "reworded")]
+    assert [moment["since"] for moment in kept] == ["reworded"] * 2
+    assert lesson.content in [moment["memory"]["summary"] for moment in kept]
 
 
 def ledger_phrases():
@@ -213,3 +215,12 @@ def test_a_timeline_keeps_to_its_project_and_outlives_an_erasure(worker):
     worker.call("memory_delete", id=memory, confirm=True)
     [moment] = worker.call("timeline", session="talk")["moments"]
     assert (moment["given"], moment["gone"]) == ([], 1)
+
+
+def test_a_search_finds_each_memory_that_has_the_typed_words_and_no_unrelated_one(worker):
+    fill(worker, "shop", (f"Invoice {number} was sent to the customer in May." for number in range(300)))
+    wanted = worker.save("Reawakened pods should be drained before the 数据库迁移 starts.")["id"]
+    for query in ("should", "REAWAK before", "库迁"):
+        assert worker.call("sift", query=query)["matches"][0]["id"] == wanted
+    found = worker.call("sift", query="volcano")
+    assert (found["matches"], len(found["rest"])) == ([], 10)
