@@ -65,7 +65,8 @@ class _Written:
         sessions = {lesson.session for versions in lessons for lesson in versions}
         self._lessons = [(versions[-1], {one for m in versions for one in m.sources}) for versions in lessons]
         self._left: dict[str | None, dict[str, str]] = defaultdict(dict)
-        self._trimmed, self._terms = {}, cache(terms)
+        self._trimmed: dict[str, Memory] = {}
+        self._terms = cache(terms)
         for *_, turn in histories:
             if turn.kind == "episode" and turn.session in sessions:
                 rest = trim(turn)
