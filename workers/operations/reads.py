@@ -152,7 +152,7 @@ class Sifted(Result, frozen=True):
 
 @operation("sift")
 def sift_search(call: Call, arguments: Explain) -> Sifted:
-    """As `explain`, with what matches set apart: first all that have the words as typed, however they rank."""
+    """As `explain`, with what matches set apart. What has the words as typed matches, however it ranks."""
     literal, ranked = _filtered(call, arguments, words=arguments.query), _filtered(call, arguments)
     with call.service.foreground():
         query = understand(arguments.query, call.service.models)
@@ -160,10 +160,11 @@ def sift_search(call: Call, arguments: Explain) -> Sifted:
             close = {hit.memory.id for hit in above_chance(caches, query, ranked)}
     matches = {hit.memory.id: hit for hit in literal}
     for hit in ranked:
-        if hit.memory.id in close or hit.parts["keywords"] >= SOME_KEYWORDS:
-            matches.setdefault(hit.memory.id, hit)
+        if hit.memory.id in matches or hit.memory.id in close or hit.parts["keywords"] >= SOME_KEYWORDS:
+            matches[hit.memory.id] = hit
     rest = [_scored(hit) for hit in ranked if hit.memory.id not in matches]
-    return Sifted(matches=list(map(_scored, matches.values()))[: arguments.limit], rest=rest)
+    best = sorted(list(matches.values())[: arguments.limit], key=lambda hit: -hit.score)
+    return Sifted(matches=list(map(_scored, best)), rest=rest)
 
 
 def _filtered(call: Call, arguments: Explain, words: str = "") -> list[Hit]:

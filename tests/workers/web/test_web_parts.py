@@ -221,6 +221,6 @@ def test_a_search_finds_each_memory_that_has_the_typed_words_and_no_unrelated_on
     fill(worker, "shop", (f"Invoice {number} was sent to the customer in May." for number in range(300)))
     wanted = worker.save("Reawakened pods should be drained before the 数据库迁移 starts.")["id"]
     for query in ("should", "REAWAK before", "库迁"):
-        assert worker.call("sift", query=query)["matches"][0]["id"] == wanted
+        assert wanted in [hit["id"] for hit in worker.call("sift", query=query)["matches"]]
     found = worker.call("sift", query="volcano")
     assert (found["matches"], len(found["rest"])) == ([], 10)
