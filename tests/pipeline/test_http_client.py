@@ -166,6 +166,7 @@ def test_a_worker_started_on_demand_trusts_the_users_authority(product, serve):
     product.env["SSL_CERT_FILE"] = "authority.pem"
     product.configure(f'endpointUrl = "{server.url}/v1"\nendpointModel = "own"')
     product.capture("Why do the integration tests hang?", "They need Redis running.", provider="any", model="any")
+    product.ask("end", session="earlier")
     eventually(lambda: server.requests)
 
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("jsonl", "json", "markdown", "notes", "rules", "okf", "mnemosyne")
 RECORD_BYTES = 100
+PATH_SHOWN = 40
 FILES_SHOWN = 60
 OUTCOMES = {
     "created": "new",
@@ -141,10 +142,15 @@ def _when(file: FilePlan) -> str:
     return shorten(file.applies, 40) or ("when relevant" if is_left else "no longer")
 
 
+def _end_of(path: str) -> str:
+    """A long path keeps its end, which has the file's own name."""
+    return path if len(path) <= PATH_SHOWN else f"…{path[-PATH_SHOWN:]}"
+
+
 def _show_plan(files: Sequence[FilePlan], brief_tokens: int) -> str:
     shown = sorted(files, key=lambda file: not (file.applies or file.removed))[:FILES_SHOWN]
-    rows = ((f.new, f.changed, f.removed, f.unchanged, _when(f), f.file) for f in shown)
-    lines = [table(("NEW", "CHANGED", "REMOVED", "SAME", "APPLIES", "FILE"), rows, "")]
+    rows = ((f.new, f.changed, f.removed, f.unchanged, _end_of(f.file), _when(f)) for f in shown)
+    lines = [table(("NEW", "CHANGED", "REMOVED", "SAME", "FILE", "APPLIES"), rows, "")]
     if len(files) > len(shown):
         lines.append(f"More files, which `--json` lists: {len(files) - len(shown):,}.")
     if (tokens := sum(file.tokens for file in files)) > brief_tokens // 2:

@@ -305,7 +305,7 @@ def test_the_command_shows_its_plan_and_takes_personal_rules(product, tmp_path):
     write(product.cwd / ".git/HEAD", "ref: refs/heads/main")
     write(product.cwd / ".cursor/rules/py.mdc", f"---\nglobs: **/*.py\n---\n{LINE}")
     shown = product.cli("import", ".")
-    assert re.search(r"1 +0 +0 +0 +\*\*/\*\.py +\.cursor/rules/py\.mdc\n1 .* always .*tone\.md", shown)
+    assert re.search(r"1 +0 +0 +0 +\.cursor/rules/py\.mdc +\*\*/\*\.py\n1 .*tone\.md +always", shown)
     write(tmp_path / "claude/CLAUDE.md", "Answer in German.")
     done = product.json("import", tmp_path / "claude/CLAUDE.md", "--scope", "global")
     assert (done["projects"], done["files"][0]["applies"]) == ({GLOBAL: 1}, "always")

@@ -85,7 +85,7 @@ def test_upkeep_runs_by_itself(worker, monkeypatch):
 
 
 def test_a_save_that_cannot_be_decided_is_reported_and_kept(worker, monkeypatch):
-    monkeypatch.setattr(admit, "admit", lambda *_: 1 / 0)
+    monkeypatch.setattr(admit, "admit", lambda *_, **__: 1 / 0)
     with pytest.raises(Fault, match="will be tried again: ZeroDivisionError"):
         worker.save("CI uses Python 3.12")
     assert worker.queue.status().pending == 1
