@@ -262,6 +262,9 @@ def test_compaction_brings_the_brief_again_and_has_the_waiting_turns_distilled(d
         return '{"lessons": []}'
 
     def after_compaction(request):
+        if "compaction engine" in request.texts[-1]:
+            dsh.replies.append(after_compaction)
+            return "Summary."
         # In mid-turn nothing else makes a conversation's turns due.
         eventually(lambda: distilled)
         return "Fine."
@@ -278,6 +281,7 @@ def test_compaction_brings_the_brief_again_and_has_the_waiting_turns_distilled(d
                 added[turn] = "".join(message["content"][0]["text"] for message in ours)
     given = {turn: ("force-push" in text, "Postgres" in text) for turn, text in added.items()}
     assert given == {1: (True, False), 2: (False, True), 4: (True, True)}
+    assert distilled
 
 
 def test_the_memory_command(dsh, product):
