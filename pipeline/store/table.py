@@ -9,12 +9,10 @@ from operator import and_
 from pathlib import Path
 from typing import Any, TypeVar
 
-import lancedb
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from lancedb.expr import col
 from numpy.typing import NDArray
 
 from pipeline.domain.records import PROBE, AnyRecord, Entry, Format, Memory, Record, Version
@@ -63,6 +61,13 @@ def chunk_id(memory_id: str, number: int) -> str:
     return f"{memory_id}#{number}"
 
 
+def col(name: str) -> Any:
+    # Importing lancedb takes two seconds, and `setup` and the MCP server load this file without opening a table.
+    from lancedb import expr
+
+    return expr.col(name)
+
+
 def matching(**columns: Match) -> Any:
     """A filter in which the values stay data, whatever quotes they hold."""
     tests = (
@@ -106,6 +111,8 @@ def is_utf8(folder: Path) -> bool:
 
 
 def connect(folder: Path | str, *, refresh: timedelta | None = timedelta(0), **options: object) -> Any:
+    import lancedb
+
     if isinstance(folder, Path) and not is_utf8(folder):
         raise Fault("The data folder's path is not UTF-8 here. Set EVOLVING_MEMORY_HOME to a path in ASCII.")
     # Without a limit, Lance keeps gigabytes of indexes and old manifests.
