@@ -28,8 +28,9 @@ def _common() -> None:
 
 def contexts(parent: click.Context) -> Iterator[click.Context]:
     """Those of every command below this one, in the order in which the program declares them."""
-    for name, command in getattr(parent.command, "commands", {}).items():
-        context = click.Context(command, info_name=name, parent=parent)
+    group = parent.command
+    for name in group.list_commands(parent) if isinstance(group, click.Group) else ():
+        context = click.Context(group.commands[name], info_name=name, parent=parent)
         yield context
         yield from contexts(context)
 

@@ -171,5 +171,6 @@ def test_a_worker_started_on_demand_trusts_the_users_authority(product, serve):
 
 
 def test_the_hook_and_the_commands_do_not_import_the_client():
-    code = "import sys, workers.cli, workers.hook.serve; sys.exit('httpx2' in sys.modules)"
+    load = "import sys, workers.cli, workers.hook.serve; workers.cli.cli.list_commands(None)"
+    code = f"{load}; sys.exit('httpx2' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

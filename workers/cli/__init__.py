@@ -3,55 +3,55 @@
 import io
 import sqlite3
 import sys
+from importlib import import_module
 
 import click
 
 from pipeline.errors import Fault
 from workers.address import VERSION
-from workers.cli import (
-    changing,
-    consolidation,
-    distill,
-    erasing,
-    evolution,
-    exchange,
-    finding,
-    install,
-    programs,
-    projects,
-    queue,
-    rules,
-    team,
-    web,
-)
 
 MODULES = (
-    install,
-    finding,
-    changing,
-    rules,
-    erasing,
-    projects,
-    consolidation,
-    distill,
-    evolution,
-    exchange,
-    queue,
-    programs,
-    web,
-    team,
+    "finding",
+    "changing",
+    "rules",
+    "programs",
+    "queue",
+    "projects",
+    "erasing",
+    "install",
+    "consolidation",
+    "distill",
+    "evolution",
+    "exchange",
+    "web",
+    "team",
 )
+"""Those with commands, the most used first."""
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _Commands(click.Group):
+    """Imports the modules only as far as the command that is asked for."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        self._load(until=cmd_name)
+        return super().get_command(ctx, cmd_name)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        self._load(until=None)
+        return super().list_commands(ctx)
+
+    def _load(self, until: str | None) -> None:
+        for module in MODULES:
+            if until in self.commands:
+                break
+            for command in import_module(f"{__name__}.{module}").COMMANDS:
+                self.add_command(command)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(VERSION, prog_name="evolving-memory")
 def cli() -> None:
     """Local long-term memory for DeepSeek Harness. Start with `setup`."""
-
-
-for module in MODULES:
-    for command in module.COMMANDS:
-        cli.add_command(command)
 
 
 def run() -> None:

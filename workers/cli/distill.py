@@ -18,9 +18,9 @@ from pipeline.exclusion import is_folder_excluded
 from pipeline.home import Home, open_home
 from pipeline.project import identify
 from pipeline.settings import Settings
-from pipeline.tasks import open_queue
 from workers.cli.bulk import dry_run_option, settings_to_write
 from workers.cli.common import json_option, report, say, yes_option
+from workers.cli.queue import open_queue
 from workers.client import Client, Json
 from workers.hosts import HOSTS
 from workers.hosts.dsh import kept_out
