@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 
 from pipeline.activity.events import Activity
 from pipeline.home import Home
@@ -38,11 +39,14 @@ def test_stored_turns_are_read_on_request_and_only_by_a_model_that_may_see_them(
     assert "nightly export" in json.loads(request["text"])["new"][0]["user"]
     product.ask("repay", loan=request["id"], answer={"end": "unavailable"})
 
-    with running_endpoint(lambda body: completion({"lessons": []})) as endpoint:
+    # A turn that is read while the command counts would be counted twice, though sent once.
+    counted = threading.Event()
+    with running_endpoint(lambda body: counted.wait(60) and completion({"lessons": []})) as endpoint:
         product.configure(endpoint.settings + f"excludeProjects = [{json.dumps(str(product.cwd))}]")
         assert product.json("distill", "--project", product.cwd, "--yes")["leftOut"] == {"excluded": 3}
         product.configure(endpoint.settings)
         assert product.json("distill", "--yes")["queued"] == 1
+        counted.set()
         eventually(lambda: not product.json("queue", "list")["jobs"])
     assert sum(len(turns_in(body)) for body in endpoint.bodies) == logged + 1
     assert "quokka" not in str(endpoint.bodies) and "wombat" not in str(endpoint.bodies)

@@ -303,7 +303,7 @@ def test_the_deployment_example_loads():
     for unit in EXAMPLE.glob("*.service"):
         words, command = shlex.split(unit.read_text().partition("ExecStart=")[2].partition("\n")[0])[1:], cli
         while isinstance(command, click.Group):
-            command = command.commands[words.pop(0)]
+            command = command.get_command(click.Context(command), words.pop(0))
         assert {word for word in words if word.startswith("--")} <= {o for p in command.params for o in p.opts}
         started.append(command.name)
     assert sorted(started) == ["serve", "worker", "writer"]
