@@ -51,9 +51,9 @@ def judge_prompt(caches: Sequence[ProjectCache], query: Query, prompt: str, limi
     pasted, freshness, verdicts = Error(prompt), Freshness(caches), []
     for hit in hits:
         if hit.memory.kind != "episode":
-            needed = usual + _chance(facts) + BAR + CUE * is_cue(hit.memory, hit.chunk)
+            needed = _bar(usual, facts) + CUE * is_cue(hit.memory, hit.chunk)
             needed += BYGONE * freshness.is_bygone(hit.memory)
-        elif match(hit) >= (needed := usual + _chance(turns) + BAR):
+        elif match(hit) >= (needed := _bar(usual, turns)):
             needed += DOUBT * _doubts(caches, hit, query) * turns / (turns + _HALF_DOUBT)
         is_match = match(hit) >= needed or (hit.memory.cues and pasted.is_explained_by(hit.memory))
         verdicts.append("" if is_match else f"weak match: {match(hit):.1f} is under {needed:.1f}")
@@ -87,7 +87,7 @@ def judge_failure(caches: Sequence[ProjectCache], query: Query, failure: str, li
 def above_chance(caches: Sequence[ProjectCache], query: Query, hits: Sequence[Hit]) -> list[Hit]:
     """Those that pass the bar of recall, before its doubts."""
     usual = search_apart(caches, query, {"facts": 1, "turns": 1})[1]
-    facts, turns = (usual + _chance(_rivals(caches, part)) + BAR for part in ("facts", "turns"))
+    facts, turns = (_bar(usual, _rivals(caches, part)) for part in ("facts", "turns"))
     return [hit for hit in hits if match(hit) >= (turns if hit.memory.kind == "episode" else facts)]
 
 
@@ -110,8 +110,8 @@ def _rivals(caches: Sequence[ProjectCache], part: Part) -> int:
     return sum(cache.index.view(time.time(), part=part).rivals for cache in caches)
 
 
-def _chance(rivals: int) -> float:
-    return BAR_SLOPE * math.sqrt(2 * math.log(max(rivals, _FEWEST_CHUNKS)))
+def _bar(usual: float, rivals: int) -> float:
+    return usual + BAR_SLOPE * math.sqrt(2 * math.log(max(rivals, _FEWEST_CHUNKS))) + BAR
 
 
 def _doubts(caches: Sequence[ProjectCache], hit: Hit, query: Query) -> int:
