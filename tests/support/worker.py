@@ -1,5 +1,6 @@
 """The worker's parts in the test's own process, with each job run by hand: quick, and on the real store."""
 
+import threading
 from concurrent.futures import Future
 from datetime import timedelta
 
@@ -29,6 +30,15 @@ def model_in(session="talk", turn=1, said=""):
 
 
 class PromptWriter(Writer):
+    def __init__(self, *parts):
+        super().__init__(*parts)
+        self.held = threading.RLock()
+        """One thread writes at a time, as in the worker. A test that takes this keeps the others' jobs waiting."""
+
+    def step(self):
+        with self.held:
+            return super().step()
+
     def submit(self, job, job_id) -> Future:
         future = super().submit(job, job_id)
         while not future.done():

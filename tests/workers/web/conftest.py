@@ -53,7 +53,6 @@ def enter(site, tab):
         tab.remove_listener(event, listener)
     for other in tab.context.pages[1:]:
         other.close()
-    tab.unroute_all()
     tab.context.clear_cookies()
     tab.set_viewport_size({"width": 1280, "height": 720})
     assert faults == []

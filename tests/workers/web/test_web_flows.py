@@ -333,12 +333,10 @@ def test_clicks_and_keys_settle_one_conflict_each_and_only_in_view(enter, site):
     expect(page.locator(".case:focus")).to_be_in_viewport(ratio=0.9)
     assert unsettled(site, "keys") == list("123567")
 
-    held = []
-    page.route("**/resolve*", lambda route: held.append(route), times=1)
-    with page.expect_request("**/resolve*"):
+    # Held by the server, since `page.route` returns before Chromium's renderer has begun to intercept.
+    with site.writer.held:
         page.keyboard.type("11u2")
-    expect(page.locator("html")).to_contain_class("busy")
-    held[0].continue_()
+        expect(page.locator("html")).to_contain_class("busy")
     says(page, "Undone.")
     expect(page.locator(".case", has_text="Service 5")).to_be_focused()
     page.keyboard.press("2")
