@@ -45,11 +45,6 @@ def gist(text: str) -> str:
     return "\n".join(chosen[place] for place in sorted(chosen))
 
 
-def error_lines(text: str) -> list[str]:
-    lines = text.splitlines()
-    return [line for line in lines if _ERROR.search(line)] or lines
-
-
 def _distinct_lines(text: str) -> list[tuple[str, bool]]:
     """One line of each shape, and whether that shape recurs, as those of a log do."""
     if len(text) > _MOST_CHARACTERS:

@@ -53,7 +53,7 @@ class Part(NamedTuple):
 
 
 def examine(home: Home, *, fix: bool = False) -> list[Check]:
-    agents = [host for host in map(load_host, HOSTS) if host.is_set_up()]
+    agents = [host for host in map(load_host, HOSTS) if host.installer.is_set_up()]
     own = (
         *([Part("plugin", _plugin, _mend_plugin)] if is_installed() or not agents else []),
         Part("databases", _databases, _mend_databases),
@@ -212,7 +212,7 @@ def _mend_plugin(home: Home) -> str:
 
 
 def _agent(host: Host, home: Home) -> str:
-    if problem := host.problem():
+    if problem := host.installer.problem():
         raise Fault(problem)
     with closing(Conversations(home)) as conversations:
         last, faults = conversations.runs(host.name)
@@ -225,7 +225,7 @@ def _agent(host: Host, home: Home) -> str:
 
 
 def _mend_agent(host: Host, home: Home) -> str:
-    host.install(own_command())
+    host.installer.install(own_command())
     return f"set up again. {host.approval}".strip()
 
 

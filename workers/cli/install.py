@@ -40,7 +40,7 @@ def _set_up_dsh(home: Home, settings: Settings) -> tuple[Json, list[str]]:
     from workers.operations import tool_schemas
 
     plugin, distilling = install_plugin(tool_schemas()), _distilling(settings, "the model that each turn ran on")
-    found = [host for host in map(load_host, HOSTS) if host.is_present() and not host.is_set_up()]
+    found = [host for host in map(load_host, HOSTS) if host.is_present() and not host.installer.is_set_up()]
     return {"plugin": str(plugin), "distilling": distilling, "found": [host.name for host in found]}, [
         f"The models are ready, and the plugin is installed ({plugin}).",
         f"Work in DSH as usual. Memories are kept in {home.root}; `evolving-memory doctor` checks each part.",
@@ -59,13 +59,13 @@ def _set_up(name: str, home: Home, settings: Settings) -> tuple[Json, list[str]]
     from workers.hosts.installing import own_command
 
     host = load_host(name)
-    files = list(map(str, host.install(own_command())))
+    files = list(map(str, host.installer.install(own_command())))
     write_tools(home)
     distilling = _distilling(settings, f"your {host.title} account, by running `{host.program}` in the background")
     return {"host": name, "files": files, "approval": host.approval, "distilling": distilling}, [
         f"The models are ready, and {host.title} is set up ({', '.join(files)}). Restart it if it is running.",
         host.approval,
-        host.problem() or "",
+        host.installer.problem() or "",
         f"Memories are kept in {home.root}; `evolving-memory doctor` shows when the hooks last ran.",
         f"All your agents share them, so what was learned in another is sent to the model of {host.title} too.",
         "To keep a conversation out, send `memory off` as a message of its own.",
@@ -98,7 +98,8 @@ def uninstall(host: str, as_json: bool) -> None:
         removed = uninstall_plugin()
         done = f"The plugin {'has been removed' if removed else 'was not installed'}."
     else:
-        removed, title = (agent := load_host(host)).uninstall(), agent.title
+        agent = load_host(host)
+        removed, title = agent.installer.uninstall(), agent.title
         done = f"Our hooks and tools have been taken out of {title}." if removed else f"{title} was not set up."
         with suppress(sqlite3.Error), closing(Conversations(home)) as conversations:
             conversations.forget_runs(host)

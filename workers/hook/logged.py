@@ -14,7 +14,7 @@ from workers.hook.context import Context
 from workers.hook.operations import Hook
 from workers.hook.protocol import Capture, Json, Recall
 from workers.hook.talk import Talk
-from workers.hosts.transcripts import Header, LoggedTurn
+from workers.hosts.transcripts import Header, LoggedTurn, sound_turns
 
 LAG_SECONDS = 0.5
 """How long a transcript may take to show the turn that has ended."""
@@ -94,7 +94,7 @@ class Transcripts:
         if not talk.event.transcript:
             return []
         try:
-            turns: list[LoggedTurn] = talk.host.logs.read_turns(Path(talk.event.transcript))
+            turns = sound_turns(talk.host.logs.entries(Path(talk.event.transcript)))
         except FileNotFoundError:
             return []
         except (Fault, OSError) as error:

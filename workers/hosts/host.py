@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
+from typing import Protocol
 
 from pipeline.errors import Fault
 from workers.hosts import HOSTS
@@ -14,6 +15,21 @@ from workers.hosts.dialect import Dialect
 
 Variables = Mapping[str, str]
 """The agent's environment. The worker serves every agent, so its own says nothing."""
+
+
+class Installer(Protocol):
+    """Puts our hooks and tools into an agent, and takes them out again."""
+
+    def install(self, command: str) -> list[Path]:
+        """Takes the path of our command, and returns the files that name it now."""
+
+    def uninstall(self) -> bool:
+        """Returns whether there was anything to take out."""
+
+    def is_set_up(self) -> bool: ...
+
+    def problem(self) -> str | None:
+        """What keeps our hooks from running, and how to mend it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,12 +43,7 @@ class Host:
     """The files that it loads by itself when it works in a folder. They need not exist."""
     follows_imports: bool = False
     """Whether it also loads the files that those name with `@path`."""
-    install: Callable[[str], list[Path]]
-    """Takes the path of our command, and returns the files that name it now."""
-    uninstall: Callable[[], bool]
-    """Returns whether there was anything to take out."""
-    is_set_up: Callable[[], bool]
-    problem: Callable[[], str | None]
+    installer: Installer
     approval: str = ""
     """What the user must still do after `setup`."""
     dialect: Dialect | None = None

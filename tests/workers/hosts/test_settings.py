@@ -56,14 +56,14 @@ def files_in(folder):
 
 def check_round_trip(name, user):
     host, before = load_host(name), files_in(user)
-    host.install(COMMAND)
+    host.installer.install(COMMAND)
     installed = files_in(user)
-    assert host.is_set_up() and "has gone" in host.problem()
-    host.install(COMMAND)
+    assert host.installer.is_set_up() and "has gone" in host.installer.problem()
+    host.installer.install(COMMAND)
     assert files_in(user) == installed
-    assert host.uninstall()
+    assert host.installer.uninstall()
     assert files_in(user) == before
-    assert not host.uninstall() and not host.is_set_up()
+    assert not host.installer.uninstall() and not host.installer.is_set_up()
 
 
 @pytest.mark.parametrize("name", JSON_FILES)
@@ -107,7 +107,7 @@ def test_codex_config_in_each_way_of_writing_toml(user, text):
 
 def test_what_was_added_since_stays_and_our_hooks_keep_their_places(user):
     host, hooks, config = load_host("codex"), user / ".codex/hooks.json", user / ".codex/config.toml"
-    host.install("/old/evolving-memory")
+    host.installer.install("/old/evolving-memory")
     written = json.loads(hooks.read_text())
     written["hooks"]["Stop"].append(THEIR_HOOK)
     written["hooks"]["SessionEnd"][0]["hooks"] += THEIR_HOOK["hooks"]
@@ -115,13 +115,13 @@ def test_what_was_added_since_stays_and_our_hooks_keep_their_places(user):
     allowed = '\n[mcp_servers.evolving-memory.tools.memory_save]\napproval_mode = "approve"\n'
     write(config, config.read_text() + allowed + "\n# my screen\n[tui]\nx = 1\n")
 
-    host.install(COMMAND)
+    host.installer.install(COMMAND)
     ours, theirs = json.loads(hooks.read_bytes())["hooks"]["Stop"]
     server = tomllib.loads(config.read_text("utf-8"))["mcp_servers"]["evolving-memory"]
     assert COMMAND in ours["hooks"][0]["command"] and theirs == THEIR_HOOK and b"/old/" not in hooks.read_bytes()
     assert (server["command"], list(server["tools"])) == (COMMAND, ["memory_save"])
 
-    host.uninstall()
+    host.installer.uninstall()
     assert json.loads(hooks.read_text()) == {"hooks": {"Stop": [THEIR_HOOK], "SessionEnd": [THEIR_HOOK]}}
     assert config.read_text().strip() == "# my screen\n[tui]\nx = 1"
 
@@ -150,8 +150,8 @@ def test_nothing_is_written_if_a_file_cannot_be_read(user, name, file, text):
     write(user / file, text)
     before = files_in(user)
     with pytest.raises(Fault, match=(user / file).name):
-        load_host(name).install(COMMAND)
-    assert files_in(user) == before and not load_host(name).is_set_up()
+        load_host(name).installer.install(COMMAND)
+    assert files_in(user) == before and not load_host(name).installer.is_set_up()
 
 
 @pytest.mark.skipif(os.name == "nt", reason="Links and modes are POSIX's.")
@@ -169,7 +169,7 @@ def test_a_hook_whose_command_fails_or_has_gone_blocks_nothing(user):
     write(old := user / "it's old/evolving-memory", "#!/bin/sh\necho ran; exit 2\n")
     old.chmod(0o700)
     for command, printed in ((old, b"ran\n"), (COMMAND, b"")):
-        load_host("claude-code").install(str(command))
+        load_host("claude-code").installer.install(str(command))
         (group,) = json.loads((user / ".claude/settings.json").read_bytes())["hooks"]["UserPromptSubmit"]
         done = subprocess.run(["sh", "-c", group["hooks"][0]["command"]], capture_output=True)
         assert (done.returncode, done.stdout) == (0, printed)
@@ -177,8 +177,8 @@ def test_a_hook_whose_command_fails_or_has_gone_blocks_nothing(user):
 
 def test_a_switch_that_turns_hooks_off_is_named(user):
     write(user / ".claude/settings.json", '{"disableAllHooks": true}')
-    load_host("claude-code").install(own_command())
-    assert "disableAllHooks" in load_host("claude-code").problem()
+    load_host("claude-code").installer.install(own_command())
+    assert "disableAllHooks" in load_host("claude-code").installer.problem()
 
 
 VALUES = st.recursive(

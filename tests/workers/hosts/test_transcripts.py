@@ -26,6 +26,7 @@ from workers.hosts.backfill import Conversation, candidates, find_conversations
 from workers.hosts.history import logs_of
 from workers.hosts.host import load_host
 from workers.hosts.opencode.logs import database
+from workers.hosts.transcripts import sound_turns
 
 FIRST = 'Why does the "nightly" export fail? 为什么'
 REQUESTS = {name: [FIRST, "And the second?", "Forked one"] for name in HOSTS}
@@ -62,7 +63,7 @@ class History:
             log.writelines(f"{json.dumps(row)}\n" for row in rows)
 
     def live(self):
-        return self.host.logs.read_turns(self.file)
+        return sound_turns(self.host.logs.entries(self.file))
 
     def backfill(self, deleted=()):
         """The turns, and the faults and reasons for leaving a conversation out."""

@@ -75,10 +75,7 @@ HOST = Host(
     folder=_folder,
     instructions=_instructions,
     follows_imports=True,
-    install=_SETTINGS.install,
-    uninstall=_SETTINGS.uninstall,
-    is_set_up=_SETTINGS.is_set_up,
-    problem=_SETTINGS.problem,
+    installer=_SETTINGS,
     approval="Claude Code runs hooks only in a folder that you trust, and asks before it first uses each memory tool.",
     dialect=DIALECT,
 )

@@ -17,7 +17,6 @@ from workers.hosts.transcripts import (
     Entry,
     Header,
     Json,
-    LoggedTurn,
     Mark,
     Prompt,
     Shown,
@@ -25,7 +24,6 @@ from workers.hosts.transcripts import (
     call_entries,
     decode,
     read_rows,
-    sound_turns,
 )
 
 _TOOLS: Tools = {
@@ -111,10 +109,6 @@ def read_header(file: Path) -> Header | None:
     if header is None and damage:
         raise damage
     return header
-
-
-def read_turns(file: Path) -> list[LoggedTurn]:
-    return sound_turns(entries(file))
 
 
 def entries(file: Path) -> Entries:

@@ -93,10 +93,7 @@ HOST = Host(
     program="codex",
     folder=_folder,
     instructions=_instructions,
-    install=_SETTINGS.install,
-    uninstall=_SETTINGS.uninstall,
-    is_set_up=_SETTINGS.is_set_up,
-    problem=_SETTINGS.problem,
+    installer=_SETTINGS,
     approval="Start `codex` and approve our hooks in its review (/hooks). Until then it skips them silently.",
     dialect=DIALECT,
 )

@@ -18,7 +18,6 @@ from workers.hosts.transcripts import (
     Entry,
     Header,
     Json,
-    LoggedTurn,
     Mark,
     Prompt,
     Shown,
@@ -27,7 +26,6 @@ from workers.hosts.transcripts import (
     decode,
     first_header,
     read_rows,
-    sound_turns,
 )
 
 _TOOLS: Tools = {"shell": ("run", "command")}
@@ -72,10 +70,6 @@ def read_header(file: Path) -> Header | None:
         yield Header(meta.id, meta.cwd, row.timestamp.isoformat(), is_subagent, meta.forked_from_id)
 
     return first_header(read_rows(file, _Row, read))
-
-
-def read_turns(file: Path) -> list[LoggedTurn]:
-    return sound_turns(entries(file))
 
 
 def entries(file: Path) -> Entries:

@@ -74,10 +74,7 @@ HOST = Host(
     folder=_folder,
     instructions=_instructions,
     follows_imports=True,
-    install=_SETTINGS.install,
-    uninstall=_SETTINGS.uninstall,
-    is_set_up=_SETTINGS.is_set_up,
-    problem=_SETTINGS.problem,
+    installer=_SETTINGS,
     approval="Gemini CLI runs hooks and tools only in a folder that you trust, and asks before it uses a memory tool.",
     dialect=DIALECT,
 )

@@ -15,14 +15,12 @@ from workers.hosts.transcripts import (
     Entry,
     Header,
     Json,
-    LoggedTurn,
     Mark,
     Prompt,
     Tools,
     call_entries,
     first_header,
     read_rows,
-    sound_turns,
     split_context,
 )
 
@@ -87,10 +85,6 @@ def read_header(file: Path) -> Header | None:
         yield Header(start.session_id, cwd, start.start_time, start.kind == "subagent")
 
     return first_header(read_rows(file, _Start, read))
-
-
-def read_turns(file: Path) -> list[LoggedTurn]:
-    return sound_turns(entries(file))
 
 
 def entries(file: Path) -> Entries:

@@ -37,26 +37,28 @@ def _loader(command: str) -> bytes:
     return _LOADER.format(command=json.dumps(command), plugin=json.dumps(plugin)).encode()
 
 
-def _install(command: str) -> list[Path]:
-    write_if_changed(_file(), _loader(command))
-    return [_file()]
+class _PluginFile:
+    def install(self, command: str) -> list[Path]:
+        write_if_changed(_file(), _loader(command))
+        return [_file()]
 
+    def uninstall(self) -> bool:
+        found = _file().exists()
+        _file().unlink(missing_ok=True)
+        return found
 
-def _uninstall() -> bool:
-    found = _file().exists()
-    _file().unlink(missing_ok=True)
-    return found
+    def is_set_up(self) -> bool:
+        return _file().exists()
 
-
-def _problem() -> str | None:
-    try:
-        written = _file().read_bytes()
-        command = json.loads(re.findall(rb"const command = (.*)", written)[0])
-    except (OSError, ValueError, IndexError):
-        return f"The plugin's file is missing or damaged. {_MEND}"
-    if written.splitlines() != _loader(command).splitlines():
-        return f"The plugin is from another installation. {_MEND}"
-    return None if shutil.which(command) else f"The command that the plugin runs has gone. {_MEND}"
+    def problem(self) -> str | None:
+        try:
+            written = _file().read_bytes()
+            command = json.loads(re.findall(rb"const command = (.*)", written)[0])
+        except (OSError, ValueError, IndexError):
+            return f"The plugin's file is missing or damaged. {_MEND}"
+        if written.splitlines() != _loader(command).splitlines():
+            return f"The plugin is from another installation. {_MEND}"
+        return None if shutil.which(command) else f"The command that the plugin runs has gone. {_MEND}"
 
 
 def _instructions(variables: Variables, cwd: Path) -> list[Path]:
@@ -72,8 +74,5 @@ HOST = Host(
     program="opencode",
     folder=_folder,
     instructions=_instructions,
-    install=_install,
-    uninstall=_uninstall,
-    is_set_up=lambda: _file().exists(),
-    problem=_problem,
+    installer=_PluginFile(),
 )

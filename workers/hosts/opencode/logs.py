@@ -24,14 +24,12 @@ from workers.hosts.transcripts import (
     Entry,
     Header,
     Json,
-    LoggedTurn,
     Mark,
     Prompt,
     Shown,
     Tools,
     call_entries,
     decode,
-    sound_turns,
     split_context,
 )
 
@@ -78,10 +76,6 @@ def read_header(file: Path) -> Header | None:
         parent = next((parent for (parent,) in _rows(_PARENT, file.name)), None)
         return Header(file.name, folder, _time(created).isoformat(), above is not None, parent)
     return None
-
-
-def read_turns(file: Path) -> list[LoggedTurn]:
-    return sound_turns(entries(file))
 
 
 def entries(file: Path) -> Entries:
