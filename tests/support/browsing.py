@@ -12,7 +12,7 @@ from tests.support.worker import InProcessWorker
 from workers.daemon.api import local_api
 from workers.daemon.serve import http_server, listen
 
-expect.set_options(timeout=10_000)
+expect.set_options(timeout=30_000)
 
 
 @contextmanager

@@ -241,7 +241,10 @@ def test_the_queue_is_live_and_a_dead_letter_can_be_retried(enter, site):
         expect(page.get_by_role("img", name=plot).locator("rect").last).to_be_visible()
     bury(site.queue, jobs.Save(memory=fact("retried", "Saved at last.")))
     expect(page.locator(".jobs")).to_contain_text("No space left")
-    click(page, "Retry")
+    page.get_by_role("button", name="Retry").hover()
+    page.mouse.down()
+    page.evaluate("new Promise((done) => queue.addEventListener('htmx:afterRequest', () => done()))")
+    page.mouse.up()  # The click has outlasted a refresh.
     says(page, "Queued again.")
     site.drain()
     assert site.texts("retried") == {"Saved at last."}
@@ -253,12 +256,14 @@ def test_an_import_shows_its_progress_and_the_list_stays_put(enter, site):
         site.queue.enqueue(jobs.Import(run="run", memories=(fact("imported", f"Imported note {number}"),)))
     page = enter("imported", "activity")
     expect(page.locator(".advance")).to_contain_text("0 of about 20")
-    page.locator(".jobs tr").last.scroll_into_view_if_needed()
-    before = page.locator(".jobs").bounding_box()["y"]
+    # Found and used in one step, since a refresh may replace the table between two.
+    page.evaluate("document.querySelector('.jobs tr:last-child').scrollIntoView({block: 'center'})")
+    top = "document.querySelector('.jobs').getBoundingClientRect().top"
+    before = page.evaluate(top)
     for row in site.queue.rows(5):
         site.queue.drop(row.id)
     expect(page.locator(".advance")).to_contain_text("5 of about 20")
-    assert page.locator(".jobs").bounding_box()["y"] == before < 200
+    assert page.evaluate(top) == before < 200
     site.drain()
 
 

@@ -103,6 +103,7 @@ def test_a_lesson_shows_its_thread_and_counts_and_its_cues_can_be_edited(enter, 
     expect(page.locator(".cues dd")).to_have_text(["run the tests", "make check", "tox", cues["error"]])
     assert "Start the services" in site.call("recall", Caller(project="lessons"), commands=["tox -e py"])["text"]
     click(page.locator(".thread"), "Turn 1", "link")
+    expect(page.locator("h1")).to_have_text(said)
     expect(page.locator(".steps dt")).to_have_text(["Edited", "failed"])
     expect(page.locator(".steps dd")).to_contain_text(["app/__init__.py", "Redis is down"])
     click(page, "Edit", "link")
@@ -188,6 +189,7 @@ def test_a_whole_result_is_archived_at_once_and_comes_back_with_one_undo(enter, 
     page = enter("junk", "memories?kind=fact&from=30")
     address = page.url
     click(page, "Tick all 41")
+    expect(page.get_by_role("toolbar")).to_contain_text("Ticked 41")
     page.get_by_role("checkbox", name=GLOBAL_RULE).uncheck()
     expect(page.get_by_role("toolbar")).to_contain_text("Ticked 40")
     site.add("junk", "This came after the list was shown.")

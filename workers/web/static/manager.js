@@ -85,7 +85,10 @@ document.addEventListener("htmx:beforeRequest", (event) => {
     afterChange(xhr.status === 200);
   });
 });
-document.addEventListener("htmx:beforeSwap", ({ detail: { requestConfig, xhr } }) => {
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  const { requestConfig, target, xhr } = detail;
+  // A click is lost if its button is replaced between press and release.
+  if (target.matches("[data-polled]:active")) detail.shouldSwap = false;
   const form = requestConfig?.elt;
   if (requestConfig?.verb === "post" && xhr.status === 200 && !form.matches("[data-reads]")) dropDraft(form);
   // An open dialog would cover the error.
