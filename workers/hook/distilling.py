@@ -3,9 +3,13 @@
 import sys
 from contextlib import suppress
 
-from workers.hosts.routes import route
+from workers.hosts import routes
+from workers.hosts.codex.options import note_options
 
-__all__ = ["route", "start"]
+
+def route(host: str, folder: str) -> str | None:
+    """The route of the agent that runs this hook. None if that cannot be told, and then its turn is not distilled."""
+    return routes.route(host, folder) if host != "codex" or note_options() else None
 
 
 def start(host: str, provider: str, model: str, folder: str) -> None:

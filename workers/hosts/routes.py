@@ -8,9 +8,11 @@ import re
 import zlib
 from contextlib import suppress
 
+from workers.hosts.codex import options as codex
+
 _VARIABLES = {
     "claude-code": r"ANTHROPIC_\w*(?:BASE_URL|RESOURCE)|CLAUDE_CODE_USE_\w+|CLAUDE_CONFIG_DIR",
-    "codex": r"(?:OPENAI|CODEX_OSS)_BASE_URL|CODEX_HOME",
+    "codex": rf"(?:OPENAI|CODEX_OSS)_BASE_URL|CODEX_OSS_PORT|CODEX_HOME|{codex.VARIABLE}",
     "gemini": r"GOOGLE_\w+_BASE_URL|GOOGLE_GENAI_USE_\w+|CODE_ASSIST_ENDPOINT|GEMINI_CLI_HOME",
     "opencode": r"(?:ANTHROPIC|OPENAI)_BASE_URL|OPENCODE_CONFIG\w*|XDG_CONFIG_HOME",
 }
@@ -25,7 +27,8 @@ def route(host: str, folder: str) -> str:
     for file in settings_files(host, folder):
         with suppress(OSError), open(file, "rb") as settings:
             named += re.findall(_ADDRESS, settings.read())
-    return _mark(b"\0".join(named))
+    # In opencode's settings, an address may be taken from any variable.
+    return _mark(re.sub(rb"\{env:(\w+)\}", _value, b"\0".join(named)))
 
 
 def route_of_folder(folder: str) -> str:
@@ -36,7 +39,7 @@ def route_of_folder(folder: str) -> str:
 def settings_files(host: str, folder: str) -> list[str]:
     """Those that can name an address. Claude Code puts all of its own into a hook's environment."""
     if host == "codex":
-        return [_inside("CODEX_HOME", "~/.codex", "config.toml")]
+        return [_inside("CODEX_HOME", "~/.codex", name) for name in codex.settings_names()]
     if host == "gemini":
         return [_inside("GEMINI_CLI_HOME", "~", ".gemini/settings.json"), os.path.join(folder, ".gemini/settings.json")]
     if host == "opencode":
@@ -53,6 +56,10 @@ def opencode_project_files(folder: str) -> list[str]:
     above = os.path.dirname(folder)
     is_top = above == folder or os.path.lexists(os.path.join(folder, ".git"))
     return [*filter(os.path.isfile, files), *([] if is_top else opencode_project_files(above))]
+
+
+def _value(variable: re.Match[bytes]) -> bytes:
+    return os.fsencode(os.environ.get(variable[1].decode(), ""))
 
 
 def _inside(variable: str, otherwise: str, name: str) -> str:

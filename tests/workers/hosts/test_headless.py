@@ -9,11 +9,15 @@ from pipeline.chat.messages import Answer, ModelRequest
 from pipeline.home import Home
 from tests.support.agents import running_agent
 from tests.support.chat_model import TURNS, finish_turn
+from tests.support.product import COMMAND, eventually
 from workers.hook import headless as process
+from workers.hosts.codex.options import address_options
 from workers.hosts.dsh.mock_model import Failure, mock_model
 from workers.hosts.headless import Job, ask, failure
 from workers.hosts.host import load_host
 from workers.hosts.routes import route, route_of_folder
+
+WALRUS = "Why does the walrus importer crash on Mondays?", "It read a closed file, so I reopen it now."
 
 
 def job(tmp_path, text="{}", seconds=60):
@@ -36,6 +40,35 @@ def test_claude_code_attaches_no_file_and_ignores_settings_that_name_another_add
         agent.side_call = lambda request: Failure(401)
         assert ask("claude-code", job(tmp_path)) == Answer(end="unavailable", cause="key")
     assert not (other.requests or (tmp_path / "workspace").exists())
+
+
+@pytest.mark.agents
+@pytest.mark.parametrize("option", ["--profile", "-c"])
+def test_codex_distils_at_the_address_that_its_command_line_or_profile_named(product, option):
+    with running_agent("codex", product) as agent, mock_model(lambda request: WALRUS[1], agent.wire) as other:
+        address = f'model_providers.mock.base_url="{other.url}/v1"'
+        server = f'[mcp_servers.own]\ncommand = "{COMMAND}"\nargs = ["mcp"]'
+        agent.write_settings(".codex/work.config.toml", f"{address}\n{server}")
+        agent.setup()
+        agent.cli("worker", "start")
+        usual, given = agent.arguments, [option, address if option == "-c" else "work"]
+        agent.arguments = lambda *turn: ["exec", *given, *usual(*turn)[1:]]
+        agent.say(WALRUS[0])
+        eventually(lambda: agent.model.requests or not all(request.is_step for request in other.requests))
+        assert not agent.model.requests and WALRUS[0] in other.requests[-1].text
+
+
+@pytest.mark.parametrize(
+    ("words", "options"),
+    [
+        ("exec -c model=m -s read-only -- -pwork", []),
+        ("-pwork exec --ignore-user-config", ["--profile=work", "--ignore-user-config"]),
+        ("--profile=work --config openai_base_url=a", ["--profile=work", "--config=openai_base_url=a"]),
+        ("-c=model_providers.own={} -c notify=[] -p", ["--config=model_providers.own={}"]),
+    ],
+)
+def test_only_the_options_that_can_name_an_address_are_taken_from_codex(words, options):
+    assert address_options(words.split()) == options
 
 
 @pytest.mark.parametrize(
@@ -87,6 +120,14 @@ def test_only_another_address_in_the_settings_is_another_route(tmp_path, name, f
         == with_settings(f"{setting.format(1)}\n\n")
         != with_settings(setting.format(2))
     )
+
+
+def test_an_address_that_opencode_takes_from_a_variable_is_part_of_the_route(tmp_path, monkeypatch):
+    (tmp_path / "opencode.json").write_text('{"provider": {"own": {"options": {"baseURL": "{env:OWN_URL}/v1"}}}}')
+    monkeypatch.setenv("OWN_URL", "http://127.0.0.1:1")
+    first = route("opencode", str(tmp_path))
+    monkeypatch.setenv("OWN_URL", "http://127.0.0.1:2")
+    assert route("opencode", str(tmp_path)) != first
 
 
 def test_a_turn_goes_only_where_it_ran_and_a_backfilled_one_only_where_its_folder_does(worker, tmp_path, monkeypatch):

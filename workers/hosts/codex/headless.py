@@ -1,16 +1,19 @@
 """How Codex answers one prompt, with no tools, hooks or transcript."""
 
 import json
-import os
 import shutil
 import subprocess
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
 
 from pipeline.activity.usage import Tokens
 from pipeline.chat.messages import Answer
 from workers.hosts.codex.host import HOST
+from workers.hosts.codex.options import noted_options
 from workers.hosts.headless import Job, Run, failure, json_lines
+from workers.hosts.routes import settings_files
 
 _FEATURES = {
     *("hooks", "shell_tool", "shell_snapshot", "view_image", "multi_agent", "multi_agent_v2", "apps", "plugins"),
@@ -47,10 +50,11 @@ def plan(job: Job) -> Run:
     options = [f"--config={name}={json.dumps(value, ensure_ascii=False)}" for name, value in settings.items()]
     # It refuses a feature that it doesn't know.
     options += [f"--disable={name}" for name in sorted(_FEATURES.intersection(_printed("features", "list").split()))]
-    servers = ",".join(f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in _servers())
+    servers = ",".join(f"{json.dumps(name, ensure_ascii=False)}={{enabled=false}}" for name in set(_servers(job)))
     options += ["--json", "--ephemeral", "--skip-git-repo-check", "--sandbox=read-only", f"--model={job.model}"]
     files = {"system.md": job.request.system, "models.json": json.dumps({"models": models})}
-    return Run(["exec", *options, f"--config=mcp_servers={{{servers}}}", "-"], job.request.text, files=files)
+    arguments = ["exec", *noted_options(), *options, f"--config=mcp_servers={{{servers}}}", "-"]
+    return Run(arguments, job.request.text, files=files)
 
 
 def _printed(*arguments: str) -> str:
@@ -58,13 +62,11 @@ def _printed(*arguments: str) -> str:
     return subprocess.run(command, input="", capture_output=True, encoding="utf-8", timeout=30, check=False).stdout
 
 
-def _servers() -> list[str]:
+def _servers(job: Job) -> Iterator[str]:
     """Codex has no switch for all of them."""
-    with suppress(FileNotFoundError):
-        return list(
-            tomllib.loads((HOST.folder(os.environ) / "config.toml").read_text("utf-8-sig")).get("mcp_servers", ())
-        )
-    return []
+    for file in settings_files("codex", job.folder):
+        with suppress(FileNotFoundError):
+            yield from tomllib.loads(Path(file).read_text("utf-8-sig")).get("mcp_servers", ())
 
 
 def read(output: str) -> Answer | None:
