@@ -161,9 +161,9 @@ class Agents:
 
     def _prompt(self, talk: Talk) -> Json:
         prompt, heard = talk.event.prompt, talk.heard
-        if typed := _COMMAND.fullmatch(prompt.strip()):
-            return self._command(talk, (typed[1] or "").lower())
         is_addition = bool(talk.progress.open and talk.event.key) and talk.event.key == heard.key
+        if typed := _COMMAND.fullmatch(prompt.strip()):
+            return self._command(talk, (typed[1] or "").lower(), in_mid_turn=is_addition)
         opens = bool(prompt.strip()) and not is_addition
         talk.advance(prompts=talk.progress.prompts + 1, open=talk.progress.open + opens, fixes=0, noticed=False)
         heard.said = f"{heard.said or ''}\n{prompt}" if is_addition else prompt
@@ -172,10 +172,12 @@ class Agents:
             kept_out.record_turn(self._context.activity, talk.event.session, talk.progress.turn)
         return self._recall(talk, prompt=_ends(prompt, PROMPT_CHARS), previous=heard.previous, waited=0)
 
-    def _command(self, talk: Talk, line: str) -> Json:
-        # A turn that broke off must not change sides when the conversation does.
-        self._transcripts.settle(talk)
-        talk.advance(open=0)
+    def _command(self, talk: Talk, line: str, *, in_mid_turn: bool) -> Json:
+        # A turn that broke off must not change sides when the conversation does. One that still runs is cut short
+        # only by a command that decides what is kept.
+        if not in_mid_turn or line.startswith(("off", "on", "forget")):
+            self._transcripts.settle(talk)
+            talk.advance(open=0)
         text, dialect = _as_typed(self._hook.answer(talk.request(Command, input=line))["text"]), talk.host.dialect
         # Otherwise a run that means to resume this conversation would get another, which is remembered.
         if line == "off" and dialect and not (dialect.resumes_blocked or talk.progress.settled):

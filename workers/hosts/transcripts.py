@@ -155,6 +155,8 @@ def turns_of(entries: Entries) -> Iterator[LoggedTurn | BadLine]:
             turn, waiting = waiting, None
         if isinstance(entry, Shown):
             shown.update(MEMORY_ID.findall(entry.text), _ENTRY.findall(entry.text))
+        elif waiting and entry is Mark.INTERRUPTED:
+            continue  # That command broke off, and not the turn before it.
         elif turn:
             turn.add(entry)
         elif isinstance(entry, BadLine):

@@ -142,6 +142,14 @@ def test_incognito_and_a_run_with_memory_off_keep_even_a_broken_turn_out(claude)
         assert "decision" not in claude.event("UserPromptSubmit", prompt=prompt)
 
 
+def test_asking_for_the_status_in_mid_turn_does_not_lose_the_turn(claude):
+    claude.event("UserPromptSubmit", prompt=WALRUS[0], prompt_id="one")
+    claude.log("user", WALRUS[0])
+    assert claude.event("UserPromptSubmit", prompt="memory status", prompt_id="one")["decision"] == "block"
+    claude.answer(WALRUS[1])
+    assert WALRUS[1] in claude.stored()
+
+
 def test_memory_off_as_the_first_message_leaves_codex_a_conversation_to_resume(claude):
     event = claude.native("UserPromptSubmit", prompt="memory off")
     output = claude.send(event, agent="codex")["output"]

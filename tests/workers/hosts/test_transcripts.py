@@ -239,6 +239,17 @@ def test_what_gemini_writes_again_after_compressing_is_no_new_turn(history):
     ]
 
 
+@pytest.mark.parametrize("history", ["claude-code", "gemini"], indirect=True)
+def test_a_prompt_that_no_model_answered_leaves_the_turn_before_it_whole(history):
+    asked = {"type": "user", "timestamp": "2027-01-04T17:00:00Z"}
+    if history.name == "gemini":
+        history.append(asked | {"id": "a", "content": "Next one"}, {"id": "b", "type": "error", "content": "Quota"})
+    else:
+        refusal = {"type": "assistant", "isApiErrorMessage": True, "message": {"content": "Quota"}}
+        history.append(asked | {"message": {"content": "<command-name>/review</command-name>"}}, refusal)
+    assert requests(history.backfill()[0]) == REQUESTS[history.name]
+
+
 @pytest.mark.parametrize("history", ["opencode"], indirect=True)
 def test_in_opencode_our_command_is_no_turn_and_one_after_an_undo_gets_a_new_number(history):
     mark = "update part set data = json_set(data, '$.{}', json('{}')) where data like '%And the second%'"

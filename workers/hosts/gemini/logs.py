@@ -109,7 +109,8 @@ class _Reader:
                 yield Answer("".join(_texts(row.content)), is_last=not row.tool_calls)
                 yield from self._calls(row)
         elif row.type == "error":
-            yield Mark.INTERRUPTED
+            # A prompt that no model has answered is no turn, and its error is not about the turn before it.
+            yield from [Mark.INTERRUPTED] * (not self._asked)
         elif row.id and row.type not in ("info", "warning"):
             raise ValueError(row.type)
 
