@@ -23,16 +23,11 @@ UNKEPT_CHARS = 1400
 _FRAME = re.compile(r"<recalled-memories\b(?:(?!<recalled-memories\b).)*?</recalled-memories>", re.S)
 
 
-def capture_turn(
-    turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownSecrets | None = None
-) -> Capture | None:
-    """`caller` names the conversation and the turn's number. `secrets` are those of its earlier turns."""
-    job = read_turn(turn, caller, settings, secrets or KnownSecrets())
-    return job and worth_storing(job)
-
-
 def read_turn(turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownSecrets) -> Capture | None:
-    """The turn, redacted and cut, whether or not it is worth storing. None if it deleted a memory."""
+    """The turn, redacted and cut, whether or not it is worth storing. None if it deleted a memory.
+
+    `caller` names the conversation and the turn's number. `secrets` are those of its earlier turns.
+    """
     if caller.session is None or caller.turn is None:
         raise ValueError("A capture needs a session and a turn.")
     commands = [call.target for call in turn.calls if call.action == "run"]

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from pipeline.caller import Caller
-from pipeline.capture.candidate import capture_turn
+from pipeline.capture.candidate import read_turn
 from pipeline.chat.replies import objects_with
 from pipeline.domain.jobs import Erase
 from pipeline.domain.turn import Turn
@@ -22,7 +22,7 @@ from pipeline.errors import Fault
 from pipeline.index.chunking import passages
 from pipeline.language.keywords import terms
 from pipeline.language.periods import find_periods
-from pipeline.language.redact import redact
+from pipeline.language.redact import KnownSecrets, redact
 from pipeline.language.statements import lasting_statements
 from pipeline.project import normalise_origin
 from pipeline.queue import broker
@@ -174,7 +174,7 @@ def test_any_hook_line_is_understood_or_refused(line):
     with suppress(Fault):
         request = to_request(decode_line(line.encode()))
         turn = parse_turn(getattr(request, "events", None) or [])
-        job = capture_turn(turn, Caller(project="shop", session="s", turn=1), Settings())
+        job = read_turn(turn, Caller(project="shop", session="s", turn=1), Settings(), KnownSecrets())
         assert job is None or len(job.request + job.result) <= Settings().capture_max_chars
 
 

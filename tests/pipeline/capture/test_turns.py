@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.caller import Caller
-from pipeline.capture.candidate import capture_turn, distill_job, read_turn
+from pipeline.capture.candidate import distill_job, read_turn, worth_storing
 from pipeline.capture.steps import MOST_STEPS, cause_in
 from pipeline.domain.turn import RawTurn
 from pipeline.language.cut import share
@@ -19,7 +19,8 @@ from workers.hosts.dsh.events import parse_turn
 
 def captured(turn):
     turn = turn if isinstance(turn, RawTurn) else parse_turn(turn)
-    return capture_turn(turn, Caller(project="shop", session="talk", turn=1), Settings())
+    job = read_turn(turn, Caller(project="shop", session="talk", turn=1), Settings(), KnownSecrets())
+    return job and worth_storing(job)
 
 
 @pytest.mark.parametrize("old", [False, True])
