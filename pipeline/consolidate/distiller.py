@@ -14,7 +14,7 @@ from pipeline.consolidate.pacing import Pacing
 from pipeline.consolidate.prompt import Said, Thread
 from pipeline.consolidate.reading import read_reply
 from pipeline.consolidate.threads import open_thread, said_in, with_known
-from pipeline.domain.jobs import BULK, SOON, Distill, Learn
+from pipeline.domain.jobs import BULK, SOON, Distill, Erase, Learn
 from pipeline.domain.records import now, turn_id
 from pipeline.domain.turn import Turn
 from pipeline.erase.trimming import is_intact
@@ -109,6 +109,9 @@ class Distiller:
             if episode and episode.is_current(now()) and not episode.distilled:
                 turns[row] = said_in(episode)
             elif not episode and job.request and episode_id not in erased:
+                # With no episode to be marked, only its lessons show that a job which comes again has been done.
+                if any(memory.is_lesson() for memory in cache.derived_from(episode_id)):
+                    continue
                 turn = Turn(request=job.request)
                 turns[row] = Said(job.turn, turn, job.said_at or now(), job.branch, agent=job.agent)
         self._finish([each.row for each in waiting if each.row not in turns], "nothing to distill")
@@ -160,9 +163,7 @@ class Distiller:
             self._queue.postpone(RETRY_SECONDS[answer.end], *ids)
         elif job is None:
             self._finish(rows, "gave up")  # The turns stay unread, for recall and for `distill`.
-        elif self._queue_learning(job, thread, rows):
-            self._finish(rows, "read")
-        else:
+        elif not self._queue_learning(job, thread, rows):
             self._queue.release(*ids)
             return False
         return not faults
@@ -175,6 +176,11 @@ class Distiller:
                 return False
             if not self._usage.incognito(thread.session):
                 self._main.enqueue(job)
+            # An erasure that the writer has already taken comes first, and may drop the job. So the turns wait on.
+            if self._main.is_running(Erase):
+                self._queue.release(*(row.id for row in rows))
+            else:
+                self._finish(rows, "read")
         return True
 
     def _finish(self, rows: Sequence[Row], outcome: str) -> None:

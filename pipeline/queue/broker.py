@@ -208,6 +208,14 @@ class Queue(BaseQueue):
         """Gives jobs back, with the attempt counted."""
         self.storage.postpone(seconds, *ids)
 
+    def is_running(self, kind: type[Job]) -> bool:
+        """Whether a job of this kind has been leased."""
+        for row in self.storage.running():
+            with suppress(Fault):
+                if isinstance(self.decode(row)[1], kind):
+                    return True
+        return False
+
     def count_unfinished(self, least_priority: int) -> int:
         return self.storage.count_unfinished(least_priority)
 

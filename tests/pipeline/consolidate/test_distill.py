@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pipeline.chat import requests
 from pipeline.consolidate.prompt import Said, Thread
 from pipeline.consolidate.reading import read_reply
-from pipeline.domain.jobs import Distill
+from pipeline.domain.jobs import Distill, Erase
 from pipeline.domain.records import now
 from pipeline.domain.turn import Step, Turn
 from pipeline.log import start_log
@@ -204,6 +204,27 @@ def test_a_reply_that_repeats_an_erased_memory_leaves_no_trace(worker, queued):
     repay(worker, request, text)
     assert traces(worker, [b"zebraquartz"]) == set()
     assert queued or "zebraquartz" not in borrow(worker)["text"]
+
+
+def test_turns_are_read_again_if_an_erasure_under_way_drops_their_lessons(worker):
+    doomed = learn(worker)[1]
+    finish_turn(worker, *TURNS[1])
+    request = borrow(worker)
+    worker.queue.enqueue(Erase(id=doomed))
+    [leased] = worker.queue.lease(1, 0)
+    worker.call("repay", loan=request["id"], answer={"text": json.dumps(reply(lesson(1, 2))), "end": "done"})
+    worker.writer._run(*worker.writer._batches([leased]))
+    assert worker.active_facts() == set()
+    repay(worker, borrow(worker), reply(lesson(1, 2)))
+    assert worker.active_facts() == {LESSONS[1]["text"]}
+
+
+def test_a_turn_that_made_no_episode_is_read_once_though_its_job_comes_again(worker):
+    said = "stop, start Redis with make services before the integration tests"
+    finish_turn(worker, said, "", keep=False, turn=1)
+    repay(worker, borrow(worker), reply(lesson()))
+    finish_turn(worker, said, "", keep=False, turn=1)
+    assert (borrow(worker), worker.queue.status().waiting) == (None, 0)
 
 
 def test_a_forgotten_turn_that_made_no_episode_leaves_no_trace_in_mid_call(worker):
