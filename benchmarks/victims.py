@@ -11,11 +11,15 @@ import sys
 import time
 import warnings
 from functools import wraps
+from threading import get_ident
 from types import SimpleNamespace
 
 import pyarrow as pa
 
 import workers.daemon.serve  # noqa: F401 (imported here, no worker has to)
+from pipeline.consolidate import pacing
+from pipeline.consolidate.distiller import Distiller
+from pipeline.domain.jobs import Learn
 from pipeline.erase import erase_job
 from pipeline.home import open_home
 from pipeline.models import serve
@@ -23,8 +27,8 @@ from pipeline.queue.storage import LeasedStorage
 from pipeline.settings import Settings
 from pipeline.store import table, upkeep
 from workers import client, launch
-from workers.daemon import writer
-from workers.daemon.worker import run_worker
+from workers.daemon import endpoint, writer
+from workers.daemon import worker as life
 from workers.hook.serve import run_hook
 
 warnings.filterwarnings("ignore", message="lancedb fork support")  # It has done no work yet.
@@ -34,30 +38,35 @@ MODELS.embed_query("warm")
 MODELS.infer("warm", "warm")
 
 
-def worker(folder, aim, seed, phases, phase, lengths):
-    """`phase` tells the run where the worker is, and `lengths` how long each phase has lately taken."""
+def worker(folder, aim, seed, phases, inside, lengths):
+    """`inside` tells the run which phases the worker is in, and `lengths` how long each has lately taken."""
     os.environ["EVOLVING_MEMORY_HOME"] = folder
     serve.Models = lambda settings: MODELS
     upkeep.COMMITS_BETWEEN_UPKEEP = 4
+    life.LOCK_WAIT_SECONDS = 60  # No hook starts another if this one finds the lock taken for a moment.
+    # A worker lives for a second or so, and forgets which conversations have ended.
+    pacing.IDLE_SECONDS, endpoint.IDLE_SECONDS = 1, 0.02
     # Compressed text could not be searched for on the disk.
     table.SCHEMA = pa.schema([field.with_metadata({"lance-encoding:compression": "none"}) for field in table.SCHEMA])
-    rng = random.Random(seed)
+    rng, watching = random.Random(seed), set()
 
-    def watch(owner, attribute, name, odds):
+    def watch(owner, attribute, name, odds, applies=lambda *_: True):
         step, number = getattr(owner, attribute), phases.index(name)
 
         @wraps(step)
         def watched(*arguments, **named):
-            if phase.value:
+            if get_ident() in watching or not applies(*arguments):
                 return step(*arguments, **named)
-            phase.value, started = number, time.monotonic()
+            watching.add(get_ident())
+            inside[number], started = True, time.monotonic()
             if name == aim and rng.random() < odds:
                 # Unhandled, this signal ends the process as SIGKILL does, and the kernel times it, whatever the load.
                 signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, lengths[number]))
             try:
                 return step(*arguments, **named)
             finally:
-                phase.value, lengths[number] = 0, time.monotonic() - started
+                inside[number], lengths[number] = False, time.monotonic() - started
+                watching.remove(get_ident())
 
         setattr(owner, attribute, watched)
 
@@ -65,7 +74,10 @@ def worker(folder, aim, seed, phases, phase, lengths):
     watch(LeasedStorage, "ack", "acknowledgement", 0.4)
     watch(writer.Writer, "_tidy", "upkeep", 0.8)
     watch(erase_job, "clear_disk", "erasure", 0.6)
-    run_worker(open_home())
+    watch(endpoint, "ask_endpoint", "model call", 0.8)
+    watch(Distiller, "_take_answer", "model reply", 0.8)
+    watch(writer.Writer, "_run", "lesson commit", 0.8, lambda _, batch: isinstance(batch[0].job, Learn))
+    life.run_worker(open_home())
 
 
 def hook(folder, line):

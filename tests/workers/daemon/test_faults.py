@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pytest
 
-from benchmarks.faults import run_faults
+from benchmarks.faults import DISTILLING, run_faults
 from pipeline.domain.jobs import Undo
 from pipeline.errors import Fault, Unavailable
 from pipeline.home import Home
@@ -31,10 +31,18 @@ from workers.client import Client
 
 @posix
 def test_random_kills_lose_double_and_bring_back_nothing(tmp_path, models):
-    outcome = run_faults(tmp_path, kills=25, seed=3)
+    def is_enough(outcome):
+        """Where a kill lands is up to the system, so the run goes on until it has met each of these."""
+        return (
+            outcome.kills.total() >= 25
+            and all(outcome.acknowledged[deed] for deed in ("capture", "save", "revise", "search"))
+            and all(outcome.kills[victim] for victim in ("hook", "worker, commit"))
+            and any(outcome.kills[f"worker, {phase}"] for phase in DISTILLING)
+        )
+
+    outcome = run_faults(tmp_path, kills=200, seed=3, stop=is_enough)
     assert outcome.violations == []
-    assert all(outcome.acknowledged[deed] for deed in ("capture", "save", "revise", "search"))
-    assert outcome.kills["hook"] and outcome.kills["worker, commit"]
+    assert is_enough(outcome) and outcome.lessons
 
 
 @pytest.fixture
