@@ -29,7 +29,7 @@ def delete(yes: bool, as_json: bool, **options: Any) -> None:
 
 @click.command()
 @click.option("--project", is_flag=False, flag_value="", help="Erase this project, or the one with this id.")
-@click.option("--session", help="Erase the DSH conversation with this id.")
+@click.option("--session", help="Erase the conversation with this id.")
 @spare_option
 @offset_option
 @yes_option
@@ -61,7 +61,7 @@ def show_erasure(erasure: Json) -> str:
         heading += f" {'Trimmed' if done else 'To be trimmed'}: {erasure['trimmedCount']:,}."
     lines = [heading, describe_erasure(erasure)]
     if done:
-        lines.append("DSH's own session logs keep their copy.")
+        lines.append("The agent's own logs keep their copy.")
     elif erasure["nextOffset"]:
         lines.append(f"`--offset {erasure['nextOffset']}` lists the next ones.")
     if not done and erasure["count"] + erasure["trimmedCount"] + len(erasure["files"]) > 1:

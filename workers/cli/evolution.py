@@ -34,7 +34,7 @@ def _show_patterns(found: Json) -> str:
         ]
         return "\n".join(lines)
 
-    none = "No patterns yet. One takes three memories, from two conversations, that teach the same thing."
+    none = "No patterns yet. A lesson or a command fix becomes one when it has come up in three conversations."
     return "\n\n".join(map(show, found["patterns"])) or none
 
 
@@ -123,7 +123,7 @@ def reject(ability: str, project: str | None, as_json: bool) -> None:
 @project_option
 @json_option
 def rollback(ability: str, project: str | None, as_json: bool) -> None:
-    """Take an installed one out of DSH."""
+    """Turn off an installed one, in every agent."""
     _decide(ability, "rolled back", project, as_json)
 
 
