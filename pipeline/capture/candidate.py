@@ -30,8 +30,7 @@ def read_turn(turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownS
     """
     if caller.session is None or caller.turn is None:
         raise ValueError("A capture needs a session and a turn.")
-    commands = [call.target for call in turn.calls if call.action == "run"]
-    secrets.learn_turn(turn.request, turn.result, commands, [call.output for call in turn.calls])
+    learn_secrets(turn, secrets)
     if any(call.action == "erase" for call in turn.calls):
         return None
     request, result = _clean(turn.request, secrets), _clean(turn.result, secrets)
@@ -57,6 +56,11 @@ def read_turn(turn: RawTurn, caller: Caller, settings: Settings, secrets: KnownS
         statements=statements,
         keep=keep,
     )
+
+
+def learn_secrets(turn: RawTurn, secrets: KnownSecrets) -> None:
+    commands = [call.target for call in turn.calls if call.action == "run"]
+    secrets.learn_turn(turn.request, turn.result, commands, [call.output for call in turn.calls])
 
 
 def worth_storing(job: Capture) -> Capture | None:

@@ -17,6 +17,9 @@ GLOBAL = "*"
 PROBE = "(doctor)"
 """The project, and the id, of the memory that `doctor` writes, recalls and removes."""
 
+SHORT_ID = 8
+"""How many characters of an id are shown."""
+
 UNKNOWN_TIME = datetime.min.replace(tzinfo=UTC)
 
 Kind = Literal["episode", "fact", "pattern"]

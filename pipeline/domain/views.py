@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from pipeline.domain.depths import summary_of, title_of
-from pipeline.domain.records import GLOBAL, Memory, now
+from pipeline.domain.records import GLOBAL, SHORT_ID, Memory, now
 from pipeline.domain.turn import Turn
 from pipeline.text import shorten
 
@@ -55,7 +55,7 @@ def brief(memory: Memory) -> Brief:
 
 def marks(shown: Mapping[str, Any]) -> str:
     """What a reader must know before believing a memory, given as any operation returns it. It goes before its text."""
-    rivals = " and ".join(other[:8] for other in shown.get("disputedBy", ())[-2:])
+    rivals = " and ".join(other[:SHORT_ID] for other in shown.get("disputedBy", ())[-2:])
     found = (
         shown.get("state", "active") != "active" and shown["state"],
         shown.get("rejected") and "rejected",

@@ -16,13 +16,13 @@ from msgspec.structs import replace
 from pipeline.activity.events import Activity
 from pipeline.caller import Caller
 from pipeline.domain.jobs import Backfill
-from pipeline.domain.records import turn_id
+from pipeline.domain.records import SHORT_ID, turn_id
 from pipeline.errors import Fault
 from pipeline.home import open_home
 from pipeline.plugin_options import shared_options
 from pipeline.project import identify
 from pipeline.settings import Settings, load_settings
-from workers.cli.bulk import Run, batches, dry_run_option, progress, settings_to_write
+from workers.cli.bulk import Run, batches, dry_run_option, only_project_option, progress, settings_to_write
 from workers.cli.common import NOWHERE, json_option, report, say, table, yes_option
 from workers.cli.install import host_option
 from workers.cli.memory_files import find_memory_files, offer_memory_files
@@ -41,7 +41,7 @@ CAPTURE_OFF = "while `enabled`, `mode` or `autoCapture` turns capture off, in co
 
 @click.command()
 @host_option
-@click.option("--project", help="Only this project: its id or absolute folder. Default: every project.")
+@only_project_option
 @click.option("--distill", is_flag=True, help="Also distill lessons from the new turns, which spends model tokens.")
 @dry_run_option
 @yes_option
@@ -163,7 +163,9 @@ class _History:
         """Each turn, and whether it is new. The writer decides that again; this saves it the embedding."""
         from workers.hosts.backfill import candidates
 
-        found = candidates(conversation, self._settings, lambda ids: any(each[:8] in self._deleted for each in ids))
+        found = candidates(
+            conversation, self._settings, lambda ids: any(each[:SHORT_ID] in self._deleted for each in ids)
+        )
         while some := list(islice(found, TURNS_AT_ONCE)):
             for fault in some:
                 if isinstance(fault, Fault):

@@ -24,6 +24,9 @@ JOBS_AHEAD = 4
 RECEIPTS_AT_ONCE = 16
 FAULTS_SHOWN = 100
 
+only_project_option = click.option(
+    "--project", help="Only this project: its id or absolute folder. Default: every project."
+)
 dry_run_option = click.option("--dry-run", is_flag=True, help="Only read, and tell what was found.")
 
 

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from pipeline.caller import Caller
-from pipeline.domain.records import GLOBAL
+from pipeline.domain.records import GLOBAL, SHORT_ID
 from pipeline.domain.views import marks
 from pipeline.home import open_home
 from pipeline.text import wide_characters
@@ -16,7 +16,6 @@ from pipeline.times import local_day, local_time
 from workers.client import Client, Json
 from workers.user import call_as_user
 
-SHORT_ID = 8
 NOWHERE = Caller(project=GLOBAL)
 """The caller of an operation that concerns no project."""
 # A memory must not be able to move the cursor, or worse, when it is printed.

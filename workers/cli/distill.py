@@ -18,7 +18,7 @@ from pipeline.exclusion import is_folder_excluded
 from pipeline.home import Home, open_home
 from pipeline.project import identify
 from pipeline.settings import Settings
-from workers.cli.bulk import dry_run_option, settings_to_write
+from workers.cli.bulk import dry_run_option, only_project_option, settings_to_write
 from workers.cli.common import json_option, report, say, yes_option
 from workers.cli.queue import open_queue
 from workers.client import Client, Json
@@ -45,7 +45,7 @@ class _Batch(NamedTuple):
 
 
 @click.command()
-@click.option("--project", help="Only this project: its id or absolute folder. Default: every project.")
+@only_project_option
 @dry_run_option
 @yes_option
 @json_option

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from pipeline.activity.events import Activity
 from pipeline.caller import Caller
+from pipeline.domain.records import SHORT_ID
 from pipeline.domain.views import marks
 from pipeline.errors import Fault
 from pipeline.text import shorten
 from workers.client import Client
 from workers.hook.protocol import Json
 
-SHORT_ID = 8
 USAGE = (
     "/memory, /memory wrong ID, /memory everywhere ID, /memory forget ID, /memory forget conversation, "
     "/memory off, /memory on"

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from pipeline.capture.candidate import learn_secrets
 from pipeline.capture.private import GAP, Message, PrivateWords
 from pipeline.domain.turn import RawTurn
 from pipeline.language.redact import KnownSecrets
@@ -41,8 +42,7 @@ class Deletes:
         if not self.were_called_in(request):
             return turn
         # What names a secret may be dropped here, while a repeat of it stays.
-        commands = [call.target for call in turn.calls if call.action == "run"]
-        secrets.learn_turn(turn.request, turn.result, commands, [call.output for call in turn.calls])
+        learn_secrets(turn, secrets)
         words = self._targets[request.session, request.turn]
         if (request.session, request.turn) in self._erasing or not any(words):
             return None

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from pipeline.activity.conversations import Conversations
+from pipeline.capture.candidate import learn_secrets
 from pipeline.domain.turn import RawTurn
 from pipeline.errors import Fault
 from pipeline.language.cut import cut
@@ -34,9 +35,8 @@ class Transcripts:
         for each in turns:
             secrets.learn(each.turn.request)
             context.privacy.recall(talk.request(Recall, prompt=each.turn.request, turn=each.number))
-        for turn in (each.turn for each in turns[-TURNS_SEARCHED:]):
-            commands = [call.target for call in turn.calls if call.action == "run"]
-            secrets.learn_turn("", turn.result, commands, [call.output for call in turn.calls])
+        for each in turns[-TURNS_SEARCHED:]:
+            learn_secrets(each.turn, secrets)
         if heard.prompts != talk.progress.prompts:
             heard.prompts, heard.said = talk.progress.prompts, None
         if not turns:

@@ -2,12 +2,12 @@
 
 from typing import Literal
 
+from pipeline.domain.records import SHORT_ID
 from pipeline.team.ids import shared_id
 from workers.team.copies import Place
 
 Access = Literal["writes", "unknown", "unreachable", "refused", "unlinked"]
 NAMED = 10
-SHORT_ID = 8
 
 _TEAMMATES = "What a teammate saved, reworded or adopted stays."
 
