@@ -1,6 +1,5 @@
 """Calls the worker's API, starting the worker on demand. Light enough for the hook and the CLI; safe across threads."""
 
-import http.client
 import socket
 import subprocess
 import threading
@@ -9,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import msgspec
 
@@ -16,20 +16,21 @@ from pipeline.caller import Caller
 from pipeline.domain.records import new_id
 from pipeline.errors import Fault, Unavailable
 from pipeline.home import Home
-from workers import launch
+from workers import launch, wire
 from workers.address import VERSION, Address, is_running, read_address
 
 Json = dict[str, Any]
 
 START_SECONDS = 60
+CONNECT_SECONDS = 1
 HUNG_SECONDS = 10
 POLL_SECONDS = 0.01
 
 
 class _Line(NamedTuple):
-    """An open connection. `http.client` never goes through a proxy."""
+    """An open connection."""
 
-    connection: http.client.HTTPConnection
+    connection: socket.socket
     token: str
 
 
@@ -65,7 +66,7 @@ class Client:
             except TimeoutError as error:
                 threading.Thread(target=self._replace_if_hung, daemon=True).start()
                 raise Unavailable("The worker did not answer in time.") from error
-            except (OSError, http.client.HTTPException):
+            except OSError:
                 status, reply = HTTPStatus.SERVICE_UNAVAILABLE, {"error": "The worker cannot be reached."}
             if status == HTTPStatus.OK:
                 return reply
@@ -114,18 +115,16 @@ class Client:
 
     def _post(self, line: _Line, name: str, body: bytes, timeout: float | None) -> tuple[int, Json]:
         try:
-            line.connection.sock.settimeout(timeout or HUNG_SECONDS)
-            line.connection.request("POST", f"/api/{name}", body, {"Authorization": f"Bearer {line.token}"})
+            wire.send(line.connection, line.token, f"api/{quote(name)}", body, timeout or HUNG_SECONDS)
             while timeout is None and not _has_reply(line):
                 self._replace_if_hung()
-            response = line.connection.getresponse()
-            reply = msgspec.json.decode(response.read(), type=Json)
+            status, answer = wire.receive(line.connection)
+            reply = msgspec.json.decode(answer, type=Json)
         except BaseException:
             line.connection.close()
             raise
-        if not response.will_close:
-            self._idle.append(line)
-        return response.status, reply
+        self._idle.append(line)
+        return status, reply
 
     def _replace_if_hung(self) -> None:
         if not self._reviving.acquire(blocking=False):
@@ -138,21 +137,20 @@ class Client:
                 launch.stop(self.home, patience=0)
             with suppress(Unavailable):
                 self.start()
-        except (OSError, http.client.HTTPException):
+        except OSError:
             pass  # It has gone by itself, and the next call starts another.
         finally:
             self._reviving.release()
 
 
 def _connect(address: Address) -> _Line:
-    connection = http.client.HTTPConnection("127.0.0.1", address.port, timeout=1)
-    connection.connect()
-    return _Line(connection, address.token)
+    assert address.port
+    return _Line(wire.connect(address.port, CONNECT_SECONDS), address.token)
 
 
 def _has_reply(line: _Line) -> bool:
     try:
-        line.connection.sock.recv(1, socket.MSG_PEEK)
+        line.connection.recv(1, socket.MSG_PEEK)
     except TimeoutError:
         return False
     return True

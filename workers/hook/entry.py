@@ -5,6 +5,8 @@ import os
 import socket
 import sys
 
+from workers import wire
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
@@ -61,10 +63,8 @@ def _connect() -> tuple[socket.socket, str]:
         raise ConnectionError
     with open(os.path.join(folder, "worker.json"), "rb") as file:
         address = json.load(file)
-    line = socket.socket()
+    line = wire.connect(address["port"], PING_SECONDS)
     try:
-        line.settimeout(PING_SECONDS)
-        line.connect(("127.0.0.1", address["port"]))
         _post(line, address["token"], "api/ping", b"", PING_SECONDS)
     except BaseException:
         line.close()
@@ -91,18 +91,11 @@ def _is_running(folder: str) -> bool:
 
 
 def _post(line: socket.socket, token: str, path: str, body: bytes, seconds: float) -> "dict[str, Any]":
-    """By hand, since `http.client` takes longer to import than an event may take in all."""
-    head = f"POST /{path} HTTP/1.1\r\nHost: worker\r\nAuthorization: Bearer {token}\r\nContent-Length: {len(body)}"
-    line.settimeout(seconds)
-    line.sendall(f"{head}\r\n\r\n".encode() + body)
-    with line.makefile("rb") as response:
-        status, headers = response.readline().split()[1:2], {}
-        while header := response.readline().strip():
-            name, _, value = header.lower().partition(b":")
-            headers[name] = value
-        if status != [b"200"]:  # The worker is leaving, or is from an older release.
-            raise ConnectionError
-        reply: dict[str, Any] = json.loads(response.read(int(headers[b"content-length"])))
+    wire.send(line, token, path, body, seconds)
+    status, answer = wire.receive(line)
+    if status != 200:  # The worker is leaving, or is from an older release.
+        raise ConnectionError
+    reply: dict[str, Any] = json.loads(answer)
     return reply
 
 
