@@ -92,7 +92,7 @@ def above_chance(caches: Sequence[ProjectCache], query: Query, hits: Sequence[Hi
 
 
 def match(hit: Hit) -> float:
-    """How well the memory itself answers, whatever its age, confidence and neighbours."""
+    """How well the memory itself answers, whatever its confidence and neighbours."""
     return hit.parts["meaning"] + hit.parts["keywords"]
 
 

@@ -11,17 +11,17 @@ from pipeline.recall.query import Query
 
 Scores = NDArray[np.float32]
 
-PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "age", "feedback")
+PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "feedback")
 
-# What a match of all the query's terms of one kind adds.
-WORDS, NAMES = 1.7, 0.6
+KEYWORDS = 1.7
+"""What a match of all the query's terms adds."""
 TIME = 2.0
-# The shares of the gap to a better neighbour that a turn makes up: to the turn that it answers, and to the others.
-ANSWER, NEARBY, SESSION = 0.5, 0.4, 0.2
+# The shares of the gap to a better turn that a turn makes up: to one beside it, and to the best of its conversation.
+NEARBY, SESSION = 0.4, 0.2
+ANSWER = NEARBY
 LENGTH = 0.4
 CONFIDENCE = 0.8
 UNHELPFUL = 2.0
-AGE, HALF_LIFE = 0.25, 90 * 86400
 
 _SATURATION, _LENGTH_BIAS, _RARITY_POWER = 0.9, 0.4, 1.4
 # In a small store every word looks common, so rarity is judged as if there were this many more chunks.
@@ -51,9 +51,7 @@ def keyword_scores(views: Sequence[tuple[Index, View]], query: Query) -> list[Sc
         holders += unread + np.bincount(matches.places, view.rows[matches.rows], len(holders))
         found.append(matches)
     rarity = np.log((chunks + _UNSEEN_CHUNKS) / (np.minimum(holders, chunks) + 0.5)) ** _RARITY_POWER
-    worth = np.array([WORDS, NAMES])
-    whole = np.sqrt(np.bincount(query.kinds, rarity**2, len(worth)))
-    weights = (worth[query.kinds] * rarity / whole[query.kinds] * (_SATURATION + 1)).astype(np.float32)
+    weights = (rarity / np.sqrt(rarity @ rarity) * (KEYWORDS * (_SATURATION + 1))).astype(np.float32)
     scores = []
     for (index, _), (places, rows, counts) in zip(views, found, strict=True):
         damping = _SATURATION * (1 - _LENGTH_BIAS + _LENGTH_BIAS / mean_length * index.rows["length"][rows])
@@ -70,7 +68,7 @@ def rough_meanings(index: Index, query: Query) -> Scores:
 def rank(
     index: Index, view: View, query: Query, products: Scores, keywords: Scores, *, most: int, at: float
 ) -> list[Ranked]:
-    """The best memories of the view. Their rough meanings, `products`, are corrected."""
+    """The best memories of the view, the newer first among equals. Their rough meanings, `products`, are corrected."""
     timely = _timely(index, view, query)
     rough = products + keywords
     if timely is not None:
@@ -94,12 +92,11 @@ def rank(
             # The best of many chunks is luckier than an only chunk.
             -LENGTH * np.sqrt(2 * np.log(index.slots["chunks"][slots])),
             CONFIDENCE * (index.slots["confidence"][slots] - 1),
-            AGE * (np.exp2(np.minimum(index.slots["said"][slots] - at, 0) / HALF_LIFE) - 1),
             -UNHELPFUL * index.slots["unhelpful"][slots],
         ]
     )
     scores = parts.sum(axis=0)
-    top = np.argsort(-scores, kind="stable")[:most]
+    top = np.lexsort([-index.slots["said"][slots], -scores])[:most]
     columns = scores[top], parts.T[top] + 0.0, slots[top], index.rows["number"][rows[best[top]]]
     return list(map(Ranked, *(column.tolist() for column in columns)))
 
@@ -137,10 +134,9 @@ def _neighbours(index: Index, slots: NDArray[np.intp], match: Scores) -> Scores:
         return np.zeros_like(match)
     by_slot = np.full(len(index.slots), -np.inf, np.float32)
     by_slot[slots] = match
-    shares = np.array([[ANSWER], [NEARBY], [NEARBY], [NEARBY]], np.float32)
-    lift = (shares * (by_slot[np.array(_around(index, slots))] - match)).max(axis=0, initial=0)
+    nearby = by_slot[np.array([slots, *_around(index, slots)])].max(axis=0)
     distinct, groups = np.unique(sessions, return_inverse=True)
     best = np.full(len(distinct), -np.inf, np.float32)
     np.maximum.at(best, groups, match)
-    lifted: Scores = lift + SESSION * (best[groups] - match) * (sessions != 0)
-    return lifted
+    lift: Scores = NEARBY * (nearby - match) + SESSION * (best[groups] - match) * (sessions != 0)
+    return lift

@@ -159,11 +159,12 @@ def test_expired_and_archived_memories_are_found_only_on_request(models):
     assert found(include_archived=True) == {"pinned", "archived"}
 
 
-def test_confidence_and_age_only_break_near_ties(models):
+def test_confidence_breaks_near_ties_and_age_only_exact_ones(models):
     unsure = replace(PORT, id="unsure", confidence=0.5)
     old = replace(PORT, id="old", said_at=now() - timedelta(9000))
     hits = Store(models, unsure, old, PORT, *OTHERS).search("staging port")
     assert [hit.memory for hit in hits[:3]] == [PORT, old, unsure]
+    assert hits[0].score == hits[1].score
     assert hits[1].score == pytest.approx(sum(hits[1].parts.values()))
 
 
