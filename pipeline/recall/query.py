@@ -18,6 +18,7 @@ from pipeline.text import shorten, text_length, well_formed, wide_characters
 _MOST_TOKENS = 160
 _FOLLOW_UP_LENGTH = 100
 _PREVIOUS_LENGTH = 240
+_PREVIOUS_SHARE = 0.8
 _REFERS_BACK = re.compile(
     r"\b(?:same|again|too|also|instead|it|them|those|there|(?:what|how) about|as well)\b|^(?:and|now)\b"
     r"|\b(?:that|this)\W*$|\b(?:do|does|did|is|was) (?:that|this)\b|同样|一样|也|再|它|那|刚才|呢\W*$",
@@ -50,7 +51,7 @@ def understand(text: str, models: Models, *, previous: str = "") -> Query:
     resumes = asks_to_resume(text, vector, models, is_first=not previous.strip())
     if previous.strip() and text_length(text) <= _FOLLOW_UP_LENGTH and _REFERS_BACK.search(text):
         earlier = well_formed(shorten(gist(previous), _PREVIOUS_LENGTH))
-        vector = unit(vector + calibration.own(models.embed_query(earlier, max_tokens=_MOST_TOKENS)))
+        vector = unit(vector + _PREVIOUS_SHARE * calibration.own(models.embed_query(earlier, max_tokens=_MOST_TOKENS)))
     periods, rest = find_periods(text, now().astimezone())
     return Query(
         text=text,

@@ -16,9 +16,8 @@ PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "f
 KEYWORDS = 1.7
 """What a match of all the query's terms adds."""
 TIME = 2.0
-# The shares of the gap to a better turn that a turn makes up: to one beside it, and to the best of its conversation.
-NEARBY, SESSION = 0.4, 0.2
-ANSWER = NEARBY
+ANSWER = NEARBY = 0.5
+"""The share of the gap to a better neighbour that a turn makes up."""
 LENGTH = 0.4
 CONFIDENCE = 0.8
 UNHELPFUL = 2.0
@@ -129,14 +128,7 @@ def _around(index: Index, slots: NDArray[np.intp]) -> list[NDArray[np.intp]]:
 
 def _neighbours(index: Index, slots: NDArray[np.intp], match: Scores) -> Scores:
     """An answer often shares no word with its question. A turn is lifted towards better ones, but never past them."""
-    sessions = index.slots["session"][slots]
-    if not sessions.any():
-        return np.zeros_like(match)
     by_slot = np.full(len(index.slots), -np.inf, np.float32)
     by_slot[slots] = match
-    nearby = by_slot[np.array([slots, *_around(index, slots)])].max(axis=0)
-    distinct, groups = np.unique(sessions, return_inverse=True)
-    best = np.full(len(distinct), -np.inf, np.float32)
-    np.maximum.at(best, groups, match)
-    lift: Scores = NEARBY * (nearby - match) + SESSION * (best[groups] - match) * (sessions != 0)
+    lift: Scores = NEARBY * (by_slot[np.array([slots, *_around(index, slots)])].max(axis=0) - match)
     return lift

@@ -10,6 +10,7 @@ from pipeline.domain.depths import summary_of
 from pipeline.domain.records import Conflict, Source, now
 from pipeline.domain.turn import Step
 from pipeline.recall.deep import rerank, texts_to_rerank
+from pipeline.recall.gate import match
 from pipeline.recall.query import understand
 from pipeline.recall.recall import Seen
 from pipeline.recall.render import CLOSING, OPENING
@@ -193,9 +194,11 @@ def test_an_answer_is_lifted_by_the_turn_before_it(models):
     said = {"kind": "episode", "session": "s", "said_at": now()}
     texts = ["Which database did you pick for analytics?", "ClickHouse, in the end.", "Nice weather.", "Yes.", "Bye."]
     talk = [fact(text, order=order, **said) for order, text in enumerate(texts)]
-    lifts = {hit.memory.order: hit.parts["neighbours"] for hit in Store(models, *talk[::-1]).search(texts[0])}
+    hits = {hit.memory.order: hit for hit in Store(models, *talk[::-1]).search(texts[0])}
+    lifts = {order: hit.parts["neighbours"] for order, hit in hits.items()}
     assert lifts[0] == 0
-    assert lifts[1] > lifts[4] > 0
+    assert lifts[1] == pytest.approx((match(hits[0]) - match(hits[1])) / 2)
+    assert lifts[1] > lifts[4]
 
 
 def test_an_unrelated_next_turn_is_not_handed_over(models):
