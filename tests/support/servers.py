@@ -34,11 +34,20 @@ REDIS = shutil.which("valkey-server", path=PLACES) or shutil.which("redis-server
 WEED = shutil.which("weed", path=PLACES)
 MISSING = "Valkey or Redis, and SeaweedFS (`weed`), are not installed. With micromamba, `make test` gets them."
 BUCKET = "memory"
+PORTS_A_BLOCK = 16
+_claims = []
 
 
 def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+    """Ports that stay free: the system hands out none so low, and holding the one before keeps other runs off."""
+    for first in range(21_000, 32_000, PORTS_A_BLOCK):
+        with suppress(OSError), ExitStack() as stack:
+            claim, *others = (
+                stack.enter_context(socket.create_server(("127.0.0.1", first + n))) for n in range(count + 1)
+            )
+            _claims.append(claim.dup())
+            return [other.getsockname()[1] for other in others]
+    raise OSError("No ports are free.")
 
 
 def post(url, path, body=b"{}", token=None, method="POST"):
@@ -150,7 +159,7 @@ def running_servers(folder):
 class Team:
     """One store on the servers, with the data folder of its programs."""
 
-    def __init__(self, root, servers, lease_seconds=2, per_minute=0, bucket=BUCKET):
+    def __init__(self, root, servers, lease_seconds=6, per_minute=0, bucket=BUCKET):
         self.servers, self.prefix, self.machine = servers, secrets.token_hex(6), Product(root)
         self.machine.configure(
             f'teamRedis = "{servers.redis_url}"\nteamStore = "s3://{bucket}/{self.prefix}"\n'

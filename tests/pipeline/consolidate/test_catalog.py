@@ -9,6 +9,7 @@ from pipeline.domain.jobs import Import
 from pipeline.domain.records import Memory, Node, new_id, now
 from pipeline.errors import Fault
 from tests.support.chat_model import LESSONS, learn
+from tests.support.product import eventually
 from tests.support.traces import traces, uncompressed  # noqa: F401
 
 TOPICS = (
@@ -112,6 +113,7 @@ def test_a_generation_is_one_small_row_and_never_half_seen(worker):
     reader.start()
     for former, path in ["AB", "BA"] * 3:
         worker.call("catalog_move", former=[former], path=[path])
+        eventually(lambda path=path: any((path, 4) in tree for tree in seen.copy()))
     done.set()
     reader.join()
     assert seen == {(1, ("A", 4)), (0, ("B", 4))}

@@ -26,7 +26,7 @@ def test_a_new_value_for_a_key_replaces_only_with_the_margin(worker, first, seco
 
 def test_a_fold_keeps_the_wording_the_higher_confidence_and_the_later_expiry(worker):
     first = worker.save("CI uses Python 3.12", confidence=0.95, expiresAt="2090-01-01")
-    second = worker.save("CI  uses Python 3.12.", confidence=0.6, expiresAt="2091-01-01")
+    second = worker.save("CI  uses Python 3.12.", confidence=0.6, expiresAt="2091-06-01")
     assert second == {"id": first["id"], "outcome": "duplicate", "conflictId": None}
     memory = worker.get(first["id"])
     assert (memory["confidence"], memory["expiresAt"][:4]) == (0.95, "2091")
@@ -89,7 +89,7 @@ def test_only_the_newer_statement_is_recalled(worker, old, new, question):
     assert worker.active_facts() == {new}
     text = worker.recall(question)
     assert "pnpm" in text
-    assert f"{now():%Y-%m-%d}" in text
+    assert f"{now().astimezone():%Y-%m-%d}" in text
     assert "npm" not in text.replace("pnpm", "")
 
 

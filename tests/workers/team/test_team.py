@@ -20,7 +20,7 @@ from tests.support.chat_model import LESSONS, TURNS
 from tests.support.dsh import frames, installed_dsh
 from tests.support.linked import DEPLOY, recalled, recording_relay, reminded, send, shared
 from tests.support.product import Refused, eventually
-from tests.support.servers import EXAMPLE, Team, end, post
+from tests.support.servers import EXAMPLE, Team, end, free_ports, post
 from tests.support.team_worker import copy
 from workers.cli import cli
 from workers.operations import OPERATIONS
@@ -238,7 +238,8 @@ def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machin
     authority, chain, trusted = trustme.CA(), tmp_path / "chain.pem", tmp_path / "authority.pem"
     authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(chain)
     authority.cert_pem.write_to_path(trusted)
-    server = team.serve("--certificate", chain)
+    [port] = free_ports(1)
+    server = team.serve("--certificate", chain, port=port)
     alice = machine("alice", connect=False)
     with pytest.raises(Unavailable, match="not trusted"):
         Remote(Link(url=server.url, token=alice.token, name=project)).call("access", {})
@@ -254,7 +255,7 @@ def test_over_tls_work_done_offline_arrives_later_and_once(team, project, machin
     [link] = alice.json("team", "status")["links"]
     assert link["unsent"] >= 4 and "cannot be reached" in link["state"]
     alice.cli("worker", "stop")
-    team.serve("--certificate", chain, port=server.url.rpartition(":")[2])
+    team.serve("--certificate", chain, port=port)
     alice.cli("team", "status", "--wait", 60)
     memories = team.table.records(Memory, project=project)
     assert sorted((m.kind, m.version) for m in memories) == [("episode", 1), ("fact", 1), ("fact", 1)]

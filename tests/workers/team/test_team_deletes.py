@@ -11,7 +11,7 @@ from pipeline.recall.search import Hit
 from pipeline.team.merge import TeamHits, merge
 from tests.support.linked import DEPLOY, recalled, recording_relay, send, shared
 from tests.support.product import Refused
-from tests.support.servers import end
+from tests.support.servers import end, free_ports
 from tests.support.team_worker import copy, fact
 
 pytestmark = pytest.mark.team
@@ -106,7 +106,8 @@ def test_each_shared_text_is_given_by_one_memory(found):
 
 
 def test_a_delete_reaches_the_server_when_it_can_and_says_so_when_it_cannot(team, project, machine):
-    server = team.serve()
+    [port] = free_ports(1)
+    server = team.serve(port=port)
     alice = machine("alice", connect=False)
     private = alice.tool("memory_save", content="The office is in Hangzhou")["id"]
     alice.cli("connect", server.url, "--as", project, input=alice.token)
@@ -125,7 +126,7 @@ def test_a_delete_reaches_the_server_when_it_can_and_says_so_when_it_cannot(team
     assert "no longer connected" in told and shared(team, project)[LOGS].id[:8] in told
     assert "of what you deleted: 3" in alice.cli("team", "status")
 
-    team.serve(port=server.url.rpartition(":")[2])
+    team.serve(port=port)
     alice.cli("connect", server.url, "--as", project, input=team.tokens.add("alice", [], [project])[0])
     send(alice)
     assert shared(team, project).keys() == {PYTHON}

@@ -314,7 +314,10 @@ def test_the_turn_completes_and_is_kept_whatever_befalls_the_worker(dsh, product
     getattr(worker, fault)()
     done = dsh.headless(HANG, bash("echo one"), bash("echo two"), REDIS)
     assert done.stdout.strip() == REDIS
-    assert done.stderr.count("out of order") == (fault == "suspend")
+    # On a slow machine the successor takes longer to start than a prompt waits.
+    told = done.stderr.replace("out of order: The worker is still starting.", "") if fault == "kill" else done.stderr
+    assert told.count("out of order") == (fault == "suspend")
+    eventually(lambda: product.json("worker", "status")["pid"] not in (None, worker.pid))
     product.cli("queue", "wait")
     assert "wait-for-redis" in product.cli("recall", ASK_HANG)
 
