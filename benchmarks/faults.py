@@ -57,6 +57,7 @@ class Outcome:
     kills: Counter = field(default_factory=Counter)
     acknowledged: Counter = field(default_factory=Counter)
     errors: Counter = field(default_factory=Counter)
+    erased: int = 0
     lessons: int = 0
     model_calls: int = 0
     dead_letters: int = 0
@@ -275,7 +276,11 @@ def audit(run, users):
         yield f"memories and chunks disagree: {odd}"
     earlier = [version.was for version in table.records(Version) if isinstance(version.was, Memory)]
     stories = [(story, user.project) for user in users for story in user.stories]
-    erased = {marker for story, _ in stories if story.deleted == "yes" for marker in story.wordings}
+    # Most deletes outlast their hook. One that was not acknowledged must be just as thorough, if it took place.
+    unseen = {story.id for story, _ in stories if story.deleted == "maybe"} - {None, *(each.id for each in memories)}
+    gone = [story for story, _ in stories if story.deleted == "yes" or story.id in unseen]
+    erased = {marker for story in gone for marker in story.wordings}
+    run.outcome.erased = len(gone)
     for memory in memories + earlier:
         for found in MARKER.finditer(repr(memory)):
             if found[0] in erased or found[1] != memory.project:
