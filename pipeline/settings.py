@@ -16,7 +16,7 @@ from pipeline.plugin_options import shared_options
 
 MAX_CONTENT_BYTES = 64 * 1024
 
-READ_AT_START = ("embedder", "judge", "reranker", "workerIdleSeconds")
+READ_AT_START = ("embedder", "judge", "reranker", "workerIdleSeconds", "cachedMemories")
 FILE_ONLY = (
     *("endpointUrl", "endpointModel", "endpointOptions", "staleDays", *READ_AT_START),
     *("teamRedis", "teamStore", "teamStoreEndpoint", "teamStoreRegion", "teamLeaseSeconds", "teamRequestsPerMinute"),
@@ -54,6 +54,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     judge: str = "cross-encoder/nli-deberta-v3-xsmall"
     reranker: str = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
     worker_idle_seconds: Annotated[float, Meta(gt=0)] = 1800
+    cached_memories: Annotated[int, Meta(ge=0)] = 50_000
     team_redis: Annotated[str, Meta(pattern=r"^(rediss?://[^\s@?#]+)?$")] = ""
     team_store: Annotated[str, Meta(pattern=r"^(s3://[^\s@?#]+)?$")] = ""
     team_store_endpoint: Annotated[str, Meta(pattern=r"^(https?://[^\s@?#]+)?$")] = ""

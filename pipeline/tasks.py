@@ -25,7 +25,7 @@ from pipeline.queue.registry import DISTILL, MAIN, OUTBOX, JobHuey
 if TYPE_CHECKING:
     from pipeline.activity.events import Activity
     from pipeline.store.draft import Draft
-    from pipeline.store.table import Table
+    from pipeline.store.store import Store
 
 DAY = 86400
 RETRY: dict[str, Any] = {"retries": 5, "retry_delay": 0.25, "retry_backoff": 2}
@@ -49,10 +49,10 @@ def _incoming_memories(job: jobs.Import | jobs.Restore | jobs.Backfill) -> list[
     return list(intake.candidates(job))
 
 
-def _clear_disk(home: Home, table: Table, queue: BaseQueue, job: jobs.Job) -> None:
+def _clear_disk(home: Home, store: Store, queue: BaseQueue, job: jobs.Job) -> None:
     from pipeline.erase.erase_job import clear_disk
 
-    clear_disk(home, table, queue, job)
+    clear_disk(home, store, queue, job)
 
 
 # Remembering

@@ -1,5 +1,6 @@
 """Small text helpers that capture, reconciling and recall share. They treat Chinese and English alike."""
 
+import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -26,6 +27,11 @@ def well_formed(text: str) -> str:
 def plain(text: str) -> str:
     """The form in which two texts count as equal: spacing and the final stop aside. Case can matter in code."""
     return " ".join(unicodedata.normalize("NFC", text).split()).rstrip(".。!！")
+
+
+def fingerprint(text: str) -> int:
+    """A hash of 64 bits that, unlike Python's own, is the same in every process."""
+    return int.from_bytes(hashlib.blake2b(text.encode(errors="replace"), digest_size=8).digest(), signed=True)
 
 
 def sentences(text: str) -> list[str]:

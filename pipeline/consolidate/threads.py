@@ -58,7 +58,8 @@ def with_known(store: Store, thread: Thread, tokens: int) -> Thread:
 def _candidates(cache: ProjectCache, everywhere: ProjectCache, thread: Thread) -> Iterator[Memory]:
     episodes = [thread.episode_id(said.number) for said in (*thread.earlier, *thread.turns)]
     stored = [episode for episode in episodes[len(thread.earlier) :] if episode in cache.memories]
-    nearest = [cache.index.nearest(vector, ["fact"], NEAREST_A_TURN) for vector in cache.index.openings(stored)]
+    openings = (cache.index_with(episode).opening(episode) for episode in stored)
+    nearest = [cache.index.nearest(vector, ["fact"], NEAREST_A_TURN) for vector in openings]
     ranks = [[cache.memories[near[0]] for near in rank if near] for rank in zip_longest(*nearest)]
     rules = sorted([*cache.standing(), *everywhere.standing()], key=lambda rule: (rule.said_at, rule.content))
     rules = [rule for rule in rules if not rule.in_file]  # There may be hundreds. The nearest are shown.
@@ -84,5 +85,5 @@ def _on_failures(cache: ProjectCache, thread: Thread) -> list[Memory]:
     failed = "\n".join(
         f"{step.target}\n{step.cause}" for said in thread.turns for step in said.turn.steps if step.failed
     )
-    cued = ((memory, memory.cues) for memory in cache.memories.values() if memory.cues) if failed else ()
+    cued = ((memory, memory.cues) for memory in cache.held.values() if memory.cues) if failed else ()
     return [memory for memory, cues in cued if any(cue and cue in failed for cue in (*cues.commands, cues.error))]

@@ -48,7 +48,7 @@ def plan_pruning(store: Store, project: str, erased: Collection[Memory], trimmed
     if not nodes:
         return Pruning(set(), set())
     gone = {memory.id for memory in erased}
-    left = [trimmed.get(memory.id, memory) for memory in cache.memories.values() if memory.id not in gone]
+    left = [trimmed.get(memory.id, memory) for memory in cache.held.values() if memory.id not in gone]
     private = _tokens(" ".join(f"{node.path[-1]} {node.summary}" for node in nodes))
     private &= {token for memory in erased for token in _tokens(_text(memory, ()))}
     for memory in left:

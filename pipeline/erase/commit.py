@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -24,6 +24,7 @@ from pipeline.domain.records import (
     new_id,
     now,
     turn_id,
+    version_id,
 )
 from pipeline.erase.catalog import Pruning, plan_pruning
 from pipeline.erase.plan import Erasure
@@ -70,7 +71,7 @@ def _clean_records(store: Store, job: Erase, plan: Erasure) -> tuple[list[Record
     entries: set[str] = set()
     cut_nodes: set[str] = set()
     cleaned: list[Record] = []
-    for record in _with_copies(store, None if job.session else projects | prunings.keys()):
+    for record in _with_copies(store, plan, None if job.session else projects | prunings.keys()):
         subject = record.was if isinstance(record, Version) else record
         clean = None if gone.intersection(_about(subject)) else subject
         if isinstance(clean, Memory) and clean.id in trimmed:
@@ -130,7 +131,7 @@ def plan_catalogs(store: Store, job: Erase, plan: Erasure) -> dict[str, Pruning]
         for memory, lost in plan.trimmed
     ]
     projects = {store.resolve(memory.project) for memory in erased}
-    projects = store.table.projects() if GLOBAL in projects else projects
+    projects = set(store.count_by_project()) if GLOBAL in projects else projects
     trimmed = {memory.id: memory for memory, _ in plan.trimmed}
     return {project: plan_pruning(store, project, erased, trimmed) for project in projects}
 
@@ -144,9 +145,14 @@ def _about(record: Versioned) -> tuple[str, ...]:
     return record.memories if isinstance(record, Proposal) else (record.id,)
 
 
-def _with_copies(store: Store, projects: set[str] | None) -> Iterator[Versioned | Version]:
+def _with_copies(store: Store, plan: Erasure, projects: set[str] | None) -> Iterable[Versioned | Version]:
     """Every record that may hold a copy. An earlier version may lie in a project that the memory has since left."""
-    for project in store.table.projects() if projects is None else projects:
-        cache = store.cache(project)
-        yield from (*cache.memories.values(), *cache.others.values())
-    yield from store.table.stream([Version])
+    found: list[Versioned | Version] = []
+    for cache in map(store.cache, store.count_by_project() if projects is None else projects):
+        found += (*cache.held.values(), *cache.others.values())
+    # Those that are sealed, or once were, are read only if the plan touches them.
+    touched = plan.touched()
+    found += store.table.records(Memory, id=[memory.id for memory in touched])
+    found += store.table.records(Version, id=[version_id(m.id, number) for m in touched for number in range(m.version)])
+    found += store.table.unsealed([Version], None)
+    return {record.id: record for record in found}.values()

@@ -7,9 +7,9 @@ from pipeline.erase.plan import plan_erasure
 from pipeline.erase.purge import purge_queue
 from pipeline.home import Home
 from pipeline.queue.broker import BaseQueue
-from pipeline.store import upkeep
+from pipeline.store import sealing, upkeep
 from pipeline.store.draft import Draft
-from pipeline.store.table import Table
+from pipeline.store.store import Store
 
 
 def apply_erasure(draft: Draft, queue: BaseQueue, job: jobs.Erase) -> list[str]:
@@ -21,9 +21,10 @@ def apply_erasure(draft: Draft, queue: BaseQueue, job: jobs.Erase) -> list[str]:
     return [memory.id for memory in plan.touched()]
 
 
-def clear_disk(home: Home, table: Table, queue: BaseQueue, job: jobs.Job) -> None:
-    """Removes the erased text from the table's files, the queue's file, and our exports and backups."""
-    upkeep.rewrite_fragments(table)
-    upkeep.drop_old_versions(table)
+def clear_disk(home: Home, store: Store, queue: BaseQueue, job: jobs.Job) -> None:
+    """Removes the erased text from the table's files, the volumes, the queue's file, and our exports and backups."""
+    upkeep.rewrite_fragments(store.table)
+    upkeep.drop_old_versions(store.table)
+    sealing.mend(store, erasing=True)
     remove_files(home, job.files if isinstance(job, jobs.Erase) else None)
     queue.scrub()

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from pipeline.domain.jobs import Erase
-from pipeline.domain.records import GLOBAL, Memory, Version
+from pipeline.domain.records import GLOBAL, Memory
 from pipeline.erase.patterns import patterns_of, patterns_telling, turns_behind
-from pipeline.erase.retellings import find_retellings
+from pipeline.erase.retellings import SealedIn, find_retellings
 from pipeline.erase.trimming import Trimmed, Trimmer
 from pipeline.errors import Refused
 from pipeline.language.text_matcher import TextMatcher
+from pipeline.store.cache import wording
+from pipeline.store.history import versions_of
 from pipeline.text import plain
 
 if TYPE_CHECKING:
@@ -58,18 +62,17 @@ class Erasure:
 
 def plan_erasure(store: Store, job: Erase) -> Erasure:
     """Memories that are erased together each reach only as far as they would alone, so like ones are planned apart."""
-    earlier = _earlier_versions(store)
     groups: dict[tuple[frozenset[str], bool], list[list[Memory]]] = defaultdict(list)
     for memory_id in job.named:
         if not isinstance(target := store.find(memory_id), Memory):
             raise Refused(f"There is no memory with the id {memory_id}.")
-        if not _is_listed(job, history := [*earlier[target.id], target]):
+        if not _is_listed(job, history := versions_of(store.table, [target])[target.id]):
             raise Refused("The memory has been reworded since the preview, so nothing was erased. Preview it again.")
         groups[frozenset(version.project for version in history), _is_fact(history)].append(history)
-    return _joined(store, job, [_plan(store, job, targets, earlier) for targets in groups.values() or [[]]], earlier)
+    return _joined(store, job, [_plan(store, job, targets) for targets in groups.values() or [[]]])
 
 
-def _joined(store: Store, job: Erase, plans: list[Erasure], earlier: Histories) -> Erasure:
+def _joined(store: Store, job: Erase, plans: list[Erasure]) -> Erasure:
     gone = {memory.id: memory for plan in plans for memory in plan.memories}
     searches = [search for plan in plans for search in plan.searches]
     trimmed: dict[str, Trimmed] = {}
@@ -88,7 +91,7 @@ def _joined(store: Store, job: Erase, plans: list[Erasure], earlier: Histories) 
         [found for found in trimmed.values() if found.memory.id not in gone],
         list(derived.values()),
         list(unlisted.values()),
-        _ids(emptied, earlier).union(*(plan.ids for plan in plans)),
+        _ids(store, emptied).union(*(plan.ids for plan in plans)),
         searches,
     )
 
@@ -99,24 +102,26 @@ def _rest(searches: list[Search], memory: Memory) -> Memory:
     return memory
 
 
-def _plan(store: Store, job: Erase, targets: list[list[Memory]], earlier: Histories) -> Erasure:
+def _plan(store: Store, job: Erase, targets: list[list[Memory]]) -> Erasure:
     """`targets` has the versions of each named memory."""
     versions = [version for history in targets for version in history]
     homes = {version.project for version in versions} or {job.project or GLOBAL}
     projects = None if GLOBAL in homes else homes
-    with store.reading(store.table.projects() if projects is None else projects) as caches:
-        histories = {m.id: [*earlier.get(m.id, ()), m] for cache in caches for m in cache.memories.values()}
+    searched = set(store.count_by_project()) if projects is None else projects
+    histories = _within_reach(store, job, searched, versions)
     spared, unlisted = set(job.spare) - {job.id}, {}
 
     def may_touch(memory: Memory) -> bool:
-        if memory.id not in spared and not _is_listed(job, [*earlier.get(memory.id, ()), memory]):
+        if memory.id not in spared and not _is_listed(job, _history(store, histories, memory)):
             unlisted[memory.id] = memory
         return memory.id not in spared and memory.id not in unlisted
 
-    made_global = _made_global(store, earlier, projects)
-    trimmer = _trimmer(targets, job, histories, made_global)
+    made_global = _made_global(store, projects)
+    trimmer = _trimmer(targets, job, histories, made_global, lambda session: _sealed(store, searched, [[session]]))
     gone, trimmed = _select(store, histories, _named(store, job, versions, histories), trimmer, may_touch)
-    ids = _ids(gone.values(), earlier)
+    ids = _ids(store, gone.values())
+    if job.project is None:  # A sealed turn may hold an erased one as a repeat.
+        histories = versions_of(store.table, _sealed(store, searched, [[known] for known in ids])) | histories
     others = {memory_id: history for memory_id, history in (histories | made_global).items() if memory_id not in gone}
     trimmer, quoting = _with_quotes(replace(trimmer, ids=ids), others)
     for memory_id in sorted((quoting | made_global.keys()) - gone.keys()):
@@ -133,10 +138,22 @@ def _plan(store: Store, job: Erase, targets: list[list[Memory]], earlier: Histor
         and (m.id in rivals or m.superseded_by in ids or any(one.episode in changed for one in m.sources))
     ]
     memories = list(gone.values())
-    barred = {told.id for m in memories for v in (*earlier[m.id], m) for told in v.sayings()}
-    barred |= (ids & held) | (set(trimmer.sources) - held)
+    barred = ids | (set(trimmer.sources) - held)
     search = Search(trimmer, projects, set(trimmed))
     return Erasure(memories, list(trimmed.values()), derived, list(unlisted.values()), barred, [search])
+
+
+def _within_reach(store: Store, job: Erase, projects: set[str], versions: list[Memory]) -> Histories:
+    """All that is cached in these projects, and those of their sealed turns that the erasure may touch."""
+    named = {version.id for version in versions} | turns_behind(store.table, versions)
+    named |= {source.episode for version in versions for source in version.sources}
+    phrases = [*_matcher(versions).needs(), *([name] for name in (*named, job.session) if name)]
+    labels = {wording(said.content) for version in versions for said in version.sayings()}
+    with store.reading(projects) as caches:
+        memories = [m for cache in caches for m in (cache.memories.every() if job.project else cache.held.values())]
+        for volume in (volume for cache in caches for volume in cache.volumes if not job.project):
+            memories += volume.memories(np.union1d(volume.saying(phrases), volume.having("wording", list(labels))))
+    return versions_of(store.table, memories)
 
 
 def _select(
@@ -176,12 +193,22 @@ def _named(store: Store, job: Erase, versions: list[Memory], histories: Historie
     ]
 
 
-def _made_global(store: Store, earlier: Histories, projects: set[str] | None) -> Histories:
+def _history(store: Store, histories: Histories, memory: Memory) -> list[Memory]:
+    return histories.get(memory.id) or versions_of(store.table, [memory])[memory.id]
+
+
+def _sealed(store: Store, projects: set[str], phrases: Collection[Collection[str]]) -> list[Memory]:
+    with store.reading(projects) as caches:
+        return [turn for cache in caches for turn in cache.sealed_saying(phrases)]
+
+
+def _made_global(store: Store, projects: set[str] | None) -> Histories:
     """The global memories that began in these projects."""
     if projects is None:
         return {}
     with store.reading([GLOBAL]) as (cache,):
-        histories = {m.id: [*earlier.get(m.id, ()), m] for m in cache.memories.values()}
+        memories = list(cache.held.values())
+    histories = versions_of(store.table, memories)
     return {
         memory_id: history for memory_id, history in histories.items() if store.resolve(history[0].project) in projects
     }
@@ -199,7 +226,9 @@ def _matcher(versions: list[Memory]) -> TextMatcher:
     return TextMatcher(texts, by_sentence=_is_fact(versions), lesson=lesson)
 
 
-def _trimmer(targets: list[list[Memory]], job: Erase, histories: Histories, made_global: Histories) -> Trimmer:
+def _trimmer(
+    targets: list[list[Memory]], job: Erase, histories: Histories, made_global: Histories, sealed_in: SealedIn
+) -> Trimmer:
     versions = [version for history in targets for version in history]
     sources = defaultdict(list)
     for history in targets:
@@ -217,7 +246,7 @@ def _trimmer(targets: list[list[Memory]], job: Erase, histories: Histories, made
     )
     if not (versions and _is_fact(versions)):
         return trimmer
-    retellings = find_retellings(targets, histories.values(), lambda turn: trimmer.trim(turn).memory)
+    retellings = find_retellings(targets, histories.values(), lambda turn: trimmer.trim(turn).memory, sealed_in)
     return replace(trimmer, retellings=retellings)
 
 
@@ -243,18 +272,10 @@ def _is_listed(job: Erase, history: list[Memory]) -> bool:
     return any(was.version == job.listed.get(now.id) and was.content == now.content for was in history)
 
 
-def _earlier_versions(store: Store) -> Histories:
-    earlier: Histories = defaultdict(list)
-    versions = [version.was for version in store.table.records(Version) if isinstance(version.was, Memory)]
-    for was in sorted(versions, key=lambda was: was.version):
-        earlier[was.id].append(was)
-    return earlier
-
-
-def _ids(erased: Iterable[Memory], earlier: Histories) -> set[str]:
+def _ids(store: Store, erased: Collection[Memory]) -> set[str]:
     """Those of these memories and of their repeats."""
-    versions = [version for memory in erased for version in (*earlier[memory.id], memory)]
-    return {told.id for version in versions for told in version.sayings()}
+    histories = versions_of(store.table, erased).values()
+    return {told.id for history in histories for version in history for told in version.sayings()}
 
 
 def _lessons(erased: Iterable[Memory], histories: Histories) -> list[Memory]:

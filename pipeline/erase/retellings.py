@@ -14,6 +14,9 @@ from pipeline.text import sentences
 _LABELS = "Done Left"
 """Every handoff note has these words."""
 
+SealedIn = Callable[[str], list[Memory]]
+"""Gives the sealed turns of a conversation."""
+
 
 @dataclass(frozen=True)
 class Retelling:
@@ -46,10 +49,13 @@ class Retelling:
 
 
 def find_retellings(
-    targets: Iterable[Sequence[Memory]], histories: Collection[list[Memory]], trim: Callable[[Memory], Memory]
+    targets: Iterable[Sequence[Memory]],
+    histories: Collection[list[Memory]],
+    trim: Callable[[Memory], Memory],
+    sealed_in: SealedIn,
 ) -> dict[str, list[Retelling]]:
     """By id, for what was written from a turn that told an erased fact. `targets` has each fact's versions."""
-    written = _Written(histories, trim)
+    written = _Written(histories, trim, sealed_in)
     found = defaultdict(list)
     for erased in targets:
         for lesson, retelling in written.retellings(erased):
@@ -60,19 +66,26 @@ def find_retellings(
 class _Written:
     """The lessons and notes, and what will be left of the turns that they were written from."""
 
-    def __init__(self, histories: Collection[list[Memory]], trim: Callable[[Memory], Memory]) -> None:
+    def __init__(
+        self, histories: Collection[list[Memory]], trim: Callable[[Memory], Memory], sealed_in: SealedIn
+    ) -> None:
         lessons = [versions for history in histories if (versions := [m for m in history if m.is_lesson()])]
         sessions = {lesson.session for versions in lessons for lesson in versions}
         self._lessons = [(versions[-1], {one for m in versions for one in m.sources}) for versions in lessons]
         self._left: dict[str | None, dict[str, str]] = defaultdict(dict)
         self._trimmed: dict[str, Memory] = {}
-        self._terms = cache(terms)
+        self._terms, self._sealed_in, self._left_in = cache(terms), sealed_in, cache(self._read_left)
         for *_, turn in histories:
             if turn.kind == "episode" and turn.session in sessions:
                 rest = trim(turn)
                 self._left[turn.session][turn.id] = "\n".join(rest.parts.texts())
                 self._trimmed |= {turn.id: turn} if rest.body != turn.body else {}
         self._texts = Texts((turn.id, text) for turn in self._trimmed.values() for text in turn.parts.texts())
+
+    def _read_left(self, session: str | None) -> dict[str, str]:
+        """A sealed turn that is not among the histories loses nothing."""
+        sealed = (turn for turn in (self._sealed_in(session) if session else ()) if turn.session == session)
+        return {turn.id: "\n".join(turn.parts.texts()) for turn in sealed} | self._left[session]
 
     def retellings(self, erased: Sequence[Memory]) -> Iterator[tuple[str, Retelling]]:
         sources = {source for version in erased for source in version.sources}
@@ -85,9 +98,9 @@ class _Written:
         with_quotes = own | _words(quotes)
         for last, cited in self._lessons:
             if last.category == "handoff" and last.session in telling:
-                words, kept = with_quotes, [_LABELS, *self._left[last.session].values()]
+                words, kept = with_quotes, [_LABELS, *self._left_in(last.session).values()]
             elif any(source.episode in told for source in cited):
-                words, kept = own, [self._left[source.session].get(source.episode, "") for source in cited]
+                words, kept = own, [self._left_in(source.session).get(source.episode, "") for source in cited]
             else:
                 continue
             yield last.id, Retelling(exact, loose, words.difference(*map(self._terms, kept)))

@@ -113,7 +113,7 @@ class _Examiner:
     def _latest_failures(self, program: str) -> list[Memory]:
         """The latest turns in which this program may have failed. Reading their fixes costs far more than this."""
         if program not in self._failures:
-            turns = (memory for memory in self.cache.memories.values() if isinstance(memory.body, Turn))
+            turns = (memory for memory in self.cache.held.values() if isinstance(memory.body, Turn))
             failed = (t for t in turns if any(step.failed and program in step.target for step in t.parts.steps))
             self._failures[program] = heapq.nlargest(MOST_COMPARED, failed, key=Memory.last_said)
             self._draft.pause()

@@ -58,7 +58,7 @@ def _import(draft: Draft, job: Import) -> Counter[str]:
     outcomes.update(follow(draft, line, job.run) for line in job.lines)
     lasting_ids = [memory.id for memory in memories if job.revises or memory.state != "active"]
     taken = draft.taken(lasting_ids) if lasting_ids else set()
-    hosts = _hosts(draft, {memory.project for memory in memories if memory.related})
+    hosts = _hosts(draft, [memory for memory in memories if memory.related])
     for memory in memories:
         draft.pause()
         if memory.id in taken:
@@ -74,9 +74,11 @@ def _import(draft: Draft, job: Import) -> Counter[str]:
     return outcomes
 
 
-def _hosts(draft: Draft, projects: set[str]) -> dict[str, str]:
+def _hosts(draft: Draft, linking: list[Memory]) -> dict[str, str]:
     """The memory that each duplicate was folded into, to which a link to the duplicate must lead."""
-    memories = (memory for project in projects for memory in draft.store.cache(project).memories.values())
+    named = [[other] for memory in linking for other in memory.related]
+    caches = map(draft.store.cache, {memory.project for memory in linking})
+    memories = (memory for cache in caches for memory in (*cache.held.values(), *cache.sealed_saying(named)))
     return {repeat.id: memory.id for memory in memories for repeat in memory.repeats}
 
 

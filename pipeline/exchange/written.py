@@ -112,7 +112,7 @@ def located(table: Table, caches: Sequence[ProjectCache], keys: Collection[str])
     if not keys:
         return {}
     erased = {known[:KEY_LENGTH]: None for known in table.ids(record="tombstone") if known[:KEY_LENGTH] in keys}
-    statements = (memory for cache in caches for memory in cache.memories.values() if memory.kind != "episode")
+    statements = (memory for cache in caches for memory in cache.held.values() if memory.kind != "episode")
     return erased | {_key(memory): memory for memory in statements if _key(memory) in keys}
 
 

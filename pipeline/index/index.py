@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 from typing import Literal, NamedTuple, get_args
@@ -18,6 +18,7 @@ from pipeline.index.chunking import cue_texts
 from pipeline.index.chunks import ChunkColumns
 from pipeline.index.columns import Columns
 from pipeline.index.postings import Postings
+from pipeline.text import fingerprint
 
 NOBODY = 0
 """A slot that is always empty. It is the neighbour of a turn that has none."""
@@ -26,6 +27,7 @@ SHARED_SCAN_ROWS = 20_000
 
 Part = Literal["all", "facts", "turns"]
 """`facts` leaves out the handoff notes, and `turns` all but the last of each routine."""
+Side = Literal["before", "after"]
 
 _helper = ThreadPoolExecutor(1)
 # The chunks of one long paste are much alike, so they are not each a new chance of a match.
@@ -98,11 +100,27 @@ class Index:
         assert memory
         return memory
 
-    def turn_before(self, memory_id: str) -> Memory | None:
-        return self._memories[int(self.slots["before"][self._slot_of[memory_id]])]
+    def memories(self, slots: NDArray[np.intp]) -> Iterator[Memory]:
+        return map(self.memory, slots.tolist())
 
-    def turn_after(self, memory_id: str) -> Memory | None:
-        return self._memories[int(self.slots["after"][self._slot_of[memory_id]])]
+    def slots_of(self, memory_ids: Iterable[str]) -> NDArray[np.intp]:
+        return np.array([self._slot_of[memory_id] for memory_id in memory_ids], np.intp)
+
+    def has_chunks(self, memory_id: str) -> bool:
+        return bool(self.slots["chunks"][self._slot_of.get(memory_id, NOBODY)])
+
+    def turn_beside(self, memory_id: str, side: Side) -> Memory | None:
+        return self._memories[int(self.slots[side][self._slot_of[memory_id]])]
+
+    def is_kind(self, kind: Kind) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = self.slots["kind"] == _KINDS[kind]
+        return found
+
+    def fully_embedded(self) -> NDArray[np.bool_]:
+        """For each slot, whether it has chunks, and today's model made all their vectors."""
+        embedded = np.bincount(self.rows["slot"], self.rows["scale"] > 0, len(self.slots))
+        found: NDArray[np.bool_] = self.slots["used"] & (embedded > 0) & (embedded == self.slots["chunks"])
+        return found
 
     def put(self, memories: Iterable[Memory]) -> None:
         """Add memories, or change them and keep their chunks."""
@@ -127,7 +145,7 @@ class Index:
         self._views.clear()
         rows = self.rows
         added = rows.grow(len(chunks.owners))
-        owners = np.array([self._slot_of[owner] for owner in chunks.owners], np.intp)
+        owners = self.slots_of(chunks.owners)
         rows["slot"][added], rows["number"][added], rows["length"][added] = owners, chunks.numbers, chunks.term_counts
         np.add.at(self.slots["chunks"], owners, np.int32(1))
         openings = np.flatnonzero(chunks.numbers == 0)
@@ -167,7 +185,7 @@ class Index:
             if not expired:
                 slots &= self.slots["expires"] > at
             if part != "all":
-                is_turn = self.slots["kind"] == _KINDS["episode"]
+                is_turn = self.is_kind("episode")
                 slots &= is_turn & ~self.slots["repeated"] if part == "turns" else ~is_turn & ~self.slots["handoff"]
             rows = slots[self.rows["slot"]]
             until = math.inf if expired else float(self.slots["expires"][slots].min(initial=math.inf))
@@ -190,9 +208,10 @@ class Index:
         products *= scale
         return products
 
-    def openings(self, memory_ids: Iterable[str]) -> NDArray[np.float32]:
-        """The vector of each memory's first chunk."""
-        return self.vectors(self.slots["opening"][[self._slot_of[memory_id] for memory_id in memory_ids]])
+    def opening(self, memory_id: str) -> NDArray[np.float32]:
+        """The vector of the memory's first chunk."""
+        vector: NDArray[np.float32] = self.vectors(self.slots["opening"][self.slots_of([memory_id])])[0]
+        return vector
 
     def nearest(self, vector: NDArray[np.float32], kinds: Collection[Kind], most: int) -> list[tuple[str, float]]:
         """Current memories by the cosine of their best chunk, cues aside. It is right to about 0.002."""
@@ -255,6 +274,7 @@ def highest(values: NDArray[np.float32], most: int) -> NDArray[np.intp]:
 
 
 def _describe(memories: Collection[Memory]) -> dict[str, object]:
+    marks = {session: fingerprint(session) if session else 0 for session in {memory.session for memory in memories}}
     return {
         "used": True,
         "active": [memory.state == "active" for memory in memories],
@@ -265,14 +285,14 @@ def _describe(memories: Collection[Memory]) -> dict[str, object]:
         ],
         "said": [memory.said_at.timestamp() for memory in memories],
         "confidence": [memory.confidence for memory in memories],
-        "session": [hash(memory.session) if memory.session and memory.kind == "episode" else 0 for memory in memories],
+        "session": [marks[memory.session] if memory.kind == "episode" else 0 for memory in memories],
         "turn": [memory.turn or 0 for memory in memories],
         "order": [memory.order for memory in memories],
         "unhelpful": [memory.unhelpful for memory in memories],
         "pinned": [memory.pinned for memory in memories],
         "state": [_STATES[memory.state] for memory in memories],
         "path": [hash(memory.path) for memory in memories],
-        "conversation": [hash(memory.session) if memory.session else 0 for memory in memories],
+        "conversation": [marks[memory.session] for memory in memories],
         "cues": [len(cue_texts(memory)) if memory.cues else 0 for memory in memories],
         "handoff": [memory.category == "handoff" for memory in memories],
         "shape": [0 if isinstance(memory.body, str) else _shape(memory.body) for memory in memories],

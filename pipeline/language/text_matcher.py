@@ -4,7 +4,7 @@ import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
@@ -136,6 +136,10 @@ class TextMatcher:
         self._phrases = [phrase for phrase in map(_Phrase.of, whole | parts) if phrase.words.words]
         self._lesson = [_Phrase.of(text) for text in lesson if text]
 
+    def needs(self) -> list[Collection[str]]:
+        """A string holds a copy only if its `vocabulary` has all the words of one of these."""
+        return [phrase.words.places.keys() for phrase in self._phrases]
+
     def is_in(self, text: str) -> bool:
         return bool(self.split(text)[1])
 
@@ -160,7 +164,7 @@ class TextMatcher:
         if len(self._phrases) <= FEW_PHRASES:
             folded = _fold(text)
             return [phrase for phrase in self._phrases if all(clue in folded for clue in phrase.clues)]
-        words = _vocabulary(text)
+        words = vocabulary(text)
         filed = (phrase for word in words & self._filed.keys() for phrase in self._filed[word])
         return [phrase for phrase in filed if phrase.words.places.keys() <= words]
 
@@ -189,14 +193,15 @@ class Texts:
     def __init__(self, named: Iterable[tuple[str, str]]) -> None:
         self._holders: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for name, text in named:
-            for word in _vocabulary(text):
+            for word in vocabulary(text):
                 self._holders[word].add((name, text))
 
     def having(self, words: Iterable[str]) -> set[tuple[str, str]]:
         return set.intersection(*sorted((self._holders[word] for word in words), key=len))
 
 
-def _vocabulary(text: str) -> set[str]:
+def vocabulary(text: str) -> set[str]:
+    """Its distinct words, as a matcher reads them."""
     return set(map(_normal, set(_WORD.findall(text))))
 
 

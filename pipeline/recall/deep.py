@@ -7,6 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from pipeline.models.serve import CORES, Models
+from pipeline.recall.outcome import cache_of
 from pipeline.recall.query import Query
 from pipeline.recall.rank import ANSWER, NEARBY
 from pipeline.recall.search import Hit
@@ -25,8 +26,7 @@ def texts_to_rerank(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list
     """A turn often makes sense only after the one before it, so the end of that leads into it."""
     texts = []
     for hit in hits[:DEEP_CANDIDATES]:
-        index = next(cache.index for cache in caches if hit.memory.id in cache.memories)
-        before = None if hit.chunk else index.turn_before(hit.memory.id)
+        before = None if hit.chunk else cache_of(caches, hit.memory).turn_beside(hit.memory, "before")
         lead_in = before.parts.result or before.parts.request if before else ""
         texts.append("\n".join(filter(None, (lead_in[-_LEAD_IN:], hit.memory.title, hit.passage()))))
     return texts

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import lru_cache, partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
@@ -16,10 +17,13 @@ from numpy.typing import NDArray
 from pipeline.domain.records import Kind, Memory, State, now
 from pipeline.domain.trust import is_rule
 from pipeline.index.cues import cues_of, file_labels, file_match
+from pipeline.index.index import Index
+from pipeline.text import fingerprint
 
 if TYPE_CHECKING:
-    from pipeline.index.index import Index, View
+    from pipeline.index.index import View
     from pipeline.store.cache import ProjectCache
+    from pipeline.store.volume import Volume
 
 Mask = NDArray[np.bool_]
 Shown = Literal["active", "superseded", "archived", "expired", "pinned", "any"]
@@ -46,16 +50,19 @@ class Filter(Struct, frozen=True, kw_only=True):
     words: str = ""
     """Each of these stands somewhere in its text, whatever the case."""
 
-    def slots(self, cache: ProjectCache) -> Mask:
-        slots = cache.index.slots
-        wanted: Mask = slots["used"] & self._in_state(cache.index)
+    def slots(self, cache: ProjectCache, part: Index | Volume) -> Mask:
+        """For each slot of this part of the project, whether it passes."""
+        slots = part.slots
+        if part is not cache.index and (self.lesson or self.rule or self.path or self.handoff or not self.turns):
+            return np.zeros(len(slots["used"]), np.bool_)  # A volume holds only plain turns.
+        wanted: Mask = slots["used"] & self._in_state(part)
         if self.kind:
             wanted &= slots["kind"] == get_args(Kind).index(self.kind)
         if self.path:
             under = [hash(node.path) for node in cache.nodes() if node.path[: len(self.path)] == self.path]
             wanted &= np.isin(slots["path"], under)
         if self.session:
-            wanted &= slots["conversation"] == hash(self.session)
+            wanted &= slots["conversation"] == fingerprint(self.session)
         if not self.turns:
             wanted &= (slots["kind"] != get_args(Kind).index("episode")) & ~slots["handoff"]
         if self.handoff:
@@ -64,9 +71,12 @@ class Filter(Struct, frozen=True, kw_only=True):
             wanted &= slots["said"] >= self.since.timestamp()
         if self.before:
             wanted &= slots["said"] < self.before.timestamp()
+        if not isinstance(part, Index):
+            for text in filter(None, (self.agent, _plainest_part(self.file), *self.words.split())):
+                wanted &= part.containing(text)
         for passes in self._tests(cache):
             left = np.flatnonzero(wanted)
-            wanted[left] = [passes(cache.index.memory(slot)) for slot in left.tolist()]
+            wanted[left] = list(map(passes, part.memories(left)))
         return wanted
 
     def _tests(self, cache: ProjectCache) -> Iterator[Callable[[Memory], bool]]:
@@ -88,14 +98,14 @@ class Filter(Struct, frozen=True, kw_only=True):
             yield _concerning(cache, self.file)
 
     def memories(self, cache: ProjectCache) -> list[Memory]:
-        return [cache.index.memory(slot) for slot in np.flatnonzero(self.slots(cache)).tolist()]
+        return [memory for part in cache.parts() for memory in part.memories(np.flatnonzero(self.slots(cache, part)))]
 
     def count(self, caches: Iterable[ProjectCache]) -> int:
-        return sum(int(np.count_nonzero(self.slots(cache))) for cache in caches)
+        return sum(int(np.count_nonzero(self.slots(cache, part))) for cache in caches for part in cache.parts())
 
     def narrow(self, cache: ProjectCache, view: View) -> View:
         """The view of a search that ranks only these memories."""
-        slots, rows = view.slots & self.slots(cache), cache.index.rows
+        slots, rows = view.slots & self.slots(cache, cache.index), cache.index.rows
         if np.array_equal(slots, view.slots):
             return view
         kept = slots[rows["slot"]]
@@ -104,13 +114,11 @@ class Filter(Struct, frozen=True, kw_only=True):
 
     def newest(self, caches: Iterable[ProjectCache], most: int) -> tuple[list[Memory], int]:
         """Those said last, and how many there are in all."""
-        masks = [(cache.index, self.slots(cache)) for cache in caches]
-        found = [index.memory(slot) for index, mask in masks for slot in latest(index, mask, most).tolist()]
-        newest = heapq.nlargest(most, found, key=lambda memory: (memory.said_at, memory.order))
-        return newest, sum(int(np.count_nonzero(mask)) for _, mask in masks)
+        masks = [(part, self.slots(cache, part)) for cache in caches for part in cache.parts()]
+        return newest(masks, most), sum(int(np.count_nonzero(mask)) for _, mask in masks)
 
-    def _in_state(self, index: Index) -> Any:
-        slots = index.slots
+    def _in_state(self, part: Index | Volume) -> Any:
+        slots = part.slots
         match self.state:
             case "any":
                 return slots["used"]
@@ -127,11 +135,15 @@ def _has_words(words: list[str], memory: Memory) -> bool:
     return all(word in text for word in words)
 
 
+def _plainest_part(file: str) -> str:
+    return max(re.split(r"\{.*\}|\[.*\]|[/\\*?~]|\.\.", file), key=len).strip(".")
+
+
 def _concerning(cache: ProjectCache, file: str) -> Callable[[Memory], bool]:
     """A test of whether a turn read or edited the file, or another memory's cues cover it or lie under it."""
     # Recall waits meanwhile, so the labels and the longest plain part of the name rule out most without matching.
     cued = {memory_id for label in file_labels(file) for memory_id in cache.links[label]}
-    part = max(re.split(r"\{.*\}|\[.*\]|[/\\*?~]|\.\.", file), key=len).strip(".")
+    part = _plainest_part(file)
     is_under = lru_cache(None)(lambda path: bool(file_match(file, path)))
 
     def concerns(memory: Memory) -> bool:
@@ -145,7 +157,24 @@ def _concerning(cache: ProjectCache, file: str) -> Callable[[Memory], bool]:
     return concerns
 
 
-def latest(index: Index, wanted: Mask, most: int) -> NDArray[np.intp]:
+def is_within(edges: NDArray[np.float64], times: NDArray[np.float64]) -> Mask:
+    """For each time, whether it lies in one of the periods that start and end at these edges."""
+    within: Mask = edges.searchsorted(times, side="right") % 2 == 1
+    return within
+
+
+def newest(masks: Iterable[tuple[Index | Volume, Mask]], most: int) -> list[Memory]:
+    """Of the wanted memories of these parts, those said last, the latest first."""
+    found: list[Memory] = []
+    for part, wanted in masks:
+        if len(found) == most > 0:  # Most volumes then need no reading.
+            wanted = wanted & (part.slots["said"] >= found[-1].said_at.timestamp())
+        found += part.memories(latest(part, wanted, most))
+        found = heapq.nlargest(most, found, key=lambda memory: (memory.said_at, memory.order))
+    return found
+
+
+def latest(index: Index | Volume, wanted: Mask, most: int) -> NDArray[np.intp]:
     """The slots said last, the latest first."""
     said = index.slots["said"]
     # The last slots are mostly the newest, so they give a floor that spares sorting the others.
@@ -160,18 +189,24 @@ def latest(index: Index, wanted: Mask, most: int) -> NDArray[np.intp]:
 
 def conversations(cache: ProjectCache, most: int) -> list[Memory]:
     """For each of the latest conversations, the last memory that it left."""
-    slots = cache.index.slots
+    found = sorted((m for part in cache.parts() for m in _conversations(part, most)), key=attrgetter("said_at"))
+    last = {memory.session: memory for memory in found}
+    return sorted(last.values(), key=attrgetter("said_at"), reverse=True)[:most]
+
+
+def _conversations(part: Index | Volume, most: int) -> Iterator[Memory]:
+    slots = part.slots
     column = slots["conversation"] * slots["used"]
     # A conversation's memories mostly lie side by side, so there are far fewer stretches to sort than slots.
-    edges = np.append(np.flatnonzero(column[1:] != column[:-1]) + 1, len(column))
+    edges = np.concatenate([[0], np.flatnonzero(column[1:] != column[:-1]) + 1, [len(column)]])
     starts = edges[:-1]
     stretches = np.flatnonzero(column[starts])
     peaks = np.maximum.reduceat(slots["said"], starts)[stretches]
-    last: dict[int, Memory] = {}
+    last: dict[int, int] = {}
     for stretch in stretches[np.argsort(peaks, kind="stable")[::-1]]:
         start, end = edges[stretch : stretch + 2]
         if len(last) == most:
             break
         if column[start] not in last:
-            last[column[start]] = cache.index.memory(end - 1 - slots["said"][start:end][::-1].argmax())
-    return list(last.values())
+            last[column[start]] = end - 1 - slots["said"][start:end][::-1].argmax()
+    return part.memories(np.array(list(last.values()), np.intp))

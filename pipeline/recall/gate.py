@@ -107,7 +107,9 @@ def _may_explain(caches: Sequence[ProjectCache], error: Error, hit: Hit) -> bool
 
 
 def _rivals(caches: Sequence[ProjectCache], part: Part) -> int:
-    return sum(cache.index.view(time.time(), part=part).rivals for cache in caches)
+    at = time.time()
+    sealed = sum(volume.rivals(at) for cache in caches for volume in cache.volumes) if part == "turns" else 0
+    return sealed + sum(cache.index.view(at, part=part).rivals for cache in caches)
 
 
 def _bar(usual: float, rivals: int) -> float:

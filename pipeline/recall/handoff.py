@@ -8,11 +8,14 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from pipeline.domain.records import Memory, handoff_id, now
-from pipeline.recall.filters import latest
+from pipeline.index.index import Index
+from pipeline.recall.filters import Mask, is_within, newest
 from pipeline.recall.outcome import overtaking, says_no_more, superseded_facts
 from pipeline.recall.outdated import note_without
 from pipeline.recall.search import Hit, refreshed
 from pipeline.store.cache import ProjectCache
+from pipeline.store.volume import Volume
+from pipeline.text import fingerprint
 
 _MOST_LOOKED_AT = 400
 
@@ -49,10 +52,13 @@ def _latest_turns(cache: ProjectCache, session: str, edges: NDArray[np.float64] 
     index, at = cache.index, time.time()
     wanted = index.view(at, part="turns").slots & ~index.slots["routine"]
     wanted |= index.view(at).slots & index.slots["handoff"]
-    wanted &= (index.slots["conversation"] != 0) & (index.slots["conversation"] != hash(session))
-    if edges is not None and len(edges):
-        wanted &= edges.searchsorted(index.slots["said"], side="right") % 2 == 1
-    return [index.memory(slot) for slot in latest(index, wanted, _MOST_LOOKED_AT).tolist()]
+    masks: list[tuple[Index | Volume, Mask]] = [(index, wanted)]
+    masks += [(volume, volume.current(at) & ~volume.slots["routine"]) for volume in cache.volumes]
+    for part, mask in masks:
+        mask &= (part.slots["conversation"] != 0) & (part.slots["conversation"] != fingerprint(session))
+        if edges is not None and len(edges):
+            mask &= is_within(edges, part.slots["said"])
+    return newest(masks, _MOST_LOOKED_AT)
 
 
 def _handoff(cache: ProjectCache, last: Memory, note: Memory | None) -> Hit | None:

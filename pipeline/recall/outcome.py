@@ -155,7 +155,7 @@ def objection(caches: Sequence[ProjectCache], turn: Memory) -> Memory | None:
 
 
 def _turn_after(cache: ProjectCache, turn: Memory) -> Hit | None:
-    after = cache.index.turn_after(turn.id) if turn.parts.result else None
+    after = cache.turn_beside(turn, "after") if turn.parts.result else None
     return next(iter(refreshed([cache], [Hit(after, 0, {})])), None) if after else None
 
 

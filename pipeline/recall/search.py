@@ -10,16 +10,20 @@ from msgspec.structs import replace
 from pipeline.domain.records import Memory, now
 from pipeline.domain.turn import Step
 from pipeline.index.chunking import passages
-from pipeline.index.index import Part
+from pipeline.index.index import Index, Part
 from pipeline.language.keywords import terms
 from pipeline.recall.filters import Filter
 from pipeline.recall.outdated import without
 from pipeline.recall.query import Query
 from pipeline.recall.rank import PARTS, Ranked, keyword_scores, rank, rough_meanings
+from pipeline.recall.sealed import candidates
 from pipeline.store.cache import ProjectCache
+from pipeline.store.volume import Mask, Volume
 
 # Asked for beyond the limit, since a turn may have nothing left that still holds.
 _SPARE = 10
+_SEALED_SPARE = 2
+"""A volume's indexes rank only roughly, so each is asked for this many times as many turns as are needed."""
 _SAMPLE = 1024
 # A small project says little about what is usual, so it is judged as if it had this many more chunks that don't match.
 _UNRELATED = 50
@@ -61,20 +65,27 @@ def search(
 ) -> list[Hit]:
     at = now()
     moment = at.timestamp()
-    views = {cache: cache.index.view(moment, expired=include_expired, archived=include_archived) for cache in caches}
-    views = {cache: only.narrow(cache, view) if only else view for cache, view in views.items()}
-    views = {cache: view for cache, view in views.items() if view.chunks}
-    if not views:
+
+    def wanted(cache: ProjectCache, volume: Volume) -> Mask:
+        mask: Mask = volume.used & (include_archived | volume.slots["active"])
+        mask &= include_expired | (volume.slots["expires"] > moment)
+        return mask & only.slots(cache, volume) if only else mask
+
+    views = []
+    for cache in caches:
+        view = cache.index.view(moment, expired=include_expired, archived=include_archived)
+        views.append((cache, cache.index, only.narrow(cache, view) if only else view))
+    for cache, index in candidates(caches, query, wanted, _SEALED_SPARE * (limit + _SPARE), around=(-2, -1, 1, 2)):
+        views.append((cache, index, index.view(moment, expired=True, archived=True)))
+    if not (views := [(cache, index, view) for cache, index, view in views if view.chunks]):
         return []
-    keywords = keyword_scores([(cache.index, view) for cache, view in views.items()], query)
+    keywords = keyword_scores([(index, view) for _, index, view in views], query)
     found = []
-    for (cache, view), scores in zip(views.items(), keywords, strict=True):
-        best = rank(
-            cache.index, view, query, rough_meanings(cache.index, query), scores, most=limit + _SPARE, at=moment
-        )
-        found += [(ranked, cache) for ranked in best]
-    found.sort(key=lambda pair: -pair[0].score)
-    hits = (_completed(cache, _hit(cache, ranked), at, include_archived) for ranked, cache in found)
+    for (cache, index, view), scores in zip(views, keywords, strict=True):
+        best = rank(index, view, query, rough_meanings(index, query), scores, most=limit + _SPARE, at=moment)
+        found += [(ranked, cache, index) for ranked in best]
+    found.sort(key=lambda each: -each[0].score)
+    hits = (_completed(cache, _hit(index, ranked), at, include_archived) for ranked, cache, index in found)
     return list(islice(filter(None, hits), limit))
 
 
@@ -84,22 +95,32 @@ def search_apart(caches: Sequence[ProjectCache], query: Query, limits: Mapping[P
     Most will be passed over, so the hits are bare: `refreshed` adds what the cache knows about them.
     """
     moment = now().timestamp()
-    views = {cache: view for cache in caches if (view := cache.index.view(moment)).chunks}
+
+    def wanted(_: ProjectCache, volume: Volume) -> Mask:
+        mask: Mask = volume.current(moment) & ~volume.slots["repeated"]
+        return mask
+
+    # What came of a turn is told by the next one.
+    sealed = [index for _, index in candidates(caches, query, wanted, _SEALED_SPARE * limits["turns"], around=[1])]
+    views = {
+        index: view for index in (*(cache.index for cache in caches), *sealed) if (view := index.view(moment)).chunks
+    }
     if not views:
         return [], 0
-    keywords = keyword_scores([(cache.index, view) for cache, view in views.items()], query)
-    found: dict[Part, list[tuple[Ranked, ProjectCache]]] = {part: [] for part in limits}
+    keywords = keyword_scores(list(views.items()), query)
+    found: dict[Part, list[tuple[Ranked, Index]]] = {part: [] for part in limits}
     samples = []
-    for cache, scores in zip(views, keywords, strict=True):
-        products, some = rough_meanings(cache.index, query), slice(None, None, len(scores) // _SAMPLE + 1)
+    for index, scores in zip(views, keywords, strict=True):
+        products, some = rough_meanings(index, query), slice(None, None, len(scores) // _SAMPLE + 1)
         for part, limit in limits.items():
-            if (view := cache.index.view(moment, part=part)).chunks:
-                best = rank(cache.index, view, query, products, scores, most=limit, at=moment)
-                found[part] += [(ranked, cache) for ranked in best]
-                samples.append((products[some] + scores[some])[view.rows[some]])
+            if (view := index.view(moment, part=part)).chunks:
+                best = rank(index, view, query, products, scores, most=limit, at=moment)
+                found[part] += [(ranked, index) for ranked in best]
+                if index not in sealed:  # Those were picked for matching well.
+                    samples.append((products[some] + scores[some])[view.rows[some]])
     usual = sum(float(sample.sum()) for sample in samples) / (sum(map(len, samples)) + _UNRELATED)
     best_of_each = (sorted(found[part], key=lambda pair: -pair[0].score)[:limit] for part, limit in limits.items())
-    hits = [_hit(cache, ranked) for pairs in best_of_each for ranked, cache in pairs]
+    hits = [_hit(index, ranked) for pairs in best_of_each for ranked, index in pairs]
     return sorted(hits, key=lambda hit: -hit.score), usual
 
 
@@ -129,9 +150,9 @@ def other_sides(cache: ProjectCache, memory: Memory, at: datetime) -> tuple[Memo
     return tuple(other for other in map(cache.memories.get, cache.rivals(memory)) if other and other.is_current(at))
 
 
-def _hit(cache: ProjectCache, ranked: Ranked) -> Hit:
+def _hit(index: Index, ranked: Ranked) -> Hit:
     parts = dict(zip(PARTS, ranked.parts, strict=True))
-    return Hit(cache.index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk)
+    return Hit(index.memory(ranked.slot), ranked.score, parts, chunk=ranked.chunk)
 
 
 def _completed(cache: ProjectCache, hit: Hit, at: datetime, history: bool) -> Hit | None:

@@ -124,7 +124,8 @@ def merge_projects(draft: Draft, job: Merge) -> int:
     if former == project or GLOBAL in (former, project):
         raise Refused("Name two different projects.")
     cache = draft.store.cache(former)
-    moved = [replace(memory, project=project) for memory in cache.memories.values()]
+    moved = [replace(memory, project=project) for memory in cache.memories.every()]
+    draft.keep_vectors(former, [memory.id for memory in moved])
     others: list[Any] = [replace(r, project=project) for r in cache.others.values() if not isinstance(r, Node)]
     others += moved_nodes(draft, (node for node in cache.others.values() if isinstance(node, Node)), project)
     if draft.store.cache(project).memories:

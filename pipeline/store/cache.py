@@ -1,21 +1,26 @@
-"""One project's current records, held in memory so that a read costs no query."""
+"""One project's current records, held in memory so that a read costs no query. Its older turns lie in volumes."""
 
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice, takewhile
+from operator import itemgetter
 
+import numpy as np
 from msgspec.structs import replace
 
 from pipeline.domain.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
 from pipeline.index.cues import cue_labels, cues_of
-from pipeline.index.index import Index
+from pipeline.index.index import Index, Side
 from pipeline.store.subjects import MOST_PAIRS, Subject, subject_of
-from pipeline.text import plain
+from pipeline.store.volume import Slots, Volume
+from pipeline.store.volumes import Memories
+from pipeline.text import fingerprint, plain
 
 Labels = Callable[[Versioned], Iterable[Hashable]]
 
 _SHOWN_FIELDS = ("body", "title", "summary", "state", "standing", "pinned", "rejected", "only")
+_ORDER = ("said", "turn", "order")
 
 
 class Lookup:
@@ -91,7 +96,7 @@ def links(record: Versioned) -> Iterator[Hashable]:
 
 
 def wording(text: str) -> int:
-    return hash(plain(text))
+    return fingerprint(plain(text))
 
 
 def wordings(record: Versioned) -> Iterator[Hashable]:
@@ -99,16 +104,25 @@ def wordings(record: Versioned) -> Iterator[Hashable]:
         yield from (wording(said.content) for said in record.sayings())
 
 
+def _place(turn: Memory) -> tuple[float, int, int]:
+    """Its values of the columns in `_ORDER`."""
+    return turn.said_at.timestamp(), turn.turn or 0, turn.order
+
+
 class ProjectCache:
     """Read it only while `Store.reading` holds it still, unless you are the writer."""
 
     def __init__(self, project: str) -> None:
         self.project = project
-        self.memories: dict[str, Memory] = {}
+        self.memories = Memories()
+        self.held = self.memories.held
+        """The memories that are not sealed. Only these are in `links`, `wordings` and `index`."""
         self.others: dict[str, Versioned] = {}
         self.links = Lookup(links)
         self.index = Index()
         self.generation = 0
+        self.unsealable = 0
+        """How many rows the index had when the writer last found nothing to seal."""
         self._learned: dict[str, float] = {}
         """When each memory other than a turn came to say what it does. The latest is last."""
         self._loaded = 0.0
@@ -119,18 +133,68 @@ class ProjectCache:
     @cached_property
     def wordings(self) -> Lookup:
         """Only the writer needs this one, so recall doesn't wait for it."""
-        return Lookup(wordings, self.memories.values())
+        return Lookup(wordings, self.held.values())
 
     def get(self, record_id: str) -> Versioned | None:
-        return self.memories.get(record_id) or self.others.get(record_id)
+        return self._get_held(record_id) or (self.memories.get(record_id) if self.volumes else None)
+
+    def _get_held(self, record_id: str) -> Versioned | None:
+        return self.held.get(record_id) or self.others.get(record_id)
+
+    @property
+    def volumes(self) -> list[Volume]:
+        return self.memories.volumes
+
+    def parts(self) -> list[Index | Volume]:
+        """Each memory has a slot in one of these."""
+        return [self.index, *self.volumes]
+
+    def worded(self, label: int) -> list[str]:
+        sealed = (turn for volume in self.volumes for turn in volume.memories(volume.having("wording", [label])))
+        return [*(turn.id for turn in sealed), *self.wordings[label]]
+
+    def sealed_saying(self, phrases: Collection[Collection[str]]) -> list[Memory]:
+        """See `Volume.saying`."""
+        return [turn for volume in self.volumes if phrases for turn in volume.memories(volume.saying(phrases))]
+
+    def index_with(self, memory_id: str) -> Index:
+        """One that holds this memory and its chunks."""
+        sealed = (volume.index_of(slots) for volume in self.volumes if len(slots := volume.with_ids([memory_id])))
+        return next(sealed, self.index)
+
+    def turn_beside(self, turn: Memory, side: Side) -> Memory | None:
+        """The turn of its conversation that was said just before it, or just after."""
+        mark = fingerprint(turn.session) if self.volumes and turn.session and turn.kind == "episode" else 0
+        found: list[tuple[Index | Volume, Slots]] = [
+            (v, v.having("conversation", [mark])) for v in self.volumes if mark
+        ]
+        if not any(len(slots) for _, slots in found):
+            return self.index.turn_beside(turn.id, side) if turn.id in self.held else None
+        found.append((self.index, np.flatnonzero((self.index.slots["session"] == mark) & self.index.slots["used"])))
+        own, sign, nearest = _place(turn), 1 if side == "after" else -1, []
+        for part, slots in found:
+            said, number, order = (sign * (part.slots[name][slots] - at) for name, at in zip(_ORDER, own, strict=True))
+            beyond = np.flatnonzero((said > 0) | (said == 0) & ((number > 0) | (number == 0) & (order > 0)))
+            for first in beyond[np.lexsort((order[beyond], number[beyond], said[beyond]))[:1]]:
+                nearest.append(((said[first], number[first], order[first]), part, slots[first : first + 1]))
+        if not nearest:
+            return None
+        _, part, slots = min(nearest, key=itemgetter(0))
+        return next(part.memories(slots))
+
+    def unseal(self, memory_ids: Collection[str]) -> None:
+        """The volumes' copies of these turns no longer count."""
+        for volume in self.volumes:
+            if len(slots := volume.with_ids(memory_ids)):
+                volume.drop(slots)
 
     def put(self, records: Iterable[Versioned]) -> None:
         memories = []
         for record in records:
-            self._relabel(self.get(record.id), record)
+            self._relabel(self._get_held(record.id), record)
             if isinstance(record, Memory):
-                self._note_change(self.memories.get(record.id), record)
-                self.memories[record.id] = record
+                self._note_change(self.held.get(record.id), record)
+                self.held[record.id] = record
                 memories.append(record)
             else:
                 self.others[record.id] = record
@@ -138,11 +202,11 @@ class ProjectCache:
         self._loaded = self._loaded or time.time()
 
     def remove(self, record_ids: Iterable[str]) -> None:
-        gone = [record for record_id in record_ids if (record := self.get(record_id))]
+        gone = [record for record_id in record_ids if (record := self._get_held(record_id))]
         self.index.remove([record.id for record in gone if isinstance(record, Memory)])
         for record in gone:
             self._relabel(record, None)
-            self.memories.pop(record.id, None)
+            self.held.pop(record.id, None)
             self.others.pop(record.id, None)
             self._learned.pop(record.id, None)
             self._same_since.pop(record.id, None)

@@ -63,7 +63,7 @@ def refile(draft: Draft, job: Refile) -> str:
     def moved(path: Path) -> Path:
         return (*job.path, *path[len(job.former) :])[:MAX_LEVELS]
 
-    memories = [replace(m, path=moved(m.path)) for m in cache.memories.values() if is_within(m.path, job.former)]
+    memories = [replace(m, path=moved(m.path)) for m in cache.held.values() if is_within(m.path, job.former)]
     made: dict[str, Node] = {}
     for node in sorted(nodes, key=lambda node: -len(node.path)):
         made |= {new.id: new for new in missing_nodes(draft, job.project, moved(node.path), node.summary)}

@@ -1,5 +1,6 @@
 """The changes of one commit, while the writer decides them. Its reads see the store with those changes made."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable
 from typing import TypeVar
@@ -77,7 +78,7 @@ class Draft:
     def worded(self, project: str, content: str) -> list[Memory]:
         """The project's memories, in any state, that have this text as their content or as a repeat."""
         label = wording(content)
-        ids = [*self.store.cache(project).wordings[label], *self._labels[label]]
+        ids = [*self.store.cache(project).worded(label), *self._labels[label]]
         return [memory for memory in self._latest(Memory, project, ids) if label in wordings(memory)]
 
     def conflicts(self, memory: Memory) -> list[Conflict]:
@@ -89,7 +90,13 @@ class Draft:
 
     def nearest(self, project: str, vector: Vector, kinds: Collection[Kind], most: int) -> list[tuple[Memory, float]]:
         """The project's current memories that are closest in meaning, each with its cosine."""
-        cosines = dict(self.store.cache(project).index.nearest(vector, kinds, most))
+        cache = self.store.cache(project)
+        cosines = dict(cache.index.nearest(vector, kinds, most))
+        for volume in cache.volumes if "episode" in kinds else ():
+            if volume.is_comparable and len(
+                slots := volume.nearest(vector, volume.current(time.time()), most).result()
+            ):
+                cosines.update(volume.index_of(slots).nearest(vector, kinds, most))
         for memory in self._latest(Memory, project, self._chunks):
             if memory.kind in kinds:
                 cosines[memory.id] = max(float(chunk.vector @ vector) for chunk in self._chunks[memory.id])
@@ -143,6 +150,11 @@ class Draft:
         texts = chunk_texts(memory)
         self._chunks[memory.id] = [Chunk(text, self.vector(text), chunk_terms(memory, text)) for text in texts]
 
+    def keep_vectors(self, project: str, memory_ids: Collection[str]) -> None:
+        """Reads the vectors of those that are sealed, so that they need not be embedded again."""
+        for volume in self.store.cache(project).volumes if memory_ids else ():
+            self._vectors.update(volume.vectors(volume.with_ids(memory_ids)))
+
     def changed(self) -> list[Record]:
         return list(self._rows.values())
 
@@ -152,6 +164,7 @@ class Draft:
 
     def commit(self, *, reindexing: bool = False) -> None:
         self._number_catalogs()
+        self._unseal()
         memories = [self.need(Memory, memory_id) for memory_id in self._chunks]
         chunks = {(memory.project, memory.id): self._chunks[memory.id] for memory in memories}
         rewritten = [memory.id for memory in memories if reindexing or memory.version > 1]
@@ -160,6 +173,17 @@ class Draft:
         }
         deleted = (self._deleted | surplus) - self._rows.keys()
         self.store.commit(self._rows.values(), chunks, deleted=deleted, all_new=self._all_new and not rewritten)
+
+    def _unseal(self) -> None:
+        """A turn that changes leaves its volume, so the main table needs its chunks again."""
+        turns = [row for row in self._rows.values() if isinstance(row, Memory) and row.kind == "episode"]
+        for project in {turn.project for turn in turns if turn.id not in self._chunks}:
+            cache = self.store.cache(project)
+            unindexed = (turn for turn in turns if turn.project == project and turn.id not in self._chunks)
+            leaving = {turn.id: turn for turn in unindexed if not cache.index.has_chunks(turn.id)}
+            self.keep_vectors(project, leaving)
+            for turn in leaving.values():
+                self.reindex(turn)
 
     def _number_catalogs(self) -> None:
         projects = set()

@@ -5,13 +5,24 @@ from contextlib import suppress
 
 from pipeline.errors import Fault
 from pipeline.home import Home, back_up
-from pipeline.store.table import LANCE_ERRORS, NAME, again_if_cleaned, connect, lance_folder, manifests, spare_manifest
+from pipeline.store.table import (
+    LANCE_ERRORS,
+    again_if_cleaned,
+    connect,
+    lance_folder,
+    manifests,
+    spare_manifest,
+    volumes_folder,
+)
+from pipeline.store.volume import name_of
 
 
 def is_whole(home: Home) -> bool:
     def read_all() -> None:
-        for _ in connect(home.table).open_table(NAME).search().limit(None).to_batches(1024):
-            pass
+        volumes = (folder for folder in volumes_folder(home.table).glob("*.lance") if name_of(folder))
+        for folder in (lance_folder(home.table), *volumes):
+            for _ in connect(folder.parent).open_table(folder.stem).search().limit(None).to_batches(1024):
+                pass
 
     try:
         if any(lance_folder(home.table).glob("data/*.lance")):
@@ -25,6 +36,8 @@ def repair_table(home: Home) -> str:
     """Only for the holder of the worker's lock. Returns what was done."""
     backup = back_up(home, "damaged-store", home.table)
     kept = f"The damaged store is kept in backups/{backup.name}."
+    # They may not fit the version that is gone back to. The worker indexes their turns again.
+    shutil.rmtree(volumes_folder(home.table), ignore_errors=True)
     versions = lance_folder(home.table) / "_versions"
     versions.mkdir(exist_ok=True)
     (versions / "latest_version_hint.json").unlink(missing_ok=True)

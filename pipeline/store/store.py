@@ -1,6 +1,7 @@
 """The table, with a cache in memory for each project in use. Only the one writer commits."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,8 +12,12 @@ from pipeline.index.chunks import Chunk, ChunkColumns
 from pipeline.log import log
 from pipeline.store.cache import ProjectCache
 from pipeline.store.table import Table, again_if_cleaned, tag
+from pipeline.store.volume import Volume
+from pipeline.store.volumes import open_volumes
 
 HEADS: tuple[type[Versioned], ...] = get_args(Head)
+IN_USE_SECONDS = 10
+"""A cache that was used this lately is never evicted."""
 
 
 class Store:
@@ -23,6 +28,7 @@ class Store:
         """Held during an erasure. Whoever holds it can queue text without an erasure missing it."""
         self._load = load or (lambda project: again_if_cleaned(lambda: load_cache(table, project)))
         self._caches: dict[str, ProjectCache] = {}
+        self._used_at: dict[str, float] = {}
         self._aliases = {alias.id: alias for alias in table.records(Alias)}
         # Held for moments, by readers and while a commit reaches the caches, so nobody sees half of one.
         self._reading = threading.RLock()
@@ -49,8 +55,24 @@ class Store:
     def scope(self, project: str, former: str | None = None) -> list[str]:
         return list(dict.fromkeys([self.resolve(project), self.resolve(former or project), GLOBAL]))
 
-    def in_use(self) -> list[str]:
-        return list(self._caches)
+    def loaded(self) -> list[ProjectCache]:
+        return list(self._caches.values())
+
+    def evict(self, most: int) -> None:
+        """Drops the caches that were used longest ago, until the others hold no more than `most` memories.
+
+        The latest project and the global memories stay. The writer must not be deciding a commit.
+        """
+        caches = sorted(self.loaded(), key=lambda cache: self._used_at[cache.project])
+        excess = sum(len(cache.held) for cache in caches) - most
+        for cache in [cache for cache in caches if cache.project != GLOBAL][:-1]:
+            if excess <= 0 or time.monotonic() - self._used_at[cache.project] < IN_USE_SECONDS:
+                break
+            with self.changing, self._reading:
+                self._caches = {project: kept for project, kept in self._caches.items() if kept is not cache}
+                if self._counted is not None:
+                    self._counted = self._counted | {cache.project: len(cache.memories)}
+            excess -= len(cache.held)
 
     def left_behind(self, project: str, former: str | None) -> str | None:
         """The id that a repository had before it gained an origin, if memories still lie there."""
@@ -71,11 +93,13 @@ class Store:
         return all(project in self._caches for project in projects)
 
     def cache(self, project: str) -> ProjectCache:
-        if project not in self._caches:
+        self._used_at[project] = time.monotonic()
+        if (cache := self._caches.get(project)) is None:
             with self.changing:
-                if project not in self._caches:
-                    self._caches[project] = self._load(project)
-        return self._caches[project]
+                if (cache := self._caches.get(project)) is None:
+                    cache = self._caches[project] = self._load(project)
+            self._used_at[project] = time.monotonic()
+        return cache
 
     @contextmanager
     def reading(self, projects: Iterable[str]) -> Iterator[list[ProjectCache]]:
@@ -114,6 +138,24 @@ class Store:
         for generation in (record for record in records if isinstance(record, Generation)):
             log("generation", catalog=generation.id[:8], number=generation.number)
 
+    def seal(self, cache: ProjectCache, volume: Volume, records: Collection[Record], chunks: Collection[str]) -> None:
+        """Commits that this volume holds these turns and their chunks, and takes them out of the cache."""
+        with self.changing:
+            try:
+                self.table.seal(volume.name, records, chunks)
+            except BaseException:
+                self.drop_caches()
+                raise
+            with self._reading:
+                cache.remove(record.id for record in records)
+                cache.memories.volumes = [*(kept for kept in cache.volumes if kept.name != volume.name), volume]
+
+    def swap_volumes(self, project: str, volumes: list[Volume]) -> None:
+        """When it returns, nobody reads the volumes that the project had before."""
+        with self.changing, self._reading:
+            if cache := self._caches.get(project):
+                cache.memories.volumes = volumes
+
     def drop_caches(self) -> None:
         self._caches, self._counted = {}, None
 
@@ -134,6 +176,7 @@ class Store:
             for project, cache in self._caches.items():
                 if not all_new:
                     cache.remove([*deleted, *(record.id for record in records if _leaves(record, project))])
+                    cache.unseal([*deleted, *(record.id for record in records)])
                 if project in heads:
                     cache.put(heads[project])
                 if project in published:
@@ -150,10 +193,11 @@ class Store:
 
 def load_cache(table: Table, project: str) -> ProjectCache:
     cache = ProjectCache(project)
-    cache.put(table.stream(HEADS, project=project))
+    cache.memories.volumes = open_volumes(table, project)
+    cache.put(table.unsealed(HEADS, [volume.name for volume in cache.volumes], project=project))
     if cache.others or cache.memories:
         cache.generation = sum(row.number for row in table.records(Generation, id=generation_id(project)))
-    if cache.memories:
+    if cache.held:
         for columns in table.chunks(project):
             cache.index.add_chunks(columns)
     return cache

@@ -39,6 +39,7 @@ SCHEMA = pa.schema(
         pa.field("body", pa.string()),
         # The rest is for chunks. A vector's length is free and its maker is named, so a new model needs no migration.
         pa.field("number", pa.int32()),
+        # A sealed turn and its versions have this too: the name of their volume.
         pa.field("indexer", pa.string()),
         pa.field("text", pa.string()),
         pa.field("vector", pa.list_(pa.float32())),
@@ -95,6 +96,10 @@ def lance_folder(folder: Path) -> Path:
     return folder / f"{NAME}.lance"
 
 
+def volumes_folder(folder: Path) -> Path:
+    return folder / "volumes"
+
+
 def manifests(folder: Path) -> list[Path]:
     """One file for each version of the table. Lance names them so that the newest sorts first."""
     return sorted(lance_folder(folder).glob("_versions/*.manifest"))
@@ -117,7 +122,7 @@ def connect(folder: Path | str, *, refresh: timedelta | None = timedelta(0), **o
         raise Fault("The data folder's path is not UTF-8 here. Set EVOLVING_MEMORY_HOME to a path in ASCII.")
     # Without a limit, Lance keeps gigabytes of indexes and old manifests.
     caches = lancedb.Session(index_cache_size_bytes=32 << 20, metadata_cache_size_bytes=16 << 20)
-    return lancedb.connect(folder, read_consistency_interval=refresh, session=caches, **options)
+    return lancedb.connect(folder, read_consistency_interval=refresh, **{"session": caches} | options)
 
 
 def merge_rows(lance: Any, rows: Any, deleted: Collection[str], where: str | None = None) -> None:
@@ -175,6 +180,8 @@ class Table:
         self.indexer = indexer
         """The model and the chunking that this process makes chunks with."""
         self.files = Folder(files) if isinstance(files, Path) else files
+        self.volumes = volumes_folder(files) if isinstance(files, Path) else None
+        """A team's table has no turns, and so no volumes."""
         self.lance = self.files.open()
         self.read_format()
 
@@ -193,6 +200,19 @@ class Table:
         if _can_match(columns):
             for batch in self._batches(matching(record=[tag(kind) for kind in kinds], **columns), ["body"]):
                 yield from map(_decode, batch["body"].to_pylist())
+
+    def unsealed(self, kinds: Iterable[type[R]], volumes: Collection[str] | None, **columns: Match) -> Iterator[R]:
+        """The records that name none of these volumes or, with None, no volume at all."""
+        where = matching(record=[tag(kind) for kind in kinds], **columns).to_sql()
+        if volumes is None:
+            where = f"({where}) AND indexer IS NULL"
+        elif volumes:
+            where = f"({where}) AND (indexer IS NULL OR NOT ({matching(indexer=volumes).to_sql()}))"
+        for batch in self._batches(where, ["body"]):
+            yield from map(_decode, batch["body"].to_pylist())
+
+    def rows(self, selected: list[str], **columns: Match) -> Any:
+        return again_if_cleaned(self.lance.search().where(matching(**columns)).select(selected).limit(None).to_arrow)
 
     def records(self, *kinds: type[R], **columns: Match) -> list[R]:
         return again_if_cleaned(lambda: list(self.stream(kinds, **columns)))
@@ -239,9 +259,10 @@ class Table:
         bodies = self.values("body", matching(record=tag(Entry)) & col("body").contains('"action":"deleted"'))
         return [msgspec.json.decode(body, type=Entry) for body in bodies]
 
-    def outdated(self, limit: int) -> set[str]:
-        """Memories whose chunks another model, or another chunking, made."""
-        return self.values("memory_id", col("indexer") != self.indexer, limit)
+    def outdated(self, volumes: Collection[str], limit: int) -> set[str]:
+        """Memories whose chunks another model, or another chunking, made, and turns sealed in none of these volumes."""
+        is_outdated = matching(record=[CHUNK, tag(Memory)]) & ~matching(indexer=[self.indexer, *volumes])
+        return self.values("memory_id", is_outdated & (col("indexer") != ""), limit)
 
     def commit(
         self,
@@ -262,6 +283,11 @@ class Table:
         data = pa.Table.from_pylist(rows, schema=SCHEMA)
         self.files.write(self.lance, data, deleted, all_new)
         return self.chunks_by_project(data)
+
+    def seal(self, volume: str, records: Iterable[Record], chunk_ids: Collection[str]) -> None:
+        """Names the volume in the rows of these turns and versions, and deletes the chunks that it has taken over."""
+        rows = [row_of(record) | {"indexer": volume} for record in records]
+        self.files.write(self.lance, pa.Table.from_pylist(rows, schema=SCHEMA), chunk_ids, False)
 
     def chunks_by_project(self, data: Any) -> dict[str, ChunkColumns]:
         chunks = data.filter(pc.field("record") == CHUNK)

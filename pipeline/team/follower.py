@@ -25,7 +25,7 @@ class Follower:
 
     def _follow(self, table: TeamTable) -> None:
         number = table.head()
-        if not (0 <= number - self._number <= RING and self.store.in_use()):
+        if not (0 <= number - self._number <= RING and self.store.loaded()):
             self.store.drop_caches()
         elif number > self._number:
             self.store.follow(*table.changes(self._number, number))

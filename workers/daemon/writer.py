@@ -18,7 +18,8 @@ from pipeline.index.chunking import chunk_texts
 from pipeline.log import describe, log
 from pipeline.models.serve import CORES, Models, Vector
 from pipeline.queue.broker import BaseQueue, Row
-from pipeline.store import upkeep
+from pipeline.settings import load_settings
+from pipeline.store import sealing, upkeep, volumes
 from pipeline.store.draft import Draft
 from pipeline.store.store import Store
 from pipeline.tasks import huey, open_queue
@@ -82,6 +83,7 @@ class Writer:
         """Why nothing can be committed just now."""
         self.last_busy = time.monotonic()
         self._home, self._store, self._models, self._foreground = home, store, models, foreground
+        self._most_cached = load_settings(home).cached_memories
         self._embedders = ThreadPoolExecutor(CORES, initializer=lower_thread_priority)
         self._receipts = self._stored_receipts()
         self._waiting: dict[str, Future[Any]] = {}
@@ -176,6 +178,8 @@ class Writer:
             self.queue.release(*(row.id for row in rows))
             raise
         worked = bool(rows) or self._reindex()
+        worked = sealing.seal_some(self._store, self._foreground.pause) or worked
+        self._store.evict(self._most_cached)
         if worked and upkeep.is_due(self._store.table):
             self._tidy()
         return worked
@@ -212,7 +216,7 @@ class Writer:
         self._commit(draft, done, results)
         for job in done:
             if finish := huey.task_for(job).after_commit:
-                finish(self._home, self._store.table, self.queue, job)
+                finish(self._home, self._store, self.queue, job)
         self.queue.ack(*(leased.row for leased in batch))
         for leased in batch:
             log(
@@ -280,7 +284,7 @@ class Writer:
         """After a change of model, make the vectors again, a few at a time. The table itself says what is left."""
         if self._may_be_outdated:
             table = self._store.table
-            memories = table.records(Memory, id=table.outdated(REINDEX_AT_ONCE))
+            memories = table.records(Memory, id=volumes.outdated(table, REINDEX_AT_ONCE))
             self._may_be_outdated = bool(memories)
             if memories:
                 draft = self._draft({})
@@ -297,6 +301,7 @@ class Writer:
             self._store.commit([], {}, deleted=old)
             self._receipts = {job_id: self._receipts[job_id] for job_id in self._receipts.keys() - old}
         upkeep.tidy(self._store.table)
+        sealing.mend(self._store)
         self.queue.shrink()
         log("upkeep")
 

@@ -171,7 +171,9 @@ class Call:
         with self.reading() as caches:
             found = [cache.get(given) for cache in caches]
             if not any(found):
-                found = [s.get(known) for s in caches for known in starting_with(given, (*s.memories, *s.others))]
+                found = [s.get(known) for s in caches for known in starting_with(given, (*s.held, *s.others))]
+                for volume in (volume for cache in caches for volume in cache.volumes if len(given) >= SHORTEST_ID):
+                    found += volume.starting_with(given)
         return only([record for record in found if isinstance(record, kind)], kind.__name__.lower(), given)
 
     def check_is_user(self) -> None:

@@ -141,7 +141,7 @@ def _replay(call: Call, guard: Ability, folder: str | None) -> tuple[Replay, lis
 
     service = call.service
     with service.store.reading([call.project]) as (cache,):
-        memories = list(cache.memories.values())
+        memories = list(cache.held.values())
     # A folder doesn't tell its project where that was named by EVOLVING_MEMORY_PROJECT.
     sessions = {memory.session for memory in memories}
     # The caller sends the name as UTF-8, which the locale may not be.

@@ -102,6 +102,6 @@ def lines_of_files(call: Call, arguments: Place) -> Tracked:
     """What the files in this folder said when they were last imported."""
     table = call.service.store.table
     with call.reading() as caches:
-        memories = [m for c in caches if (c.project == GLOBAL) == arguments.everywhere for m in c.memories.values()]
+        memories = [m for c in caches if (c.project == GLOBAL) == arguments.everywhere for m in c.held.values()]
         written = edited_items(table, caches, arguments.keys)
     return Tracked(imported_lines(table, memories, arguments.folder), written)

@@ -102,7 +102,7 @@ def govern_now(call: Call, arguments: InFolder) -> Governed:
     if job := find_stale(call, arguments.place):
         call.submit(job)
     with call.service.store.reading([call.project]) as (cache,):
-        flagged = sum(bool(memory.stale) and memory.state == "active" for memory in cache.memories.values())
+        flagged = sum(bool(memory.stale) and memory.state == "active" for memory in cache.held.values())
     return Governed(flagged=flagged, proposals=len(list_proposals(call, arguments).proposals))
 
 
@@ -112,7 +112,7 @@ def find_stale(call: Call, place: Path | None, most: int | None = None) -> jobs.
 
     service = call.service
     with service.store.reading([call.project]) as (cache,):
-        memories = list(cache.memories.values())
+        memories = list(cache.held.values())
     if most and len(memories) > most:
         memories = random.sample(memories, most)
     facts = [memory for memory in memories if stale.is_checked(memory) and memory.project != GLOBAL]

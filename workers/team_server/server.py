@@ -140,18 +140,19 @@ def run_api(home: Home, tell: Tell, host: str, port: int, certificate: Path | No
     except ssl.SSLError as error:
         raise Fault("--certificate and --key must be a certificate chain and its private key, as PEM.") from error
     listener = listen(host, port)
-    threading.Thread(target=_follow, args=(follower,), daemon=True).start()
+    threading.Thread(target=_follow, args=(follower, settings.cached_memories), daemon=True).start()
     sys.setswitchinterval(SWITCH_SECONDS)
     _on_stop(lambda: setattr(server, "should_exit", True))
     tell(f"Serving on {'https' if certificate else 'http'}://{host}:{listener.getsockname()[1]}")
     server.run([listener])
 
 
-def _follow(follower: Follower) -> None:
-    loaded = 0
+def _follow(follower: Follower, most_cached: int) -> None:
+    loaded = set[str]()
     while True:
         time.sleep(FOLLOW_SECONDS)
-        if loaded != (loaded := len(follower.store.in_use())):
+        follower.store.evict(most_cached)
+        if loaded != (loaded := {cache.project for cache in follower.store.loaded()}):
             release_unused()
         with suppress(Unavailable):  # Recall goes on with what the caches hold.
             follower.catch_up()
