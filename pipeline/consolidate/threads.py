@@ -30,9 +30,7 @@ def open_thread(
     numbers = range(turns[0].number - EARLIER_TURNS, turns[0].number)
     with store.reading([project]) as (cache,):
         earlier = [episode for number in numbers if (episode := cache.memories.get(turn_id(session, number)))]
-        paths = sorted(
-            (node.path for node in cache.nodes(())), key=lambda path: (-cache.links.count(("filed", path)), path)
-        )
+        paths = sorted((node.path for node in cache.nodes(())), key=lambda path: (-cache.count_filed(path), path))
         handoff = cache.memories.get(handoff_id(session))
     current = [said_in(episode) for episode in earlier if episode.is_current(now()) and may_see(episode.id)]
     if handoff and not may_see(turn_id(session, handoff.turn or 0)):

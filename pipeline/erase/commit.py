@@ -71,7 +71,7 @@ def _clean_records(store: Store, job: Erase, plan: Erasure) -> tuple[list[Record
     entries: set[str] = set()
     cut_nodes: set[str] = set()
     cleaned: list[Record] = []
-    for record in _with_copies(store, plan, None if job.session else projects | prunings.keys()):
+    for record in _with_copies(store, plan, prunings, None if job.session else projects | prunings.keys()):
         subject = record.was if isinstance(record, Version) else record
         clean = None if gone.intersection(_about(subject)) else subject
         if isinstance(clean, Memory) and clean.id in trimmed:
@@ -145,13 +145,18 @@ def _about(record: Versioned) -> tuple[str, ...]:
     return record.memories if isinstance(record, Proposal) else (record.id,)
 
 
-def _with_copies(store: Store, plan: Erasure, projects: set[str] | None) -> Iterable[Versioned | Version]:
+def _with_copies(
+    store: Store, plan: Erasure, prunings: dict[str, Pruning], projects: set[str] | None
+) -> Iterable[Versioned | Version]:
     """Every record that may hold a copy. An earlier version may lie in a project that the memory has since left."""
     found: list[Versioned | Version] = []
     for cache in map(store.cache, store.count_by_project() if projects is None else projects):
         found += (*cache.held.values(), *cache.others.values())
     # Those that are sealed, or once were, are read only if the plan touches them.
     touched = plan.touched()
+    found += (
+        m for project, pruning in prunings.items() for path in pruning.cut for m in store.cache(project).under(path)
+    )
     found += store.table.records(Memory, id=[memory.id for memory in touched])
     found += store.table.records(Version, id=[version_id(m.id, number) for m in touched for number in range(m.version)])
     found += store.table.unsealed([Version], None)

@@ -141,7 +141,7 @@ class _Restore:
 
     def _bare_node(self, node: Node) -> str:
         """It may be made of a deleted memory's words, so it comes back only if it is in use, and with no summary."""
-        memories = chain(self._here.values(), self._draft.store.cache(node.project).held.values())
+        memories = chain(self._here.values(), self._draft.store.cache(node.project).under(node.path))
         if not any(
             isinstance(m, Memory) and m.project == node.project and is_within(m.path, node.path) for m in memories
         ):

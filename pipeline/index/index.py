@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from itertools import compress
 from typing import Literal, NamedTuple, get_args
 
@@ -273,6 +274,11 @@ def highest(values: NDArray[np.float32], most: int) -> NDArray[np.intp]:
     return places[np.argpartition(values[places], -most)[len(places) - most :]] if len(places) > most else places
 
 
+@lru_cache(maxsize=1024)
+def path_mark(path: tuple[str, ...]) -> int:
+    return fingerprint("\n".join(path))
+
+
 def _describe(memories: Collection[Memory]) -> dict[str, object]:
     marks = {session: fingerprint(session) if session else 0 for session in {memory.session for memory in memories}}
     return {
@@ -291,7 +297,7 @@ def _describe(memories: Collection[Memory]) -> dict[str, object]:
         "unhelpful": [memory.unhelpful for memory in memories],
         "pinned": [memory.pinned for memory in memories],
         "state": [_STATES[memory.state] for memory in memories],
-        "path": [hash(memory.path) for memory in memories],
+        "path": [path_mark(memory.path) for memory in memories],
         "conversation": [marks[memory.session] for memory in memories],
         "cues": [len(cue_texts(memory)) if memory.cues else 0 for memory in memories],
         "handoff": [memory.category == "handoff" for memory in memories],

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pipeline.domain.records import Kind, Memory, State, now
 from pipeline.domain.trust import is_rule
 from pipeline.index.cues import cues_of, file_labels, file_match
-from pipeline.index.index import Index
+from pipeline.index.index import Index, path_mark
 from pipeline.text import fingerprint
 
 if TYPE_CHECKING:
@@ -53,13 +53,13 @@ class Filter(Struct, frozen=True, kw_only=True):
     def slots(self, cache: ProjectCache, part: Index | Volume) -> Mask:
         """For each slot of this part of the project, whether it passes."""
         slots = part.slots
-        if part is not cache.index and (self.lesson or self.rule or self.path or self.handoff or not self.turns):
+        if part is not cache.index and (self.lesson or self.rule or self.handoff or not self.turns):
             return np.zeros(len(slots["used"]), np.bool_)  # A volume holds only plain turns.
         wanted: Mask = slots["used"] & self._in_state(part)
         if self.kind:
             wanted &= slots["kind"] == get_args(Kind).index(self.kind)
         if self.path:
-            under = [hash(node.path) for node in cache.nodes() if node.path[: len(self.path)] == self.path]
+            under = [path_mark(node.path) for node in cache.nodes() if node.path[: len(self.path)] == self.path]
             wanted &= np.isin(slots["path"], under)
         if self.session:
             wanted &= slots["conversation"] == fingerprint(self.session)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from pipeline.domain.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
 from pipeline.index.cues import cue_labels, cues_of
-from pipeline.index.index import Index, Side
+from pipeline.index.index import Index, Side, path_mark
 from pipeline.store.subjects import MOST_PAIRS, Subject, subject_of
 from pipeline.store.volume import Slots, Volume
 from pipeline.store.volumes import Memories
@@ -102,6 +102,11 @@ def wording(text: str) -> int:
 def wordings(record: Versioned) -> Iterator[Hashable]:
     if isinstance(record, Memory):
         yield from (wording(said.content) for said in record.sayings())
+
+
+def _filed_in(volume: Volume, path: tuple[str, ...]) -> Slots:
+    slots = volume.having("path", [path_mark(path)])
+    return slots.compress(volume.slots["active"][slots])
 
 
 def _place(turn: Memory) -> tuple[float, int, int]:
@@ -258,7 +263,29 @@ class ProjectCache:
 
     def filed(self, path: tuple[str, ...], most: int) -> list[Memory]:
         """The active memories directly under a node, those that changed last first."""
-        return [self.memories[memory_id] for memory_id in self.links.latest(("filed", path), most)]
+        found = [self.held[memory_id] for memory_id in self.links.latest(("filed", path), most)]
+        for volume in self.volumes:
+            found += volume.memories(_filed_in(volume, path)[: most - len(found)])
+        return found
+
+    def count_filed(self, path: tuple[str, ...]) -> int:
+        """How many active memories lie directly under a node."""
+        return self.links.count(("filed", path)) + self.count_sealed(path)
+
+    def count_sealed(self, path: tuple[str, ...]) -> int:
+        return sum(len(_filed_in(volume, path)) for volume in self.volumes)
+
+    def sealed_under(self, path: tuple[str, ...]) -> Iterator[tuple[Volume, Slots]]:
+        """The sealed turns, in any state, that lie under a node at any depth. Only release 0.1.0 filed turns."""
+        nodes = (node for node in self.others.values() if isinstance(node, Node) and node.path[: len(path)] == path)
+        marks = list({path_mark(path), *(path_mark(node.path) for node in nodes)})
+        return ((volume, volume.having("path", marks)) for volume in self.volumes)
+
+    def under(self, path: tuple[str, ...]) -> Iterator[Memory]:
+        """The memories, in any state, that lie under a node at any depth."""
+        yield from (memory for memory in self.held.values() if memory.path[: len(path)] == path)
+        for volume, slots in self.sealed_under(path):
+            yield from volume.memories(slots)
 
     def conflicts(self, memory_id: str | None = None) -> list[Conflict]:
         """The open pairs that a memory is in, or else one conflict for each subject."""

@@ -63,7 +63,7 @@ def refile(draft: Draft, job: Refile) -> str:
     def moved(path: Path) -> Path:
         return (*job.path, *path[len(job.former) :])[:MAX_LEVELS]
 
-    memories = [replace(m, path=moved(m.path)) for m in cache.held.values() if is_within(m.path, job.former)]
+    memories = [replace(m, path=moved(m.path)) for m in cache.under(job.former)]
     made: dict[str, Node] = {}
     for node in sorted(nodes, key=lambda node: -len(node.path)):
         made |= {new.id: new for new in missing_nodes(draft, job.project, moved(node.path), node.summary)}
@@ -79,7 +79,8 @@ def retire_empty_nodes(draft: Draft, project: str, run: str) -> None:
 
 
 def _is_in_use(draft: Draft, project: str, path: Path) -> bool:
-    return bool(draft.linked(Memory, project, ("filed", path)) or draft.linked(Node, project, ("under", path)))
+    has_memories = draft.linked(Memory, project, ("filed", path)) or draft.store.cache(project).count_sealed(path)
+    return bool(has_memories or draft.linked(Node, project, ("under", path)))
 
 
 def moved_nodes(draft: Draft, nodes: Iterable[Node], project: str) -> list[Node]:

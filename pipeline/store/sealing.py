@@ -86,7 +86,7 @@ def _oldest(cache: ProjectCache) -> list[Memory]:
 
 def _is_plain(turn: Memory) -> bool:
     """Whether it has none of the marks by which a cache looks a memory up."""
-    marks = turn.pinned, turn.standing, turn.key, turn.path, turn.refiled, turn.sources, turn.cues, turn.category
+    marks = turn.pinned, turn.standing, turn.key, turn.sources, turn.cues, turn.category
     return not (any(marks) or turn.in_file or turn.superseded_by or turn.members) and len(set(wordings(turn))) == 1
 
 

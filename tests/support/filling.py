@@ -6,15 +6,17 @@ import numpy as np
 
 from pipeline.domain.records import Memory, new_id, now
 from pipeline.index.chunking import chunk_texts
+from pipeline.store import sealing
 from pipeline.store.draft import Draft
 
 AT_ONCE, REAL_VECTORS, NOISE = 5000, 20, 0.02
 
 
-def fill(worker, project, texts, **fields):
-    rng, texts, centres = np.random.default_rng(0), iter(texts), None
-    fields = {"kind": "fact", "confidence": 0.8, "speaker": "import", "said_at": now()} | fields
-    while memories := [Memory(id=new_id(), project=project, body=text, **fields) for text in islice(texts, AT_ONCE)]:
+def fill(worker, project, texts, place=lambda number: {}, **fields):
+    """`place` gives the fields that differ from one memory to the next."""
+    rng, texts, centres = np.random.default_rng(0), enumerate(texts), None
+    fields = {"project": project, "kind": "fact", "confidence": 0.8, "speaker": "import", "said_at": now()} | fields
+    while memories := [Memory(id=new_id(), body=text, **fields | place(n)) for n, text in islice(texts, AT_ONCE)]:
         chunks = [text for memory in memories for text in chunk_texts(memory)]
         if centres is None:
             centres = np.stack([worker.models.embed_document(text) for text in chunks[:REAL_VECTORS]])
@@ -25,3 +27,4 @@ def fill(worker, project, texts, **fields):
         for memory in memories:
             draft.change("created", "imported", "import", memory)
         draft.commit()
+        sealing.seal_some(worker.store, lambda: None)

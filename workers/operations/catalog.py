@@ -95,7 +95,7 @@ def _unfiled(cache: ProjectCache) -> list[Memory]:
 
 
 def _count(cache: ProjectCache, path: tuple[str, ...]) -> int:
-    return cache.links.count(("filed", path)) + sum(_count(cache, node.path) for node in cache.nodes(path))
+    return cache.count_filed(path) + sum(_count(cache, node.path) for node in cache.nodes(path))
 
 
 def _listed(cache: ProjectCache, path: tuple[str, ...], most: int) -> list[Row]:
