@@ -87,7 +87,8 @@ def _clean_records(store: Store, job: Erase, plan: Erasure) -> tuple[list[Record
             deleted |= {record.id, subject.id}
             entries.add(subject.entry)
             cut_nodes.update([subject.id] if isinstance(subject, Node) else [])
-        elif clean != subject:
+        # A sealed turn is written again even if only an earlier version loses words, since its volume lists those.
+        elif clean != subject or record.id in trimmed:
             cleaned.append(replace(record, was=clean) if isinstance(record, Version) else clean)
     for entry in store.table.records(Entry, id=entries):
         if all(change.id in deleted for change in entry.changes):

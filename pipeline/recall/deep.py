@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from pipeline.models.serve import CORES, Models
 from pipeline.recall.outcome import cache_of
 from pipeline.recall.query import Query
-from pipeline.recall.rank import ANSWER, NEARBY
+from pipeline.recall.rank import NEARBY
 from pipeline.recall.search import Hit
 from pipeline.store.cache import ProjectCache
 
@@ -19,7 +19,7 @@ RERANKER = 0.5
 
 _MOST_TOKENS = 256
 _LEAD_IN = 120
-_NEIGHBOURS = {-1: ANSWER, -2: NEARBY, 1: NEARBY, 2: NEARBY}
+_NEIGHBOURS = (-2, -1, 1, 2)
 
 
 def texts_to_rerank(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list[str]:
@@ -57,6 +57,6 @@ def _with_neighbours(hits: Sequence[Hit], logits: Sequence[float]) -> list[float
     at = {place: logit for place, logit in zip(places, logits, strict=True) if place[0]}
     lifted = []
     for (session, turn), logit in zip(places, logits, strict=True):
-        gaps = [share * (at.get((session, turn + step), logit) - logit) for step, share in _NEIGHBOURS.items()]
+        gaps = [NEARBY * (at.get((session, turn + step), logit) - logit) for step in _NEIGHBOURS]
         lifted.append(logit + max(0, *gaps))
     return lifted

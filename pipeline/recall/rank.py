@@ -16,7 +16,7 @@ PARTS = ("meaning", "keywords", "time", "neighbours", "length", "confidence", "f
 KEYWORDS = 1.7
 """What a match of all the query's terms adds."""
 TIME = 2.0
-ANSWER = NEARBY = 0.5
+NEARBY = 0.5
 """The share of the gap to a better neighbour that a turn makes up."""
 LENGTH = 0.4
 CONFIDENCE = 0.8
@@ -64,9 +64,7 @@ def rough_meanings(index: Index, query: Query) -> Scores:
     return index.products(query.vector / query.calibration.own_length)
 
 
-def rank(
-    index: Index, view: View, query: Query, products: Scores, keywords: Scores, *, most: int, at: float
-) -> list[Ranked]:
+def rank(index: Index, view: View, query: Query, products: Scores, keywords: Scores, *, most: int) -> list[Ranked]:
     """The best memories of the view, the newer first among equals. Their rough meanings, `products`, are corrected."""
     timely = _timely(index, view, query)
     rough = products + keywords

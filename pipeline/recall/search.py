@@ -82,7 +82,7 @@ def search(
     keywords = keyword_scores([(index, view) for _, index, view in views], query)
     found = []
     for (cache, index, view), scores in zip(views, keywords, strict=True):
-        best = rank(index, view, query, rough_meanings(index, query), scores, most=limit + _SPARE, at=moment)
+        best = rank(index, view, query, rough_meanings(index, query), scores, most=limit + _SPARE)
         found += [(ranked, cache, index) for ranked in best]
     found.sort(key=lambda each: -each[0].score)
     hits = (_completed(cache, _hit(index, ranked), at, include_archived) for ranked, cache, index in found)
@@ -114,7 +114,7 @@ def search_apart(caches: Sequence[ProjectCache], query: Query, limits: Mapping[P
         products, some = rough_meanings(index, query), slice(None, None, len(scores) // _SAMPLE + 1)
         for part, limit in limits.items():
             if (view := index.view(moment, part=part)).chunks:
-                best = rank(index, view, query, products, scores, most=limit, at=moment)
+                best = rank(index, view, query, products, scores, most=limit)
                 found[part] += [(ranked, index) for ranked in best]
                 if index not in sealed:  # Those were picked for matching well.
                     samples.append((products[some] + scores[some])[view.rows[some]])

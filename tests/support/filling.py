@@ -16,6 +16,7 @@ def fill(worker, project, texts, place=lambda number: {}, **fields):
     """`place` gives the fields that differ from one memory to the next."""
     rng, texts, centres = np.random.default_rng(0), enumerate(texts), None
     fields = {"project": project, "kind": "fact", "confidence": 0.8, "speaker": "import", "said_at": now()} | fields
+    worker.store.cache(project)  # As an import does. Only a cached project is sealed.
     while memories := [Memory(id=new_id(), body=text, **fields | place(n)) for n, text in islice(texts, AT_ONCE)]:
         chunks = [text for memory in memories for text in chunk_texts(memory)]
         if centres is None:
