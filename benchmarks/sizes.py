@@ -13,6 +13,7 @@ from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, nullcontext
 from datetime import timedelta
+from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
 
@@ -124,7 +125,7 @@ def main(sizes, keep):
             product.env["EVOLVING_MEMORY_PROJECT"] = PROJECT
             running.callback(product.close)
             if not product.home.exists():
-                with ProcessPoolExecutor(1) as apart:
+                with ProcessPoolExecutor(1, get_context("spawn")) as apart:
                     apart.submit(build, product.home, size).result()
         columns = measure(products)
     rows = [(name, *(f"{column[name]:,.{int(column[name] < 20)}f}" for column in columns)) for name in columns[0]]

@@ -159,7 +159,7 @@ def _write(table: Table, name: str, rows: Any) -> Volume:
     lance.create_index("words", config=FTS(base_tokenizer="whitespace", **plain))
     # Without an index, LanceDB compares every vector. One partition needs no training, and no probe can miss.
     if len(rows) >= _FEWEST_INDEXED and rows.schema.field("vector").type.list_size % 8 == 0:
-        lance.create_index("vector", config=IvfRq(num_partitions=1, num_bits=3))
+        lance.create_index("vector", config=IvfRq(num_partitions=1, num_bits=2))
     return Volume(partial.rename(_next_folder(table, name)), table.indexer)
 
 
