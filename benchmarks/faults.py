@@ -23,13 +23,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from pipeline.domain.records import Memory, Version, handoff_id, turn_id
 from pipeline.home import Home
 from pipeline.tasks import open_queue
 from tests.support.endpoint import completion, running_endpoint, turns_in
 
 DISTILLING = {"model call": 1, "model reply": 2, "lesson commit": 2}
-AIMS = {"elsewhere": 3, "commit": 4, "acknowledgement": 1, "upkeep": 2, "erasure": 2} | DISTILLING
+AIMS = {"elsewhere": 3, "commit": 4, "acknowledgement": 1, "upkeep": 2, "sealing": 1, "erasure": 2} | DISTILLING
 PHASES = tuple(AIMS)
 DEEDS = {"capture": 4, "interrupt": 1, "end": 2, "save": 4, "revise": 4, "delete": 4, "replay": 1, "read": 3}
 PROJECTS = ("shop", "blog", "shop", "game")
@@ -267,12 +269,17 @@ def drain(run):
 
 def audit(run, users):
     from pipeline.store.table import Table
+    from pipeline.store.volume import Volume, name_of
+    from pipeline.store.volumes import folders, open_volumes
 
     table = Table(run.home.table, "")
     rows = table.lance.search().select(["id", "record", "memory_id"]).to_list()
     yield from (f"{count} rows have the id {row}" for row, count in Counter(r["id"] for r in rows).items() if count > 1)
     memories = table.records(Memory)
-    if odd := {memory.id for memory in memories} ^ {row["memory_id"] for row in rows if row["record"] == "chunk"}:
+    indexed = Counter({row["memory_id"] for row in rows if row["record"] == "chunk"})
+    for volume in (volume for project in set(PROJECTS) for volume in open_volumes(table, project)):
+        indexed.update(volume.column("memory_id").filter(volume.used).to_pylist())
+    if odd := {memory.id for memory in memories} ^ {memory for memory, times in indexed.items() if times == 1}:
         yield f"memories and chunks disagree: {odd}"
     earlier = [version.was for version in table.records(Version) if isinstance(version.was, Memory)]
     stories = [(story, user.project) for user in users for story in user.stories]
@@ -281,7 +288,9 @@ def audit(run, users):
     gone = [story for story, _ in stories if story.deleted == "yes" or story.id in unseen]
     erased = {marker for story in gone for marker in story.wordings}
     run.outcome.erased = len(gone)
-    for memory in memories + earlier:
+    copies = (Volume(folder, "") for folder in folders(table) if name_of(folder))
+    sealed = [memory for volume in copies for memory in volume.memories(np.flatnonzero(volume.used))]
+    for memory in memories + earlier + sealed:
         for found in MARKER.finditer(repr(memory)):
             if found[0] in erased or found[1] != memory.project:
                 yield f"{found[0]} is deleted or of another project, but in {memory}"

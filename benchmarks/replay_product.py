@@ -6,9 +6,8 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from benchmarks.history import Entry, Handed
-from pipeline.domain.records import now
+from pipeline.domain.records import SHORT_ID, now
 from pipeline.home import Home
-from pipeline.recall.render import SHORT_ID
 from pipeline.settings import load_settings
 from pipeline.tasks import open_queue
 

@@ -1,6 +1,6 @@
 """A team's server on one machine: jobs a second with 0, 1 and 2 workers, and recall for 50 clients at once.
 
-python -m benchmarks.team
+python -m benchmarks.team [--size N]...
 
 It needs the servers that `make test` installs. The stored memories' vectors are made up; all else is real.
 """
@@ -11,8 +11,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from statistics import median
 from types import SimpleNamespace
 
+import click
 import psutil
 
 from benchmarks.notes import make_notes, make_prompts
@@ -22,14 +24,14 @@ from pipeline.domain.records import new_id
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import upkeep
-from pipeline.store.store import Store
+from pipeline.store.store import IN_USE_SECONDS, Store
 from tests.support.filling import fill
 from tests.support.product import eventually
-from tests.support.servers import Team, end, insist, running_servers
+from tests.support.servers import Team, insist, running_servers
 from tests.support.team_worker import copy, fact, new_writer
 
 JOBS, PROJECTS, CLIENTS, PROMPTS_EACH = 600, 20, 50, 20
-SIZES = (10_000, 100_000)
+IN_A_PROJECT, PROJECTS_VISITED = 10_000, 20
 MEAN_PAUSE_SECONDS = 1
 
 
@@ -74,45 +76,61 @@ def ask_together(remotes, pause):
     return summarise(times), len(times) / (time.perf_counter() - started)
 
 
-def serving(team, models, size):
-    filler = new_writer(team, models)
-    fill(SimpleNamespace(models=models, store=Store(filler.table)), "shop", lessons(size, 0))
+def stock(team, models, size):
+    """Projects of equal size, each filled in one go. Returns their names."""
+    filler, names = new_writer(team, models), [f"shop{number}" for number in range(size // IN_A_PROJECT)]
+    for name in names:
+        fill(SimpleNamespace(models=models, store=Store(filler.table)), name, lessons(IN_A_PROJECT, name))
+        if name == names[0]:
+            upkeep.tidy(filler.table)
     upkeep.tidy(filler.table)
     upkeep.drop_old_versions(filler.table)
     filler.lease.give_up()
-    stored = sum(map(len, team.servers.objects(team.prefix).values()))
-    team.tokens.add("root", ["shop"], [])
+    return names
+
+
+def serving(team, models, size):
+    names = stock(team, models, size)
+    stored = sum(team.servers.sizes(team.prefix).values())
+    team.tokens.add("root", names[:1], [])
     server = team.serve()
     process = psutil.Process(server.pid)
-    remotes = [team.remote(server.url, f"person{number}", "shop") for number in range(CLIENTS)]
+    remotes = [team.remote(server.url, f"person{number}", names[0]) for number in range(CLIENTS)]
     empty = process.memory_info().rss
     loading = milliseconds(insist, remotes[0], "access", {})
     paced, _ = ask_together(remotes, MEAN_PAUSE_SECONDS)
     grown = process.memory_info().rss - empty
-    before = cpu_seconds(process)
-    flat_out, rate = ask_together(remotes, 0)
-    cpu = (cpu_seconds(process) - before) / (CLIENTS * PROMPTS_EACH)
-    writer = team.start("team", "writer")
-    for number in ("warm", "timed"):
-        arguments = {"id": number, "copy": copy(f"The {number} locker is in hall 7")}
-        sharing = milliseconds(insist, remotes[0], "share", arguments)
-    erasing = milliseconds(insist, remotes[0], "unshare", {"id": "timed"})
-    end(writer)
+    _, rate = ask_together(remotes, 0)
+    for name in names[1:PROJECTS_VISITED]:
+        insist(team.remote(server.url, f"visitor-{name}", name), "access", {})
+        time.sleep(IN_USE_SECONDS / 4)
+    bounded = process.memory_info().rss
+    writer = psutil.Process(team.start("team", "writer").pid)
+    shares = []
+    for number in range(upkeep.COMMITS_BETWEEN_UPKEEP + 5):
+        arguments = {"id": f"locker{number}", "copy": copy(f"Locker {number} is in hall {number}", key=f"l{number}")}
+        shares.append(milliseconds(insist, remotes[0], "share", arguments))
+    erasing = milliseconds(insist, remotes[0], "unshare", {"id": "locker0"})
+    writing = writer.memory_info().rss
     return {
         "Recall, each client once a second: median / p95 ms": paced,
-        "Recall, all clients without a pause: median / p95 ms": flat_out,
-        "Recalls a second then": f"{rate:.0f}",
-        "The server's CPU for a recall, ms": f"{cpu * 1000:.1f}",
-        "Loading the project, s": f"{loading / 1000:.1f}",
+        "Recalls a second, with no pause": f"{rate:.0f}",
+        "Loading a project, s": f"{loading / 1000:.1f}",
         "The server's RAM before that, MB": f"{empty / 1e6:.0f}",
-        "RAM for each memory, KB": f"{grown / size / 1e3:.1f}",
+        "RAM for each cached memory, KB": f"{grown / IN_A_PROJECT / 1e3:.1f}",
+        f"The server's RAM after up to {PROJECTS_VISITED} projects, MB": f"{bounded / 1e6:.0f}",
+        "The writer's RAM, MB": f"{writing / 1e6:.0f}",
         "Storage for each memory, KB": f"{stored / size / 1e3:.1f}",
-        "One share until it is committed, s": f"{sharing / 1000:.2f}",
-        "One delete, s": f"{erasing / 1000:.1f}",
+        "A share until it is committed, median s": f"{median(shares) / 1000:.2f}",
+        "The share that waits for upkeep, s": f"{max(shares[1:]) / 1000:.1f}",
+        "A delete, s": f"{erasing / 1000:.1f}",
     }
 
 
-def main():
+@click.command()
+@click.option("--size", "sizes", type=int, multiple=True, default=(100_000, 1_000_000), show_default=True)
+def main(sizes):
+    """Prints the tables for docs/figures.md."""
     models = Models(Settings())
     with tempfile.TemporaryDirectory() as folder, running_servers(Path(folder)) as servers:
 
@@ -122,11 +140,9 @@ def main():
 
         rows = [on_a_new_store(throughput, workers) for workers in range(3)]
         print(markdown_table(["Workers", "Jobs a second", "Writer's CPU ms a job", "Workers' CPU ms a job"], rows))
-        columns = [on_a_new_store(serving, models, size) for size in SIZES]
+        columns = [on_a_new_store(serving, models, size) for size in sizes]
         rows = [(name, *(column[name] for column in columns)) for name in columns[0]]
-        print(
-            "\n" + markdown_table([f"{CLIENTS} clients, one project", *(f"{size:,} memories" for size in SIZES)], rows)
-        )
+        print("\n" + markdown_table([f"{CLIENTS} clients", *(f"{size:,} memories" for size in sizes)], rows))
 
 
 if __name__ == "__main__":

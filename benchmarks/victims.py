@@ -25,7 +25,7 @@ from pipeline.home import open_home
 from pipeline.models import serve
 from pipeline.queue.storage import LeasedStorage
 from pipeline.settings import Settings
-from pipeline.store import table, upkeep
+from pipeline.store import sealing, table, upkeep
 from workers import client, launch
 from workers.daemon import endpoint, writer
 from workers.daemon import worker as life
@@ -43,6 +43,7 @@ def worker(folder, aim, seed, phases, inside, lengths):
     os.environ["EVOLVING_MEMORY_HOME"] = folder
     serve.Models = lambda settings: MODELS
     upkeep.COMMITS_BETWEEN_UPKEEP = 4
+    sealing.MOST_CACHED, sealing.LEFT_CACHED, sealing.VOLUME_CHUNKS = 4, 1, 40
     life.LOCK_WAIT_SECONDS = 60  # No hook starts another if this one finds the lock taken for a moment.
     # A worker lives for a second or so, and forgets which conversations have ended.
     pacing.IDLE_SECONDS, endpoint.IDLE_SECONDS = 1, 0.02
@@ -73,6 +74,7 @@ def worker(folder, aim, seed, phases, inside, lengths):
     watch(table.Table, "commit", "commit", 0.4)
     watch(LeasedStorage, "ack", "acknowledgement", 0.4)
     watch(writer.Writer, "_tidy", "upkeep", 0.8)
+    watch(sealing, "_seal", "sealing", 0.8)
     watch(erase_job, "clear_disk", "erasure", 0.6)
     watch(endpoint, "ask_endpoint", "model call", 0.8)
     watch(Distiller, "_take_answer", "model reply", 0.8)

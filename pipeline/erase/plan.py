@@ -120,7 +120,7 @@ def _plan(store: Store, job: Erase, targets: list[list[Memory]]) -> Erasure:
     trimmer = _trimmer(targets, job, histories, made_global, lambda session: _sealed(store, searched, [[session]]))
     gone, trimmed = _select(store, histories, _named(store, job, versions, histories), trimmer, may_touch)
     ids = _ids(store, gone.values())
-    if job.project is None:  # A sealed turn may hold an erased one as a repeat.
+    if not job.project and any(memory.kind == "episode" for memory in gone.values()):  # It may be another's repeat.
         histories = versions_of(store.table, _sealed(store, searched, [[known] for known in ids])) | histories
     others = {memory_id: history for memory_id, history in (histories | made_global).items() if memory_id not in gone}
     trimmer, quoting = _with_quotes(replace(trimmer, ids=ids), others)

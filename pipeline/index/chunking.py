@@ -36,7 +36,7 @@ def is_cue(memory: Memory, chunk: int) -> bool:
     return bool(memory.cues) and chunk >= len(chunk_texts(memory)) - len(cue_texts(memory))
 
 
-def chunk_terms(memory: Memory, text: str) -> NDArray[np.uint32]:
+def chunk_terms(text: str) -> NDArray[np.uint32]:
     return np.array(terms(text), dtype=np.uint32)
 
 

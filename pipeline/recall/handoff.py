@@ -53,7 +53,8 @@ def _latest_turns(cache: ProjectCache, session: str, edges: NDArray[np.float64] 
     wanted = index.view(at, part="turns").slots & ~index.slots["routine"]
     wanted |= index.view(at).slots & index.slots["handoff"]
     masks: list[tuple[Index | Volume, Mask]] = [(index, wanted)]
-    masks += [(volume, volume.current(at) & ~volume.slots["routine"]) for volume in cache.volumes]
+    if edges is not None or np.count_nonzero(wanted) < _MOST_LOOKED_AT:  # Otherwise the latest are all cached.
+        masks += [(volume, volume.current(at) & ~volume.slots["routine"]) for volume in cache.volumes]
     for part, mask in masks:
         mask &= (part.slots["conversation"] != 0) & (part.slots["conversation"] != fingerprint(session))
         if edges is not None and len(edges):

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from pipeline.activity.events import Trace, Weighed
 from pipeline.domain.depths import title_of
-from pipeline.domain.records import Memory
+from pipeline.domain.records import SHORT_ID, Memory
 from pipeline.models.serve import Models
 from pipeline.recall.brief import is_from_file, likely_lessons, standing_rules
 from pipeline.recall.freshness import Freshness
@@ -29,7 +29,6 @@ from pipeline.recall.render import (
     PROMPT_HEADING,
     RULES_HEADING,
     SHORT,
-    SHORT_ID,
     Note,
     Reader,
     cost,

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pipeline.domain.depths import title_of
-from pipeline.domain.records import Memory
+from pipeline.domain.records import SHORT_ID, Memory
 from pipeline.domain.turn import Turn
 from pipeline.language.gist import gist
 from pipeline.language.headed import split_headings, with_headings
@@ -31,7 +31,6 @@ FRAME_TOKENS = estimate_tokens("\n".join([OPENING, PREFACE, CLOSING]))
 MOST_SUMMARIES, MOST_CONTENTS = 5, 3
 FULL, SHORT = 900, 300
 """The lengths that an entry may have."""
-SHORT_ID = 8
 _FEWEST_SHARED = 3
 _STALE = {"files": "names files that are gone", "unused": "long unused"}
 _OWN_TAG = re.compile(r"[<＜](?=[\W_]{0,20}recalled[\W_]{0,20}memories)", re.IGNORECASE)

@@ -1,7 +1,7 @@
 """Asks the volumes' indexes for the sealed turns that may answer a query. The same ranking then scores them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from pipeline.store.volume import Mask, Slots, Volume
 
 _LEADERS = 6
 """So many of each index's best come with the turns around them."""
+
+_searchers = ThreadPoolExecutor(2)
 
 
 def candidates(
@@ -33,8 +35,8 @@ def candidates(
     for cache, volume, mask, searches in started:
         if found := [slots for search in searches if len(slots := search.result())]:
             beside = volume.around(np.concatenate([slots[:_LEADERS] for slots in found]), around)
-            indexes.append((cache, volume.index_of(np.concatenate([*found, beside[mask[beside]]]))))
-    return indexes
+            indexes.append((cache, _searchers.submit(volume.index_of, np.concatenate([*found, beside[mask[beside]]]))))
+    return [(cache, index.result()) for cache, index in indexes]
 
 
 def _searches(volume: Volume, query: Query, wanted: Mask, most: int) -> Iterator[Future[Slots]]:
@@ -43,6 +45,6 @@ def _searches(volume: Volume, query: Query, wanted: Mask, most: int) -> Iterator
         masks.append(within)
     for mask in masks:
         if volume.is_comparable:
-            yield volume.nearest(query.vector, mask, most)
+            yield _searchers.submit(volume.nearest, query.vector, mask, most)
         if len(query.terms):
-            yield volume.worded_like(query.terms, mask, most)
+            yield _searchers.submit(volume.worded_like, query.terms, mask, most)

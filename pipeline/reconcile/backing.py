@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 
-from pipeline.domain.records import Memory
+from pipeline.domain.records import SHORT_ID, Memory
 from pipeline.language.clauses import own_clauses, quoted_clauses
 from pipeline.language.standing import is_standing, states_rule
 from pipeline.language.terms import gaps, missing, read_terms
@@ -17,7 +17,6 @@ from pipeline.text import negations, sentences
 
 _MOST_SENTENCES = 8
 _SAME_SUBJECT_COSINE = 0.8
-_SHORT_ID = 8
 
 _MEMORY = any_of(
     r"\b(?:memor(?:y|ies)|rules?|notes?|facts?|preferences?|entry|remembered|saved)\b|记忆|规则|规矩|约定|偏好|记录|[那这]一?条"
@@ -139,7 +138,7 @@ def _asks(verb: re.Pattern[str], clause: str, memory: Memory, *, loosely: bool =
     """Whether the clause asks for this to be done to the memory, and not to the thing that the memory is about."""
     if not (found := verb.search(clause)) or negations(clause[: found.start()]):
         return False
-    if memory.id[:_SHORT_ID] in clause:
+    if memory.id[:SHORT_ID] in clause:
         return True
     is_about_memory = verb is _FORGET or bool(_MEMORY.search(clause))
     named = subject_words(_without(clause, verb, _MEMORY, _FILLER))

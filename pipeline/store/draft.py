@@ -93,9 +93,7 @@ class Draft:
         cache = self.store.cache(project)
         cosines = dict(cache.index.nearest(vector, kinds, most))
         for volume in cache.volumes if "episode" in kinds else ():
-            if volume.is_comparable and len(
-                slots := volume.nearest(vector, volume.current(time.time()), most).result()
-            ):
+            if volume.is_comparable and len(slots := volume.nearest(vector, volume.current(time.time()), most)):
                 cosines.update(volume.index_of(slots).nearest(vector, kinds, most))
         for memory in self._latest(Memory, project, self._chunks):
             if memory.kind in kinds:
@@ -148,7 +146,7 @@ class Draft:
 
     def reindex(self, memory: Memory) -> None:
         texts = chunk_texts(memory)
-        self._chunks[memory.id] = [Chunk(text, self.vector(text), chunk_terms(memory, text)) for text in texts]
+        self._chunks[memory.id] = [Chunk(text, self.vector(text), chunk_terms(text)) for text in texts]
 
     def keep_vectors(self, project: str, memory_ids: Collection[str]) -> None:
         """Reads the vectors of those that are sealed, so that they need not be embedded again."""

@@ -59,7 +59,7 @@ def mend(store: Store, *, erasing: bool = False) -> None:
         return
     counts = marked_counts(table)
     for project in {project for project, _ in counts} if erasing else ():
-        volumes = open_volumes(table, project)
+        volumes = store.cache(project).volumes if store.is_loaded([project]) else open_volumes(table, project)
         if changed := [volume for volume in volumes if not volume.used.all()]:
             written = [_write(table, volume.name, volume.used_rows()) for volume in changed]
             store.swap_volumes(project, [*(volume for volume in volumes if volume not in changed), *written])

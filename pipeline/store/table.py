@@ -48,6 +48,8 @@ SCHEMA = pa.schema(
 )
 # LanceDB syncs nothing unless each handle asks for it.
 STORAGE = {"local_fsync": "true"}
+NO_COMPACTION = {"target_rows_per_fragment": 1, "materialize_deletions": False}
+"""Each compaction rewrites the whole index on ids, so one that only follows another does nothing."""
 DAMAGED = "The store cannot be read. Run `evolving-memory doctor --fix`."
 LANCE_ERRORS = (RuntimeError, OSError, ValueError)
 
@@ -166,7 +168,7 @@ class Folder:
                 os.utime(file, (0, 0))
             for manifest in left:
                 manifest.unlink()
-            lance.optimize(**options)
+            lance.optimize(**options | {"compaction_options": NO_COMPACTION})
         self._keep_spare_manifest()
 
     def _keep_spare_manifest(self) -> None:
@@ -237,8 +239,9 @@ class Table:
     def ids(self, **columns: Match) -> set[str]:
         return self.values("id", matching(**columns)) if _can_match(columns) else set()
 
-    def projects(self) -> set[str]:
-        return set(self.count_by_project())
+    def starting_with(self, column: str, start: str, **columns: Match) -> set[str]:
+        """The ids in a column that start so. As a range, the index on `id` can answer it."""
+        return self.values(column, matching(**columns) & (col(column) >= start) & (col(column) < f"{start}~"))
 
     def count_by_project(self) -> dict[str, int]:
         """How many memories each project has, in any state."""

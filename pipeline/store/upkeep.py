@@ -2,9 +2,9 @@
 
 import warnings
 
-from lancedb.index import BTree
+from lancedb.index import Bitmap, BTree
 
-from pipeline.store.table import Table
+from pipeline.store.table import NO_COMPACTION, Table
 
 COMMITS_BETWEEN_UPKEEP = 40
 INDEX_FROM_ROWS = 10_000
@@ -19,9 +19,11 @@ def is_due(table: Table) -> bool:
 
 
 def tidy(table: Table) -> None:
-    if not table.lance.list_indices() and table.lance.count_rows() >= INDEX_FROM_ROWS:
-        # The only index is on ids, so an erasure has none to rebuild.
-        table.lance.create_index("id", config=BTree())
+    # These hold nothing that an erasure must clear. A team's server never forgets a project, and it reads from afar.
+    wanted = {"id": BTree()} if table.volumes else {"id": BTree(), "project": Bitmap(), "record": Bitmap()}
+    if table.lance.count_rows() >= INDEX_FROM_ROWS:
+        for column in wanted.keys() - {index.columns[0] for index in table.lance.list_indices()}:
+            table.lance.create_index(column, config=wanted[column])
     drop_old_versions(table, erasing=False)
 
 
@@ -31,4 +33,4 @@ def rewrite_fragments(table: Table) -> None:
 
 
 def drop_old_versions(table: Table, *, erasing: bool = True) -> None:
-    table.files.clean_up(table.lance, COMPACTION, erasing=erasing)
+    table.files.clean_up(table.lance, NO_COMPACTION if erasing else COMPACTION, erasing=erasing)

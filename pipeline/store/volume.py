@@ -6,7 +6,6 @@ A turn has a row for each of its chunks, and a slot: its place among the volume'
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, reduce
 from itertools import pairwise
 from pathlib import Path
@@ -37,7 +36,6 @@ _FEW_WANTED = 4096
 """Up to this many turns are named to LanceDB. Among more, it is quicker to ask for spare results and to sift them."""
 
 _decode = msgspec.json.Decoder(Memory).decode
-_searchers = ThreadPoolExecutor(2)
 
 
 @cache
@@ -124,10 +122,6 @@ class Volume:
     def with_ids(self, ids: Iterable[str]) -> Slots:
         return self.having("id", list(map(fingerprint, ids)))
 
-    def starting_with(self, start: str) -> Iterator[Memory]:
-        """The turns whose ids do."""
-        return self.memories(np.flatnonzero(pc.starts_with(self.column("memory_id"), start).to_numpy() & self.used))
-
     def containing(self, text: str) -> Mask:
         """For each turn, whether this text stands anywhere in its record, whatever the case."""
         as_stored = msgspec.json.encode(text)[1:-1].decode()
@@ -137,8 +131,9 @@ class Volume:
     def saying(self, phrases: Iterable[Collection[str]]) -> Slots:
         """The turns that have every word of one of these phrases, in any of their versions. A few others may be too."""
         wanted = [{term(word) for word in phrase} for phrase in phrases]
-        listed = self.column("vocabulary")
-        words, slots = pc.list_flatten(listed).to_numpy(), pc.list_parent_indices(listed).to_numpy()
+        listed = self.rows(["vocabulary"])["vocabulary"]
+        words, lengths = pc.list_flatten(listed).to_numpy(), pc.list_value_length(listed).drop_null().to_numpy()
+        slots = np.repeat(np.arange(len(lengths)), lengths)
         found = [slots[np.isin(words, [word for one in wanted if len(one) == 1 for word in one])]]
         if longer := [list(one) for one in wanted if len(one) > 1]:
             kept = np.flatnonzero(np.isin(words, np.concatenate(longer)))
@@ -186,17 +181,17 @@ class Volume:
             _, memories, vectors = self._chunks(slots[start : start + _READ_AT_ONCE].tolist(), [])
             yield from zip((text for memory in memories for text in chunk_texts(memory)), vectors, strict=True)
 
-    def nearest(self, vector: NDArray[np.float32], wanted: Mask, most: int) -> Future[Slots]:
-        """Starts a search of the vector index. The best of the wanted turns come first."""
+    def nearest(self, vector: NDArray[np.float32], wanted: Mask, most: int) -> Slots:
+        """Searches the vector index. The best of the wanted turns come first."""
         query = self._lance.search(vector / np.linalg.norm(vector), vector_column_name="vector")
-        return _searchers.submit(self._best, query.select(["_distance"]), wanted, most)
+        return self._best(query.select(["_distance"]), wanted, most)
 
-    def worded_like(self, terms: NDArray[np.uint32], wanted: Mask, most: int) -> Future[Slots]:
-        """Starts a search of the full-text index. The best of the wanted turns come first."""
+    def worded_like(self, terms: NDArray[np.uint32], wanted: Mask, most: int) -> Slots:
+        """Searches the full-text index. The best of the wanted turns come first."""
         from lancedb.query import MatchQuery
 
         query = self._lance.search(MatchQuery(" ".join(map(str, terms.tolist())), "words"))
-        return _searchers.submit(self._best, query.select(["_score"]), wanted, most)
+        return self._best(query.select(["_score"]), wanted, most)
 
     def around(self, slots: Slots, steps: Sequence[int]) -> Slots:
         """The turns that lie these steps away in the same conversation."""

@@ -39,7 +39,7 @@ def talk(*turns, session="earlier", **fields):
 
 def columns(memories, embed):
     rows = [(memory, number, text) for memory in memories for number, text in enumerate(chunk_texts(memory))]
-    terms = [chunk_terms(memory, text) for memory, _, text in rows]
+    terms = [chunk_terms(text) for memory, _, text in rows]
     vectors = [embed(text) for _, _, text in rows]
     return ChunkColumns(
         owners=[memory.id for memory, _, _ in rows],

@@ -116,7 +116,7 @@ class Servers:
             "weed",
             *(WEED, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
             *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-s3.iam=false", "-master.peers=none"),
-            *("-master.volumeSizeLimitMB=256", "-volume.max=64", "-volume.minFreeSpace=0"),
+            *("-master.volumeSizeLimitMB=256", "-volume.max=512", "-volume.minFreeSpace=0"),
             *("-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock"),
             *(f"-{name}={port}" for name, port in zip(names, self._ports, strict=True)),
         )
@@ -131,6 +131,9 @@ class Servers:
 
     def objects(self, prefix):
         """The bytes of each object, by its path."""
+        return {path: post(self.filer, path, None, method="GET")[1] for path in self.sizes(prefix)}
+
+    def sizes(self, prefix):
         connection = http.client.HTTPConnection(urlsplit(self.filer).netloc, timeout=30)
         connection.request("GET", f"/buckets/{BUCKET}/{prefix}/?limit=10000", headers={"Accept": "application/json"})
         entries = json.load(connection.getresponse())["Entries"] or []
@@ -138,9 +141,9 @@ class Servers:
         found = {}
         for entry in entries:
             if entry["Mode"] >> 31:
-                found |= self.objects(entry["FullPath"].removeprefix(f"/buckets/{BUCKET}/"))
+                found |= self.sizes(entry["FullPath"].removeprefix(f"/buckets/{BUCKET}/"))
             else:
-                found[entry["FullPath"]] = post(self.filer, entry["FullPath"], None, method="GET")[1]
+                found[entry["FullPath"]] = entry["FileSize"]
         return found
 
 

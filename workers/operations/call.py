@@ -172,8 +172,9 @@ class Call:
             found = [cache.get(given) for cache in caches]
             if not any(found):
                 found = [s.get(known) for s in caches for known in starting_with(given, (*s.held, *s.others))]
-                for volume in (volume for cache in caches for volume in cache.volumes if len(given) >= SHORTEST_ID):
-                    found += volume.starting_with(given)
+                for cache in (cache for cache in caches if cache.volumes and len(given) >= SHORTEST_ID):
+                    ids = self.service.store.table.starting_with("id", given, record="memory") - cache.held.keys()
+                    found += map(cache.get, ids)
         return only([record for record in found if isinstance(record, kind)], kind.__name__.lower(), given)
 
     def check_is_user(self) -> None:

@@ -3,13 +3,12 @@
 from datetime import datetime
 from pathlib import Path
 
-from pipeline.domain.records import GLOBAL, new_id, now
+from pipeline.domain.records import GLOBAL, SHORT_ID, new_id, now
 from pipeline.exchange.export import Format, export
 from pipeline.exchange.lines import Tracked
 from pipeline.exchange.snapshot import Visible
 from pipeline.exchange.tracking import imported_lines
 from pipeline.exchange.written import edited_items
-from pipeline.recall.render import SHORT_ID
 from workers.operations.call import Call
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import visible_to_model

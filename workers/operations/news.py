@@ -3,10 +3,9 @@
 import sqlite3
 from collections.abc import Collection, Sequence
 
-from pipeline.domain.records import Memory, Proposal, derived_id, now
+from pipeline.domain.records import SHORT_ID, Memory, Proposal, derived_id, now
 from pipeline.domain.trust import is_rule
 from pipeline.recall.recall import IsNews
-from pipeline.recall.render import SHORT_ID
 from pipeline.store.cache import ProjectCache
 from pipeline.store.proposing import proposal_id
 from pipeline.text import shorten

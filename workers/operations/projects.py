@@ -48,7 +48,7 @@ class Merged(Result, frozen=True):
 
 @operation("merge", writes=True)
 def merge(call: Call, arguments: Merge) -> Merged:
-    if arguments.former not in call.service.store.table.projects():
+    if arguments.former not in call.service.store.count_by_project():
         raise Fault(f"No project has the id {arguments.former!r}. `evolving-memory projects` lists them.")
     job = jobs.Merge(former=arguments.former, project=safe_project(call.project))
     return Merged(project=call.project, moved=call.submit(job))

@@ -4,17 +4,20 @@ import heapq
 import os
 import random
 from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from pipeline.domain import jobs
 from pipeline.domain.records import GLOBAL, Entry, Memory, Proposal, Suggestion, new_id
 from pipeline.domain.views import whole
 from pipeline.settings import load_settings
 from pipeline.store.cache import ProjectCache
+from pipeline.store.table import again_if_cleaned
 from workers.operations.call import Call
 from workers.operations.catalog import Changed
 from workers.operations.declare import Arguments, Result, operation
@@ -140,11 +143,13 @@ class Runs(Result, frozen=True):
 def list_runs(call: Call, arguments: Latest) -> Runs:
     """The latest groups of changes that `undo` reverses together: governance's, distilling's and imports."""
     table = call.service.store.table
-    runs: dict[str, list[Entry]] = {}
-    for entry in table.records(Entry, project=call.project, run=table.runs()):
-        runs.setdefault(entry.run or "", []).append(entry)
-    found = (
-        Run(id=run, at=max(entry.at for entry in entries), actions=Counter(entry.action for entry in entries))
-        for run, entries in runs.items()
-    )
-    return Runs(runs=heapq.nlargest(arguments.limit, found, key=lambda run: run.at))
+
+    def count() -> Iterable[Run]:
+        runs: dict[str, Run] = {}
+        for entry in table.stream([Entry], project=call.project, run=table.runs()):
+            run = runs.get(entry.run or "") or Run(id=entry.run or "", at=entry.at, actions=Counter())
+            run.actions[entry.action] += 1
+            runs[run.id] = replace(run, at=max(run.at, entry.at))
+        return runs.values()
+
+    return Runs(runs=heapq.nlargest(arguments.limit, again_if_cleaned(count), key=lambda run: run.at))

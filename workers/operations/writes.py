@@ -18,7 +18,7 @@ from pipeline.errors import Fault, Refused
 from pipeline.language.standing import is_standing
 from pipeline.recall.order import last_place
 from pipeline.times import parse_time
-from workers.operations.call import Call, only, starting_with
+from workers.operations.call import SHORTEST_ID, Call, only, starting_with
 from workers.operations.declare import Arguments, Result, operation
 from workers.operations.reads import ById, with_history
 from workers.operations.rules import rules_in_order
@@ -317,7 +317,9 @@ class Undone(Result, frozen=True):
 @operation("undo", writes=True)
 def undo(call: Call, arguments: ById) -> Undone:
     table = call.service.store.table
-    known = table.ids(record="entry", id=arguments.id) or table.ids(record="entry") | table.runs()
+    known = table.ids(record="entry", id=arguments.id)
+    for column in ("id", "run") if not known and len(arguments.id) >= SHORTEST_ID else ():
+        known |= table.starting_with(column, arguments.id, record="entry")
     target = only(starting_with(arguments.id, known), "ledger entry", arguments.id)
     return Undone(entry=call.submit(jobs.Undo(id=target)))
 
