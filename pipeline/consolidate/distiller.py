@@ -100,17 +100,19 @@ class Distiller:
         """The turns that are still to be read, in order. The jobs of the others are dropped."""
         session = waiting[0].job.session
         is_hidden = is_excluded(load_settings(self._home).exclude_projects, project) or self._usage.incognito(session)
-        cache = self._store.cache(project)
         ids = {turn_id(session, each.job.turn): each for each in waiting}
         erased = self._store.table.ids(record="tombstone", id=ids)
+        with self._store.reading([project]) as (cache,):
+            episodes = {episode_id: cache.memories.get(episode_id) for episode_id in ids}
+            taught = {episode_id for episode_id in ids if any(m.is_lesson() for m in cache.derived_from(episode_id))}
         turns = {}
         for episode_id, (row, job, _) in ids.items() if not is_hidden else ():
-            episode = cache.memories.get(episode_id)
+            episode = episodes[episode_id]
             if episode and episode.is_current(now()) and not episode.distilled:
                 turns[row] = said_in(episode)
             elif not episode and job.request and episode_id not in erased:
                 # With no episode to be marked, only its lessons show that a job which comes again has been done.
-                if any(memory.is_lesson() for memory in cache.derived_from(episode_id)):
+                if episode_id in taught:
                     continue
                 turn = Turn(request=job.request)
                 turns[row] = Said(job.turn, turn, job.said_at or now(), job.branch, agent=job.agent)

@@ -45,12 +45,13 @@ def forgotten_ids(*, project: str | None, session: str | None) -> list[str]:
 def erase(draft: Draft, job: Erase, plan: Erasure) -> None:
     table = draft.store.table
     cleaned, deleted = _clean_records(draft.store, job, plan)
+    draft.read_sealed(memory.id for memory in plan.touched())
     deleted |= table.ids(memory_id={memory.id for memory in plan.memories})
     if job.project and not _stays_in(draft.store, job.project, plan):
         deleted |= table.ids(project=job.project)
     kept = [record for record in cleaned if record.id not in deleted]
     draft.overwrite([*kept, *_tombstones(draft, job, plan)], deleted)
-    reworded = [memory for memory, _ in plan.trimmed if _texts(memory) != _texts(draft.store.held(memory.id))]
+    reworded = [memory for memory, _ in plan.trimmed if _texts(memory) != _texts(draft.held(memory.id))]
     # The commit writes the new chunks over the old, and deletes those that are left over.
     draft.overwrite([], table.ids(record="chunk", memory_id=[memory.id for memory in reworded]))
     for memory in reworded:

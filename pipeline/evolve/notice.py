@@ -32,7 +32,7 @@ def _noticed(draft: Draft, done: Sequence[Job]) -> Iterator[tuple[str, str]]:
     deleted = {named for job in done if isinstance(job, Erase) for named in job.named}
     erased = {row.id for row in rows if isinstance(row, Tombstone)}
     for row in rows:
-        old = draft.store.held(row.id) if isinstance(row, Memory | Tombstone) else None
+        old = draft.held(row.id) if isinstance(row, Memory | Tombstone) else None
         if isinstance(row, Conflict):
             sides = (side for side in map(draft.get, (row.old, row.new)) if isinstance(side, Memory))
             yield from ((side.project, side.id) for side in sides if not row.open or _is_member(draft, side))

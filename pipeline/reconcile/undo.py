@@ -47,12 +47,15 @@ def _read(draft: Draft, target: str) -> tuple[list[Entry], dict[str, Head]]:
     past = {version.id: version.was for version in table.records(Version, id=[i for i in wanted if i[-2:] != "@0"])}
     for project in {entry.project for entry in entries}:
         draft.store.cache(project)
+    draft.read_sealed(change.id for entry in entries for change in entry.changes)
     return sorted(entries, key=lambda entry: entry.at, reverse=True), past
 
 
 def undo(draft: Draft, target: str) -> str:
     """Undo one entry, or every entry of a run. Returns the id by which that can be undone in turn."""
     entries, past = _read(draft, target)
+    for project in {entry.project for entry in entries}:
+        draft.keep_vectors(project, [change.id for entry in entries for change in entry.changes])
     run = new_id() if len(entries) > 1 else None
     done = []
     changed: list[Head] = []
@@ -79,7 +82,7 @@ def _reverted(draft: Draft, entry: Entry, past: dict[str, Head]) -> list[Head]:
         if current is None:
             continue  # It has been erased since.
         # An earlier step of the same undo may have put a version on top that the table doesn't have yet.
-        after: Any = past.get(version_id(change.id, change.version)) or draft.store.find(change.id)
+        after: Any = past.get(version_id(change.id, change.version)) or draft.stored(change.id)
         before = past.get(version_id(change.id, change.version - 1))
         if isinstance(before, Memory) and before.differs is None:
             before = abridged(before, _in_full(draft, after))
@@ -94,7 +97,7 @@ def _reverted(draft: Draft, entry: Entry, past: dict[str, Head]) -> list[Head]:
 def _in_full(draft: Draft, version: Memory) -> Memory:
     if version.differs is None:
         return version
-    stored: Any = draft.store.find(version.id)
+    stored: Any = draft.stored(version.id)
     return in_full(versions_of(draft.store.table, [stored], since=version.version)[version.id])
 
 

@@ -54,11 +54,25 @@ class Draft:
         self._deleted: set[str] = set()
         self._labels = Lookup(lambda record: [*links(record), *wordings(record)])
         self._moved_from: set[str] = set()
+        self._sealed: dict[str, Memory] = {}
         self._all_new = True
 
     def get(self, record_id: str) -> Versioned | None:
-        record = self._rows.get(record_id) or self.store.find(record_id)
+        record = self._rows.get(record_id) or self.stored(record_id)
         return record if isinstance(record, Versioned) else None
+
+    def stored(self, record_id: str) -> Versioned | None:
+        """`Store.find`: the record without this draft's changes."""
+        return self._sealed.get(record_id) or self.store.find(record_id)
+
+    def held(self, record_id: str) -> Versioned | None:
+        """`Store.held`: the same, but only in the projects that are in use."""
+        return self._sealed.get(record_id) or self.store.held(record_id)
+
+    def read_sealed(self, ids: Iterable[str]) -> None:
+        """Reads those that are sealed in one go. One by one, they would take a query each."""
+        if unread := [record_id for record_id in ids if record_id not in self._sealed]:
+            self._sealed |= {turn.id: turn for turn in self.store.sealed(unread)}
 
     def need(self, kind: type[V], record_id: str) -> V:
         record = self.get(record_id)
@@ -119,6 +133,7 @@ class Draft:
     ) -> str:
         """Make a new version of each record, under one ledger entry, whose id is returned."""
         entry = entry or new_id()
+        self.read_sealed(record.id for record in records if isinstance(record, Memory) and record.version)
         changes = [self._put(record, entry) for record in {record.id: record for record in records}.values()]
         self._rows[entry] = Entry(
             id=entry,
@@ -186,7 +201,7 @@ class Draft:
     def _number_catalogs(self) -> None:
         projects = set()
         for record_id in self._rows.keys() | self._deleted:
-            before, after = _filing(self.store.held(record_id)), _filing(self._rows.get(record_id))
+            before, after = _filing(self.held(record_id)), _filing(self._rows.get(record_id))
             if before != after:
                 projects |= {filing[0] for filing in (before, after) if filing}
         for project in projects:

@@ -92,7 +92,7 @@ def history(store: "Store", memory: Memory, numbers: range, is_visible: Callable
         if after.version not in numbers:
             continue
         entry = entries[after.entry]
-        others = (cache.memories.get(change.id) for change in entry.changes)
+        others = (cache.held.get(change.id) for change in entry.changes)  # What is superseded is never sealed.
         replaced = [other for other in others if other and other.superseded_by == memory.id]
         steps.append(
             Step(

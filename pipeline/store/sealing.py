@@ -4,8 +4,10 @@ A volume is written first. One commit then names it in the rows of its turns, an
 that changes is written without that name, so the main table always tells which of a volume's turns still count.
 """
 
+import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +25,8 @@ from pipeline.store.cache import ProjectCache, wording, wordings
 from pipeline.store.history import versions_of
 from pipeline.store.store import Store
 from pipeline.store.table import CHUNK, STORAGE, Table, chunk_id, connect
-from pipeline.store.volume import Volume, name_of, new_name
-from pipeline.store.volumes import folders, marked_counts, open_volumes
+from pipeline.store.volume import Volume, new_name
+from pipeline.store.volumes import counted_folders, folders, marked_counts, open_volumes
 from pipeline.text import fingerprint
 
 MOST_CACHED, LEFT_CACHED = 32_768, 4_096
@@ -55,20 +57,19 @@ def seal_some(store: Store, pause: Callable[[], None]) -> bool:
 def mend(store: Store, *, erasing: bool = False) -> None:
     """Removes the volumes that no turn names. With `erasing`, writes the others again without what no longer counts."""
     table = store.table
-    if not (found := folders(table)):
+    if not folders(table):
         return
     counts = marked_counts(table)
     for project in {project for project, _ in counts} if erasing else ():
         volumes = store.cache(project).volumes if store.is_loaded([project]) else open_volumes(table, project)
-        if changed := [volume for volume in volumes if not volume.used.all()]:
-            written = [_write(table, volume.name, volume.used_rows()) for volume in changed]
-            store.swap_volumes(project, [*(volume for volume in volumes if volume not in changed), *written])
-            found = folders(table)
+        for old in [volume for volume in volumes if volume.used.any() and not volume.used.all()]:
+            new = _write(table, old.name, old.used_rows())
+            volumes = [new if volume is old else volume for volume in volumes]
+            store.swap_volumes(project, volumes)
     names = {name for _, name in counts}
-    newest = {name_of(folder): folder for folder in found if name_of(folder) in names}
     for cache in store.loaded():
         store.swap_volumes(cache.project, [volume for volume in cache.volumes if volume.name in names])
-    for folder in set(found) - set(newest.values()):
+    for folder in set(folders(table)) - set(counted_folders(table, counts).values()):
         shutil.rmtree(folder)
 
 
@@ -147,20 +148,39 @@ def _vocabulary(history: list[Memory]) -> set[str]:
 
 def _write(table: Table, name: str, rows: Any) -> Volume:
     """The volume gets its folder's name only once it is whole."""
-    from lancedb.index import FTS, IvfRq
-
     assert table.volumes
     rows = rows.sort_by([(column, "ascending") for column in ("conversation", "said", "turn", "order")])
     rows = rows.append_column("slot", pa.array(np.cumsum(rows["number"].to_numpy() == 0, dtype=np.int32) - 1))
     partial = table.volumes / f"{_PARTIAL}.lance"
     shutil.rmtree(partial, ignore_errors=True)
-    lance = connect(table.volumes).create_table(_PARTIAL, rows, storage_options=STORAGE)
+    try:
+        _create(table.volumes, rows)
+        folder = partial.rename(_next_folder(table, name))
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)  # On a full disk, it holds the room that commits need.
+    _sync(table.volumes)
+    return Volume(folder, table.indexer)
+
+
+def _sync(folder: Path) -> None:
+    """A power cut must not undo the renaming, and keep the commit that relies on it."""
+    with suppress(OSError):  # Windows cannot open a folder.
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _create(folder: Path, rows: Any) -> None:
+    from lancedb.index import FTS, IvfRq
+
+    lance = connect(folder).create_table(_PARTIAL, rows, storage_options=STORAGE)
     plain = {"stem": False, "remove_stop_words": False, "lower_case": False, "ascii_folding": False}
     lance.create_index("words", config=FTS(base_tokenizer="whitespace", **plain))
     # Without an index, LanceDB compares every vector. One partition needs no training, and no probe can miss.
     if len(rows) >= _FEWEST_INDEXED and rows.schema.field("vector").type.list_size % 8 == 0:
         lance.create_index("vector", config=IvfRq(num_partitions=1, num_bits=2))
-    return Volume(partial.rename(_next_folder(table, name)), table.indexer)
 
 
 def _next_folder(table: Table, name: str) -> Path:

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import get_args
 
 from pipeline.domain.records import GLOBAL, PROBE, Alias, Generation, Head, Memory, Record, Versioned, generation_id
@@ -66,13 +66,18 @@ class Store:
         caches = sorted(self.loaded(), key=lambda cache: self._used_at[cache.project])
         excess = sum(len(cache.held) for cache in caches) - most
         for cache in [cache for cache in caches if cache.project != GLOBAL][:-1]:
-            if excess <= 0 or time.monotonic() - self._used_at[cache.project] < IN_USE_SECONDS:
+            if excess <= 0 or self._is_in_use(cache):
                 break
             with self.changing, self._reading:
+                if self._is_in_use(cache):  # A reader has come while the locks were awaited.
+                    break
                 self._caches = {project: kept for project, kept in self._caches.items() if kept is not cache}
                 if self._counted is not None:
                     self._counted = self._counted | {cache.project: len(cache.memories)}
             excess -= len(cache.held)
+
+    def _is_in_use(self, cache: ProjectCache) -> bool:
+        return time.monotonic() - self._used_at[cache.project] < IN_USE_SECONDS
 
     def left_behind(self, project: str, former: str | None) -> str | None:
         """The id that a repository had before it gained an origin, if memories still lie there."""
@@ -103,8 +108,18 @@ class Store:
 
     @contextmanager
     def reading(self, projects: Iterable[str]) -> Iterator[list[ProjectCache]]:
-        caches = [self.cache(project) for project in projects]
+        """Holds the caches of these projects still."""
+        wanted = list(projects)
+        caches = list(map(self.cache, wanted))
         with self._reading:
+            if all(self._caches.get(cache.project) is cache for cache in caches):
+                yield caches
+                return
+        # One was dropped meanwhile, so it misses commits and its volumes may go. Under `changing`, none is evicted.
+        with ExitStack() as still:
+            with self.changing:
+                caches = list(map(self.cache, wanted))
+                still.enter_context(self._reading)
             yield caches
 
     def find(self, record_id: str) -> Versioned | None:
@@ -112,11 +127,15 @@ class Store:
         return self.held(record_id) or next(iter(self.table.records(*HEADS, id=record_id)), None)
 
     def held(self, record_id: str) -> Versioned | None:
-        """A current record of a project that is in use."""
-        for cache in list(self._caches.values()):
-            if record := cache.get(record_id):
-                return record
-        return None
+        """A current record, cached or sealed, of a project that is in use."""
+        with self._reading:
+            return next(filter(None, (cache.get(record_id) for cache in self.loaded())), None)
+
+    def sealed(self, ids: Collection[str]) -> list[Memory]:
+        """Those that are sealed in a project that is in use. It is far quicker than `held` for each."""
+        with self._reading:
+            volumes = (volume for cache in self.loaded() for volume in cache.volumes)
+            return [turn for volume in volumes for turn in volume.memories(volume.with_ids(ids))]
 
     def commit(
         self,
@@ -157,7 +176,8 @@ class Store:
                 cache.memories.volumes = volumes
 
     def drop_caches(self) -> None:
-        self._caches, self._counted = {}, None
+        with self._reading:
+            self._caches, self._counted = {}, None
 
     def follow(self, records: Collection[Record], columns: Mapping[str, ChunkColumns]) -> None:
         """Brings the caches in step with what another process has committed. Hold `changing`."""

@@ -82,6 +82,7 @@ class Volume:
         return again_if_cleaned((query.select(columns) if columns else query).to_arrow)
 
     def used_rows(self) -> Any:
+        """Those that a new copy of it starts from."""
         return self.rows().filter(np.repeat(self.used, np.diff(self._starts))).drop_columns("slot")
 
     def column(self, name: str) -> Any:
@@ -193,6 +194,14 @@ class Volume:
         query = self._lance.search(MatchQuery(" ".join(map(str, terms.tolist())), "words"))
         return self._best(query.select(["_score"]), wanted, most)
 
+    def check(self) -> None:
+        """Reads every row and tries both indexes. Raises if a file is damaged."""
+        for _ in self._lance.search().limit(None).to_batches(1024):
+            pass
+        first = self._take([0], ["vector", "words"]).to_pylist()[0]
+        self.nearest(np.array(first["vector"], np.float32), self.used, 1)
+        self.worded_like(np.array(first["words"].split() or [0], np.uint32), self.used, 1)
+
     def around(self, slots: Slots, steps: Sequence[int]) -> Slots:
         """The turns that lie these steps away in the same conversation."""
         sessions = self.slots["conversation"]
@@ -201,7 +210,8 @@ class Volume:
         return found
 
     def _best(self, query: Any, wanted: Mask, most: int) -> Slots:
-        count = int(np.count_nonzero(wanted))
+        if not (count := int(np.count_nonzero(wanted))):
+            return np.array([], np.intp)
         if count <= min(_FEW_WANTED, len(wanted) // 2):
             query = query.where(f"slot IN ({','.join(map(str, np.flatnonzero(wanted).tolist()))})")
         limit = 2 * most

@@ -1,12 +1,13 @@
 """Finds a project's volumes, and gives its memories as one mapping, whether they are cached or sealed."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.domain.records import Memory
-from pipeline.store.table import Table, again_if_cleaned, col, matching, tag
+from pipeline.errors import Fault
+from pipeline.store.table import DAMAGED, Table, again_if_cleaned, col, matching, tag
 from pipeline.store.volume import Volume, is_made_by, name_of, prefix_of
 
 
@@ -59,13 +60,25 @@ def marked_counts(table: Table) -> dict[tuple[str, str], int]:
     }
 
 
+def counted_folders(table: Table, counts: Collection[tuple[str, str]]) -> dict[tuple[str, str], Path]:
+    """For these keys of `marked_counts`, the newest copy of each volume that is there."""
+    newest = {name_of(folder): folder for folder in folders(table)}
+    return {(project, name): newest[name] for project, name in sorted(counts) if name in newest}
+
+
 def open_volumes(table: Table, project: str) -> list[Volume]:
     """The turns of one that is missing are cached instead, and are indexed again when the worker next starts."""
-    newest = {name_of(folder): folder for folder in folders(table, prefix_of(project))}
-    counts = marked_counts(table) if newest else {}
-    volumes = [Volume(folder, table.indexer) for name, folder in newest.items() if (project, name) in counts]
-    for volume in volumes:
-        if volume.count() != counts[project, volume.name]:
-            named = volume.with_ids(table.ids(record=tag(Memory), indexer=volume.name))
-            volume.drop(np.setdiff1d(np.arange(len(volume.used)), named))
-    return volumes
+    counts = marked_counts(table) if folders(table, prefix_of(project)) else {}
+    found = counted_folders(table, [key for key in counts if key[0] == project])
+    return [open_volume(table, folder, counts[key]) for key, folder in found.items()]
+
+
+def open_volume(table: Table, folder: Path, count: int) -> Volume:
+    """`count` turns name it. Its others no longer count."""
+    volume = Volume(folder, table.indexer)
+    if volume.count() != count:
+        named = volume.with_ids(table.ids(record=tag(Memory), indexer=volume.name))
+        volume.drop(np.setdiff1d(np.arange(len(volume.used)), named))
+    if volume.count() < count:  # It is older than the table, as in a copy that was made while the worker ran.
+        raise Fault(DAMAGED)
+    return volume

@@ -32,6 +32,7 @@ STORE_RETRY_SECONDS = 2
 RECEIPT_SECONDS = 600
 """How long a receipt outlives its job, for a client that lost the reply and asks again."""
 REINDEX_AT_ONCE = 64
+SEAL_RETRY_SECONDS = 600
 STORE_ERRORS = (OSError, RuntimeError, sqlite3.Error, Fault)
 
 
@@ -90,6 +91,7 @@ class Writer:
         self._wake = threading.Event()
         self.stopping = False
         self._may_be_outdated = True
+        self._seal_from = time.monotonic()
 
     def submit(self, job: Job, job_id: str) -> Future[Any]:
         """The future is done once the job has been committed."""
@@ -178,7 +180,7 @@ class Writer:
             self.queue.release(*(row.id for row in rows))
             raise
         worked = bool(rows) or self._reindex()
-        worked = sealing.seal_some(self._store, self._foreground.pause) or worked
+        worked = self._seal() or worked
         self._store.evict(self._most_cached)
         if worked and upkeep.is_due(self._store.table):
             self._tidy()
@@ -294,6 +296,18 @@ class Writer:
                     draft.reindex(memory)
                 draft.commit(reindexing=True)
         return self._may_be_outdated
+
+    def _seal(self) -> bool:
+        """A failure, as on a nearly full disk, only leaves the turns cached. It must not hold up the jobs."""
+        if time.monotonic() < self._seal_from:
+            return False
+        try:
+            return sealing.seal_some(self._store, self._foreground.pause)
+        except Exception as error:
+            log("sealing failed", cause=describe(error))
+            self._seal_from = time.monotonic() + SEAL_RETRY_SECONDS
+            self._store.drop_caches()  # The disk may have a newer copy of one of their volumes.
+            return False
 
     def _tidy(self) -> None:
         old = {job_id for job_id, (at, _) in self._receipts.items() if time.monotonic() - at > RECEIPT_SECONDS}

@@ -103,7 +103,7 @@ class Outbox:
     def _changes(self, draft: Draft) -> Iterator[Send]:
         """A move between projects sends nothing: it must neither publish a memory nor take it from the team."""
         for new in draft.changed():
-            old = self._store.held(new.id) if isinstance(new, Memory) else None
+            old = draft.held(new.id) if isinstance(new, Memory) else None
             if (old or new).project == new.project and (after := self._copy(new, new.project)):
                 changed = after.changes_from(self._copy(old, new.project))
                 if changed:
@@ -111,7 +111,7 @@ class Outbox:
 
     def _erasures(self, draft: Draft) -> list[Send]:
         """Also notes what is owed to the servers that cannot be told now. `connect` sends that."""
-        held = (self._store.held(record.id) for record in draft.changed() if isinstance(record, Tombstone))
+        held = (draft.held(record.id) for record in draft.changed() if isinstance(record, Tombstone))
         gone = [memory for memory in held if isinstance(memory, Memory)]
         erased = {memory.id for memory in gone} | self._trimmed(draft)
         self._copies.owe(erased)

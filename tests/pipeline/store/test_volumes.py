@@ -1,7 +1,9 @@
 """Sealed turns behave as cached ones do. The bounds are lowered, so that a few hundred turns fill several volumes."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import timedelta
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +21,7 @@ from pipeline.language.keywords import term
 from pipeline.language.text_matcher import vocabulary
 from pipeline.store import repair, sealing, store, volumes
 from pipeline.store.table import Table, connect
+from pipeline.store.volume import Volume
 from tests.support.worker import InProcessWorker
 
 START = now() - timedelta(100)
@@ -266,8 +269,11 @@ def test_a_kill_before_the_volumes_are_cleared_shows_nothing_erased(sealed, monk
     assert term("zebra") not in stored_words(sealed)
 
 
-def test_a_damaged_volume_is_reported_and_its_turns_are_indexed_again(sealed):
-    for file in volumes.folders(sealed.table)[0].glob("data/*.lance"):
+@pytest.mark.parametrize("files", ["data/*.lance", "_indices/*/*.idx", "_indices/*/*.lance"])
+def test_a_damaged_volume_is_reported_and_only_its_turns_are_indexed_again(sealed, files):
+    damaged = next(folder for folder in volumes.folders(sealed.table) if any(folder.glob("_indices/*/*.idx")))
+    sound = set(volumes.folders(sealed.table)) - {damaged}
+    for file in damaged.glob(files):
         file.write_bytes(b"")
     with pytest.raises(Fault, match="doctor --fix"):
         sealed.search(QUESTION)
@@ -276,7 +282,85 @@ def test_a_damaged_volume_is_reported_and_its_turns_are_indexed_again(sealed):
     sealed.restart()
     assert sealed.call("list", state="any")["total"] == len(NOTES)
     sealed.drain()
-    assert (found(sealed, QUESTION)[0], len(sealed.table.ids(record="chunk"))) == (derived_id(3), len(NOTES))
+    assert (found(sealed, QUESTION)[0], repair.is_whole(sealed.home)) == (derived_id(3), True)
+    assert set(volumes.folders(sealed.table)) == sound
+
+
+def test_a_volume_that_is_older_than_the_table_is_reported_and_hides_no_turn(plain, monkeypatch, tmp_path):
+    lower_bounds(monkeypatch)
+    plain.store.cache("shop")
+    plain.writer.step()
+    shutil.copytree(plain.table.volumes, tmp_path / "early")
+    plain.writer.step()
+    shutil.rmtree(plain.table.volumes)
+    shutil.copytree(tmp_path / "early", plain.table.volumes)
+    plain.restart()
+    with pytest.raises(Fault, match="doctor --fix"):
+        plain.call("list")
+    assert not repair.is_whole(plain.home)
+    repair.repair_table(plain.home)
+    assert plain.call("list", state="any")["total"] == len(NOTES)
+
+
+@pytest.mark.parametrize(("owner", "step"), [(sealing, "_next_folder"), (sealing, "version_id"), (Table, "seal")])
+def test_a_failure_to_seal_holds_up_no_job_and_hides_nothing_from_a_delete(plain, monkeypatch, owner, step):
+    plain.call("memory_revise", id=derived_id(70), content="The cellar's key is with Wombat.")
+    lower_bounds(monkeypatch)
+    plain.writer.step()
+    monkeypatch.setattr(owner, step, full_disk := mock.Mock(side_effect=OSError("No space left on device")))
+    for text in ("We deploy on Fridays", "The shop runs on port 8443"):
+        plain.save(text)
+    assert (full_disk.call_count, volumes.folders(plain.table, "partial")) == (1, [])
+    plain.call("memory_delete", id=derived_id(70), confirm=True)
+    assert (term("wombat") in stored_words(plain), found(plain, QUESTION)[0]) == (False, derived_id(3))
+
+
+def test_a_turn_is_captured_when_all_of_a_volume_has_expired(worker, monkeypatch):
+    lower_bounds(monkeypatch)
+    take_in(worker, (turn(number, expires_at=now() - timedelta(1)) for number in range(70)))
+    assert worker.store.cache("shop").volumes
+    assert worker.get(worker.capture("Why does the walrus importer crash?", "It read a closed file."))
+
+
+def test_work_on_many_sealed_turns_takes_few_queries_and_no_embedding(sealed, monkeypatch):
+    lower_bounds(monkeypatch)
+    monkeypatch.setattr(sealed.models, "embed_document", None)
+    with mock.patch.object(Volume, "_take", autospec=True, side_effect=Volume._take) as take:
+        monkeypatch.setattr("pipeline.store.volume._KEPT_AT_HAND", 0)
+        sealed.writer.submit(jobs.Merge(former="shop", project="store"), new_id()).result()
+        sealed.drain()
+        sealed.call("undo", id=sealed.get(derived_id(3))["history"][-1]["entry"])
+        sealed.drain()
+        sealed.call("forget", wholeProject=True, confirm=True)
+    assert (take.call_count < 60, sealed.memories()) == (True, [])
+
+
+def test_a_reader_gets_no_cache_that_was_dropped_while_it_waited(sealed, monkeypatch):
+    def cache_then_drop(project):
+        monkeypatch.undo()
+        cache = sealed.store.cache(project)
+        sealed.store.drop_caches()
+        return cache
+
+    monkeypatch.setattr(sealed.store, "cache", cache_then_drop)
+    with sealed.store.reading(["shop"]) as caches:
+        assert caches == sealed.store.loaded()
+
+
+def test_another_thread_finds_a_turn_in_the_midst_of_its_sealing(plain, monkeypatch):
+    lower_bounds(monkeypatch)
+    cache, lookups = plain.store.cache("shop"), []
+    remove = cache.remove
+
+    def remove_and_look(ids):
+        remove(ids)
+        lookups.append(reader.submit(plain.store.held, derived_id(3)))
+        wait(lookups, timeout=0.1)  # It must not end before the sealing has, however long that takes.
+
+    monkeypatch.setattr(cache, "remove", remove_and_look)
+    with ThreadPoolExecutor(1) as reader:
+        plain.writer.step()
+    assert lookups[0].result().content == QUESTION
 
 
 def test_after_a_change_of_model_keywords_find_the_turns_until_they_are_embedded_again(sealed, monkeypatch):
