@@ -68,6 +68,11 @@ def worth_storing(job: Capture) -> Capture | None:
     return job if job.keep else replace(job, request="") if job.statements else None
 
 
+def late_answer(job: Capture) -> Capture:
+    """The rest of the turn is stored already, and may have lost a sentence to a delete since."""
+    return replace(job, request="", steps=(), statements=(), keep=False, is_late=True)
+
+
 def distill_job(job: Capture, provider: str, model: str) -> Distill | None:
     """A turn that makes no episode may still correct the one before it, so the model is given its request."""
     waiting = Distill(project=job.project, session=job.session, turn=job.turn, provider=provider, model=model)

@@ -39,6 +39,8 @@ class Capture(Job, frozen=True, kw_only=True):
     """The user's sentences that state something lasting."""
     keep: bool = True
     """False for a turn that makes no episode, being cut short or slight, but that has statements."""
+    is_late: bool = False
+    """The job has only a `result`: a further answer, to be added to the turn's episode if it has one."""
 
     @property
     def parts(self) -> Turn:

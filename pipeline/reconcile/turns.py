@@ -18,12 +18,17 @@ from pipeline.domain.records import (
     version_id,
 )
 from pipeline.domain.trust import TURN_CONFIDENCE, USER_CONFIDENCE
+from pipeline.domain.turn import Turn
 from pipeline.erase.commit import forgotten_ids
 from pipeline.language.changes import withdraws_last
+from pipeline.language.cut import share
 from pipeline.language.standing import is_standing
 from pipeline.reconcile.admit import admit, conflict_between
 from pipeline.reconcile.echo import is_echo
 from pipeline.store.draft import Draft
+
+RESULT_CHARS = 4000
+"""Late answers make a turn's result no longer than this."""
 
 
 def candidates(job: Capture) -> list[Memory]:
@@ -58,6 +63,9 @@ def candidates(job: Capture) -> list[Memory]:
 
 
 def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
+    if job.is_late:
+        _add_late_answer(draft, job)
+        return
     job = replace(job, project=draft.store.resolve(job.project))
     memories = candidates(job)
     if job.project == GLOBAL or _was_delivered(draft, job, memories, is_live=run is None):
@@ -69,6 +77,15 @@ def take_turn(draft: Draft, job: Capture, run: str | None = None) -> None:
     _count_again(draft, job, episode, run)
     if not (outcomes <= {"duplicate"} and is_echo(draft, job)):
         admit(draft, episode, "captured turn", run, entry=_entry_id(episode))
+
+
+def _add_late_answer(draft: Draft, job: Capture) -> None:
+    """It makes no episode: a turn that has none may have been kept out or erased."""
+    episode = draft.get(turn_id(job.session, job.turn))
+    if isinstance(episode, Memory) and isinstance(turn := episode.body, Turn) and job.result not in turn.result:
+        room = max(RESULT_CHARS, len(turn.result), len(job.result))
+        longer = replace(turn, result="\n\n".join(share(turn.result, job.result, room - 2)))
+        draft.change("revised", "the conversation went on", "assistant", replace(episode, body=longer, distilled=False))
 
 
 def _take_statement(draft: Draft, job: Capture, fact: Memory, run: str | None) -> str:

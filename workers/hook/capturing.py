@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from pipeline.capture.candidate import distill_job, read_turn, worth_storing
+from pipeline.capture.candidate import distill_job, late_answer, read_turn, worth_storing
 from pipeline.capture.paths import with_paths_from_root
 from pipeline.domain.turn import RawTurn
 from pipeline.errors import Fault
@@ -36,7 +36,9 @@ class Captures:
             return False
         if not (read := read_turn(public, replace(caller, turn=request.turn), settings, secrets)):
             return False
-        job = worth_storing(read)
+        if request.is_late and not read.keep:
+            return False
+        job = late_answer(read) if request.is_late else worth_storing(read)
         if job and not settings.distills:
             context.activity.keep_from_models(request.session)
         distill = distill_job(read, request.provider, request.model) if settings.distills else None

@@ -70,9 +70,20 @@ class Transcripts:
                     self._capture(talk, each, is_last=each is last)
             talk.advance(settled=last.number, open=0)
             talk.heard.previous, talk.heard.stopped = _as_previous(last.turn), {}
+        elif self._is_answered_again(talk, last):
+            last = last._replace(turn=replace(last.turn, result=event.answer, completed=True))
+            self._capture(talk, last, is_last=True, is_late=True)
+            talk.heard.previous, talk.heard.stopped = _as_previous(last.turn), {}
         model = _model(talk, last)
         is_for_the_agent = model[0] and settings.writes and settings.distills and not settings.endpoint_url
         return {"distil": model} if is_for_the_agent else {}
+
+    def _is_answered_again(self, talk: Talk, settled: LoggedTurn) -> bool:
+        """Whether the agent has stopped once more, with no prompt since that turn."""
+        event, dialect = talk.event, talk.host.dialect
+        if not (dialect and dialect.answers_again and event.moment == "stop" and event.answer) or talk.progress.open:
+            return False
+        return settled.number not in self._context.activity.kept_out(event.session)
 
     def _read_to_the_end(self, talk: Talk) -> list[LoggedTurn]:
         is_due = talk.event.moment == "stop" and talk.event.transcript and talk.progress.open
@@ -83,10 +94,10 @@ class Transcripts:
             time.sleep(LAG_SECONDS / 5)
         return turns
 
-    def _capture(self, talk: Talk, logged: LoggedTurn, *, is_last: bool) -> None:
+    def _capture(self, talk: Talk, logged: LoggedTurn, *, is_last: bool, is_late: bool = False) -> None:
         (provider, model), stopped = _model(talk, logged), talk.heard.stopped if is_last else {}
         fields = {"turn": logged.number, "parts": logged.turn, "provider": provider, "model": model, "stopped": stopped}
-        if self._hook.answer(talk.request(Capture, **fields))["queued"]:
+        if self._hook.answer(talk.request(Capture, **fields, is_late=is_late))["queued"]:
             self._hook.wake_worker()
 
     def _read(self, talk: Talk) -> list[LoggedTurn]:

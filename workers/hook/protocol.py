@@ -78,6 +78,8 @@ class Capture(Request, frozen=True, kw_only=True):
     """The guards that stopped a command in this turn, each with the repeat that it let through, if any."""
     loaded: list[Name] = []
     """The approved skills that the model loaded."""
+    is_late: bool = False
+    """The turn has been captured already, and this result is a further answer."""
 
 
 class End(Request, frozen=True, kw_only=True):

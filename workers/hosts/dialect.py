@@ -45,6 +45,8 @@ class Dialect:
     """Those that it adds to every tool for itself, and passes on all the same."""
     resumes_blocked: bool = False
     """Whether it can resume a conversation whose only prompt was blocked."""
+    answers_again: bool = False
+    """Whether it may answer after a turn has stopped, with no new prompt, as when a background task ends."""
     summary_tag: bytes = b""
     """If no event tells of compaction: what the summary opens with in the transcript."""
     folder_variable: str = ""

@@ -157,6 +157,32 @@ def test_memory_off_as_the_first_message_leaves_codex_a_conversation_to_resume(c
     assert claude.worker.service.activity.incognito("talk")
 
 
+NOTIFICATION = "<task-notification>The background command has ended.</task-notification>"
+LATE = "The nightly run passed, with 212 walruses imported."
+
+
+def test_an_answer_to_a_notification_joins_its_turn_and_brings_back_nothing_erased(claude, worker):
+    claude.turn(f"{WALRUS[0]} <private>The client is Zorblatt.</private>", f"{WALRUS[1]} The locker code is 4417.")
+    worker.call("memory_delete", id=worker.save("The locker code is 4417.")["id"], confirm=True)
+    claude.restart()
+    for _ in range(2):
+        claude.turn(NOTIFICATION, f"{LATE} Zorblatt will be glad.")
+    claude.turn("Which database does the walrus importer write to?", "It writes to Postgres.")
+    first, second = sorted(worker.memories("episode"), key=lambda episode: episode.turn)
+    assert (first.turn, second.turn, first.content.count(LATE), WALRUS[1] in first.content) == (1, 2, 1, True)
+    assert "4417" not in claude.stored() and "Zorblatt" not in claude.stored()
+
+
+def test_an_answer_to_a_notification_is_left_out_with_its_turn(claude, worker):
+    claude.turn(*WALRUS)
+    claude.event("UserPromptSubmit", prompt="memory off")
+    claude.turn(NOTIFICATION, LATE)
+    claude.turn("Run the walrus importer again, in the background.", "It is running.")
+    claude.event("UserPromptSubmit", prompt="memory on")
+    claude.turn(NOTIFICATION, LATE)
+    assert "212" not in claude.stored()
+
+
 def test_a_new_process_still_hides_what_was_private_or_secret(claude):
     claude.turn("Connect with password=Xk29vLq77Zp to it. <private>The client is Zorblatt.</private>", "Connected.")
     claude.restart()

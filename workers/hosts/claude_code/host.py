@@ -55,6 +55,7 @@ DIALECT = Dialect(
     deny=deny_permission,
     own_words=lambda prompt: "" if prompt.lstrip().startswith("<task-notification>") else prompt,
     resumes_blocked=True,
+    answers_again=True,
     folder_variable="CLAUDE_PROJECT_DIR",
 )
 _CALL = ("tool_input", "agent_id")
