@@ -2,7 +2,8 @@
 
 python -m benchmarks.team [--size N]...
 
-It needs the servers that `make test` installs. The stored memories' vectors are made up; all else is real.
+A store has projects of 10,000 memories; `--size 10000000` needs 35 GB of disk. It needs the servers that `make test`
+installs. The stored memories' vectors are made up; all else is real.
 """
 
 import random
@@ -16,6 +17,8 @@ from types import SimpleNamespace
 
 import click
 import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from benchmarks.notes import make_notes, make_prompts
 from benchmarks.timing import cpu_seconds, markdown_table, milliseconds, summarise
@@ -25,6 +28,7 @@ from pipeline.models.serve import Models
 from pipeline.settings import Settings
 from pipeline.store import upkeep
 from pipeline.store.store import IN_USE_SECONDS, Store
+from pipeline.store.table import SCHEMA
 from tests.support.filling import fill
 from tests.support.product import eventually
 from tests.support.servers import Team, insist, running_servers
@@ -77,12 +81,17 @@ def ask_together(remotes, pause):
 
 
 def stock(team, models, size):
-    """Projects of equal size, each filled in one go. Returns their names."""
+    """Fills one project, and copies its rows into others under new ids. Returns the projects' names."""
     filler, names = new_writer(team, models), [f"shop{number}" for number in range(size // IN_A_PROJECT)]
-    for name in names:
-        fill(SimpleNamespace(models=models, store=Store(filler.table)), name, lessons(IN_A_PROJECT, name))
-        if name == names[0]:
-            upkeep.tidy(filler.table)
+    fill(SimpleNamespace(models=models, store=Store(filler.table)), names[0], lessons(IN_A_PROJECT, 0))
+    first = filler.table.rows(SCHEMA.names, project=names[0])
+    for number, name in enumerate(names[1:]):
+        rows = {column: first[column] for column in SCHEMA.names}
+        for column in ("id", "memory_id", "project", "body"):
+            renamed = pc.replace_substring(rows[column], names[0], name)
+            rows[column] = pc.replace_substring_regex(renamed, r"\b[0-9a-f]{4}([0-9a-f]{28})\b", rf"\1{number:04x}")
+        filler.table.lance.add(pa.table(rows, schema=SCHEMA), on_bad_vectors="null")
+        filler.lease.renew()
     upkeep.tidy(filler.table)
     upkeep.drop_old_versions(filler.table)
     filler.lease.give_up()

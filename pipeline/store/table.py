@@ -122,6 +122,8 @@ def connect(folder: Path | str, *, refresh: timedelta | None = timedelta(0), **o
 
     if isinstance(folder, Path) and not is_utf8(folder):
         raise Fault("The data folder's path is not UTF-8 here. Set EVOLVING_MEMORY_HOME to a path in ASCII.")
+    # Otherwise the sort for a new index on millions of rows can fail in the small pool that Lance gives it.
+    os.environ.setdefault("LANCE_BYPASS_SPILLING", "1")
     # Without a limit, Lance keeps gigabytes of indexes and old manifests.
     caches = lancedb.Session(index_cache_size_bytes=32 << 20, metadata_cache_size_bytes=16 << 20)
     return lancedb.connect(folder, read_consistency_interval=refresh, **{"session": caches} | options)
