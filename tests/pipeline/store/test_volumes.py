@@ -19,9 +19,10 @@ from pipeline.domain.records import Memory, Node, derived_id, new_id, now
 from pipeline.errors import Fault
 from pipeline.language.keywords import term
 from pipeline.language.text_matcher import vocabulary
-from pipeline.store import repair, sealing, store, volumes
+from pipeline.store import migrate, repair, sealing, store, volumes
 from pipeline.store.table import Table, connect
 from pipeline.store.volume import Volume
+from tests.support.released import unpack
 from tests.support.worker import InProcessWorker
 
 START = now() - timedelta(100)
@@ -393,3 +394,25 @@ def test_the_projects_used_longest_ago_leave_the_cache_and_come_back(worker, mon
     assert {cache.project for cache in worker.store.loaded()} <= {"b", "*"}
     assert worker.store.count_by_project() == {"a": 1, "b": 2, "c": 1, "d": 1}
     assert [hit["summary"] for hit in worker.search("locker", Caller(project="c"))] == ["Locker c is in the hall"]
+
+
+def test_the_turns_of_a_migrated_store_are_sealed_and_stay_as_they_were(tmp_path, models, monkeypatch):
+    home = unpack("format-1-used", tmp_path / "home")
+    migrate.open_table(home, "")
+    worker = InProcessWorker(home.root, models)
+    worker.drain()
+    before = {memory.id: memory for memory in worker.memories()}
+    monkeypatch.setattr(sealing, "MOST_CACHED", 0)
+    monkeypatch.setattr(sealing, "LEFT_CACHED", 0)
+    caches = list(map(worker.store.cache, worker.store.count_by_project()))
+    worker.drain()
+    assert any(cache.volumes for cache in caches)
+    assert {memory.id: memory for cache in caches for memory in cache.memories.every()} == before
+
+
+def test_a_store_without_its_volumes_has_every_turn(sealed):
+    shutil.rmtree(sealed.table.volumes)
+    assert (sealed.call("list", state="any")["total"], repair.is_whole(sealed.home)) == (len(NOTES), True)
+    sealed.call("memory_delete", id=derived_id(21), confirm=True)
+    sealed.drain()
+    assert (found(sealed, QUESTION)[0], "zebra" in str(sealed.memories())) == (derived_id(3), False)
