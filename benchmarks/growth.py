@@ -2,7 +2,6 @@
 
 python -m benchmarks.growth years      # 50 turns a day in 20 projects, for one year and for ten
 python -m benchmarks.growth wear       # 5,000 single saves and 2,000 revisions, against a fresh import
-python -m benchmarks.growth million    # recall among 1,000,000 memories of one project
 """
 
 import argparse
@@ -145,15 +144,8 @@ def wear(product):
     yield "search, median / p95 ms", {name: str(figures) for name, figures in times.items()}
 
 
-def million(product):
-    worker = InProcessWorker(product.home, QuickModels())
-    fill(worker, PROJECTS[0], texts(1_000_000, 0))
-    upkeep.tidy(worker.table)
-    yield "a million", measure(worker, product, PROJECTS[:1])
-
-
 def main():
-    runs = {run.__name__: run for run in (years, wear, million)}
+    runs = {run.__name__: run for run in (years, wear)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", choices=runs)
     writer.RECEIPT_SECONDS = 1  # Time runs faster here.

@@ -3,18 +3,25 @@
 import os
 import platform
 import tempfile
+from itertools import chain
 from pathlib import Path
 
 import click
 import matplotlib.pyplot as plt
+import numpy as np
 
 from benchmarks import peers, service
 from benchmarks.notes import make_notes, make_prompts, read_texts
 from benchmarks.timing import markdown_table, milliseconds, race
-from pipeline.store.table import Table, matching
+from pipeline.models.serve import Models
+from pipeline.settings import Settings
+from pipeline.store import upkeep
+from tests.support import filling
 from tests.support.product import Product
+from tests.support.worker import InProcessWorker
 
-OURS, PLAIN, TUNED, MEM0 = "evolving-memory, through the hook", "plain stack", "tuned LanceDB, in process", "mem0"
+OURS, FACTS = "evolving-memory, among turns", "evolving-memory, among facts"
+PLAIN, TUNED, MEM0 = "plain stack", "tuned LanceDB, in process", "mem0"
 USUAL_SIZE, TIMED_IMPORT = 10_000, 4_999  # A project is named by its size, so this one is no round number.
 PROMPTS, SLOW_PROMPTS = 200, 40
 
@@ -27,22 +34,29 @@ def fill(product, size, texts):
     return len(rows) / milliseconds(product.load, rows) * 1000
 
 
-def stored_vectors(product, size):
-    query = Table(product.home / "store", "").lance.search().where(matching(record="chunk", project=str(size)))
-    rows = query.select(["text", "vector"]).to_arrow()
-    return dict(zip(rows["text"].to_pylist(), rows["vector"].to_numpy(), strict=True))
+def stored_vectors(worker, size):
+    sealed = (volume.vectors(np.flatnonzero(volume.used)) for volume in worker.store.cache(str(size)).volumes)
+    return dict(chain(worker.table.vectors(str(size)), *sealed))
 
 
 def compare(product, sizes, prompts, scratch):
     contenders, mem0_times, mem0_rate = {}, {}, None
+    product.close()
+    worker = InProcessWorker(product.home, Models(Settings()))
     for size in sizes:
-        vectors = stored_vectors(product, size)
+        vectors = stored_vectors(worker, size)
+        filling.fill(worker, f"facts-{size}", vectors, known=vectors)
+        contenders[FACTS, size] = service.recaller(product, f"facts-{size}")
         table = peers.indexed_table(scratch / "lance", f"t{size}", vectors)
         contenders[OURS, size] = service.recaller(product, str(size))
         contenders[PLAIN, size], contenders[TUNED, size] = peers.plain_stack(table), peers.tuned_stack(table)
         if size <= USUAL_SIZE:  # Its embedded Qdrant is not meant for more.
             search, mem0_rate = peers.mem0_stack(scratch / f"mem0-{size}", vectors)
             mem0_times |= race({(MEM0, size): search}, prompts[:SLOW_PROMPTS])
+    upkeep.tidy(worker.table)
+    product.configure(f"cachedMemories = {2 * sum(sizes)}")  # The projects take turns, and none must be evicted.
+    for project in (name for size in sizes for name in (str(size), f"facts-{size}")):
+        service.first_recall(product, project, prompts[0])
     return race(contenders, prompts) | mem0_times, mem0_rate
 
 
@@ -50,18 +64,18 @@ def recall_table(times, sizes):
     def cell(name, size):
         if (name, size) not in times:
             return "not run"
-        ratio = times[name, size].median / times[OURS, size].median
-        return str(times[name, size]) + ("" if name == OURS else f" (**{ratio:.1f}x**)")
+        ratios = ", ".join(f"{times[name, size].median / times[ours, size].median:.1f}x" for ours in (OURS, FACTS))
+        return str(times[name, size]) + ("" if name in (OURS, FACTS) else f" ({ratios})")
 
-    rows = [[name, *(cell(name, size) for size in sizes)] for name in (OURS, TUNED, PLAIN, MEM0)]
+    rows = [[name, *(cell(name, size) for size in sizes)] for name in (OURS, FACTS, TUNED, PLAIN, MEM0)]
     return markdown_table(["Recall, median / p95 ms", *(f"{size:,} memories" for size in sizes)], rows)
 
 
 def plot(times, sizes, file):
     figure, axes = plt.subplots(figsize=(7, 3.8), layout="constrained")
-    for name in (MEM0, PLAIN, TUNED, OURS):
+    for name in (MEM0, PLAIN, TUNED, OURS, FACTS):
         points = [(size, times[name, size].median) for size in sizes if (name, size) in times]
-        axes.loglog(*zip(*points, strict=True), marker="o", label=name, linewidth=3 if name == OURS else 1.5)
+        axes.loglog(*zip(*points, strict=True), marker="o", label=name, linewidth=3 if name in (OURS, FACTS) else 1.5)
     axes.set(xlabel="memories in the project", ylabel="median recall, ms")
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.yaxis.set_major_formatter("{x:g}")
@@ -72,28 +86,17 @@ def plot(times, sizes, file):
 
 def product_tables(product, sizes, prompts):
     usual, ends = str(min(max(sizes), USUAL_SIZE)), (min(sizes), max(sizes))
-    cold = [(f"{size:,}", *service.cold_start(product, str(size), prompts[0])) for size in sizes]
     product.close()
+    service.first_recall(product, usual, prompts[0])
     load = service.under_load(product, usual, prompts)
     rows = [[f"Recall at {int(usual):,}, {state}", times] for state, times in load.items()]
     rows.append(["Capture acknowledged", service.capture_acknowledgement(product)])
-    busy = service.worker_megabytes(product)
-    small, large = (service.tools_and_commands(product, str(size), prompts) for size in ends)
     openings = [service.brief_and_tool_calls(product, str(size)) for size in sorted(set(ends))]
     return [
         markdown_table(["With 20 ms between prompts", "Median / p95 ms"], rows),
         markdown_table(
             [f"With {service.LESSONS} lessons, median / p95 ms", *(f"{size:,} memories" for size in sorted(set(ends)))],
             [(name, *(times[name] for times in openings)) for name in openings[0]],
-        ),
-        markdown_table(
-            ["Memories", "Cold start to first recall, s", "Worker, MB"],
-            [(size, f"{seconds:.2f}", f"{megabytes:.0f}") for size, seconds, megabytes in cold],
-        ),
-        f"After the bulk import, the saves and the captures above, the worker holds {busy:.0f} MB.",
-        markdown_table(
-            ["Median ms", *(f"{size:,} memories" for size in ends)],
-            [(name, f"{small[name]:.0f}", f"{large[name]:.0f}") for name in small],
         ),
     ]
 

@@ -1,8 +1,7 @@
-"""The product alone: recall under load, capture, start-up, memory, and each tool and command."""
+"""The product alone: recall under load, capture, the brief, start-up and memory."""
 
 import json
 import subprocess
-import sys
 import time
 from itertools import cycle
 from statistics import median
@@ -107,49 +106,14 @@ def cold_start(product, project, prompt):
     seconds = []
     for _ in range(REPEATS):
         product.close()
-        seconds.append(milliseconds(_first_recall, product, project, prompt) / 1000)
+        seconds.append(milliseconds(first_recall, product, project, prompt) / 1000)
     return median(seconds), worker_megabytes(product)
 
 
-def _first_recall(product, project, prompt):
+def first_recall(product, project, prompt):
     """On a slow machine the hook gives up before the worker is ready, and the next request waits again."""
     eventually(lambda: not product.recall(prompt, project=project).get("fault"))
 
 
 def worker_megabytes(product):
     return psutil.Process(product.json("worker", "status")["pid"]).memory_info().rss / 1e6
-
-
-def tools_and_commands(product, project, prompts):
-    """Median milliseconds, by name."""
-    samples = {}
-
-    def clock(name, action, *arguments, **named):
-        started = time.perf_counter()
-        result = action(*arguments, **named)
-        samples.setdefault(name, []).append((time.perf_counter() - started) * 1000)
-        return result
-
-    def tool(name, label="", **arguments):
-        return clock(f"`{name}`{label}", product.tool, name, project=project, **arguments)
-
-    for prompt in prompts[:REPEATS]:
-        key = f"port-{time.time_ns()}"
-        memory = tool("memory_save", content=f"The {key} gateway listens on 8080")["id"]
-        tool("memory_search", query=prompt)
-        tool("memory_search", ", deep", query=prompt, deep=True)
-        tool("memory_get", id=memory)
-        tool("memory_revise", id=memory, content=f"The {key} gateway listens on 8081", key=key)
-        conflict = product.tool("memory_save", content=f"{key} is closed", key=key, project=project)["conflictId"]
-        tool("memory_conflicts")
-        tool("memory_conflict_resolve", conflictId=conflict, keep="old")
-        entry = tool("memory_archive", id=memory)["entry"]
-        clock("a bare Python start", subprocess.run, [sys.executable, "-c", "pass"])
-        for command in (["search", prompt], ["recall", prompt], ["list"], ["history", memory[:8]], ["save", key]):
-            clock(f"`{command[0]}` command", product.cli, *command, "--project", project)
-        for command in (["undo", entry[:8]], ["projects"], ["status"], ["queue", "status"]):
-            clock(f"`{command[0]}` command", product.cli, *command)
-        tool("memory_export", format="json")
-        tool("memory_delete", ", preview", id=memory)
-        tool("memory_delete", id=memory, confirm=True)
-    return {name: median(times) for name, times in samples.items()}

@@ -5,6 +5,7 @@ python -m benchmarks.sizes [--size N]... [--keep FOLDER]
 The stored turns' vectors are made up; all else is real. The sizes take turns, so that a slow minute falls on all alike.
 """
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,12 +17,14 @@ from datetime import timedelta
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import median
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
 
 import click
 
-from benchmarks import service, web
+from benchmarks import service
 from benchmarks.notes import make_notes, make_prompts
-from benchmarks.timing import markdown_table
+from benchmarks.timing import markdown_table, milliseconds
 from pipeline.domain.records import now
 from pipeline.models.serve import Models
 from pipeline.settings import Settings
@@ -57,6 +60,37 @@ def start_and_recall(product):
     }
 
 
+def views(memory, prompt):
+    """The page, its query, and the part of it that is asked for."""
+    return {
+        "what the agent knows": ("brief", {}, ""),
+        "memories": ("memories", {}, ""),
+        "turns, tenth page": ("turns", {"from": 270}, ""),
+        "search of turns": ("turns", {"q": prompt}, "results"),
+        "search of facts": ("memories", {"q": prompt + "?", "kind": "fact"}, "results"),
+        "one memory": ("memory", {"id": memory}, ""),
+        "edit": ("edit", {"id": memory}, ""),
+        "delete": ("delete", {"id": memory}, ""),
+        "delete, what would go": ("delete", {"id": memory}, "preview"),
+        "inbox": ("inbox", {}, ""),
+        "patterns": ("patterns", {}, ""),
+        "timeline": ("timeline", {}, ""),
+        "activity": ("activity", {}, ""),
+    }
+
+
+def visitor(product):
+    opener = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    with opener.open(product.json("web", "--project", "shop")["url"]) as entered:
+        folder = entered.url.rpartition("/")[0]
+
+    def visit(page, query, part):
+        with opener.open(Request(f"{folder}/{page}?{urlencode(query)}", headers={"HX-Target": part})) as reply:
+            reply.read()
+
+    return visit
+
+
 def one_round(product, number):
     """Milliseconds, by name."""
     times, prompt, key = {}, PROMPTS[number], f"port-{time.time_ns()}"
@@ -84,13 +118,17 @@ def one_round(product, number):
     conflict = product.tool("memory_save", content=f"{key} is closed", key=key)["conflictId"]
     tool("memory_conflicts")
     tool("memory_conflict_resolve", conflictId=conflict, keep="old")
-    visit = web.visitor(product)
-    for name, view in web.views(memory, prompt).items():
+    visit = visitor(product)
+    for name, view in views(memory, prompt).items():
         clock(f"Page: {name}", visit, *view)
+    clock("`recall --explain` command", product.cli, "recall", "--explain", prompt)
     entry = tool("memory_archive", id=memory)["entry"]
     clock("A bare Python start", subprocess.run, [sys.executable, "-c", "pass"])
     commands = ["search", prompt], ["recall", prompt], ["history", memory[:8]], ["save", key], ["undo", entry[:8]]
-    for command in (*commands, *([name] for name in ("list", "rules", "review", "catalog", "projects", "status"))):
+    for command in (
+        *commands,
+        *([name] for name in ("list", "rules", "review", "catalog", "projects", "status", "usage")),
+    ):
         clock(f"`{command[0]}` command", product.cli, *command)
     clock("`list --file` command", product.cli, "list", "--kind", "episode", "--file", "src/app.py")
     tool("memory_delete", ", preview", id=memory)
@@ -107,6 +145,10 @@ def measure(products):
         for product, taken in zip(products, samples, strict=True):
             for name, value in one_round(product, number).items():
                 taken[name].append(value)
+    for product, taken in zip(products, samples, strict=True):
+        taken["`memory_export` as JSON"].append(milliseconds(product.tool, "memory_export", format="json"))
+        shutil.rmtree(product.home / "exports", ignore_errors=True)
+    time.sleep(3)  # A worker gives memory back once it is idle.
     for product, column, taken in zip(products, columns, samples, strict=True):
         column |= {name: median(values) for name, values in taken.items()}
         column["The worker's RAM after all of these, MB"] = service.worker_megabytes(product)

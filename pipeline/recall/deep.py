@@ -11,6 +11,7 @@ from pipeline.recall.outcome import cache_of
 from pipeline.recall.query import Query
 from pipeline.recall.rank import NEARBY
 from pipeline.recall.search import Hit
+from pipeline.store.beside import turn_beside
 from pipeline.store.cache import ProjectCache
 
 DEEP_CANDIDATES = 40
@@ -26,7 +27,7 @@ def texts_to_rerank(caches: Sequence[ProjectCache], hits: Sequence[Hit]) -> list
     """A turn often makes sense only after the one before it, so the end of that leads into it."""
     texts = []
     for hit in hits[:DEEP_CANDIDATES]:
-        before = None if hit.chunk else cache_of(caches, hit.memory).turn_beside(hit.memory, "before")
+        before = None if hit.chunk else turn_beside(cache_of(caches, hit.memory), hit.memory, "before")
         lead_in = before.parts.result or before.parts.request if before else ""
         texts.append("\n".join(filter(None, (lead_in[-_LEAD_IN:], hit.memory.title, hit.passage()))))
     return texts

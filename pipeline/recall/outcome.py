@@ -13,6 +13,7 @@ from pipeline.language.terms import content, missing, read_terms
 from pipeline.language.text_matcher import TextMatcher
 from pipeline.recall.outdated import without
 from pipeline.recall.search import Hit, hit_on, refreshed
+from pipeline.store.beside import turn_beside
 from pipeline.store.cache import ProjectCache
 from pipeline.text import negations, plain
 
@@ -155,7 +156,7 @@ def objection(caches: Sequence[ProjectCache], turn: Memory) -> Memory | None:
 
 
 def _turn_after(cache: ProjectCache, turn: Memory) -> Hit | None:
-    after = cache.turn_beside(turn, "after") if turn.parts.result else None
+    after = turn_beside(cache, turn, "after") if turn.parts.result else None
     return next(iter(refreshed([cache], [Hit(after, 0, {})])), None) if after else None
 
 

@@ -4,14 +4,12 @@ import time
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import islice, takewhile
-from operator import itemgetter
 
-import numpy as np
 from msgspec.structs import replace
 
 from pipeline.domain.records import INSTALLED, Ability, Conflict, Memory, Node, Proposal, Versioned, now
 from pipeline.index.cues import cue_labels, cues_of
-from pipeline.index.index import Index, Side, path_mark
+from pipeline.index.index import Index, path_mark
 from pipeline.store.subjects import MOST_PAIRS, Subject, subject_of
 from pipeline.store.volume import Slots, Volume
 from pipeline.store.volumes import Memories
@@ -20,7 +18,6 @@ from pipeline.text import fingerprint, plain
 Labels = Callable[[Versioned], Iterable[Hashable]]
 
 _SHOWN_FIELDS = ("body", "title", "summary", "state", "standing", "pinned", "rejected", "only")
-_ORDER = ("said", "turn", "order")
 
 
 class Lookup:
@@ -109,11 +106,6 @@ def _filed_in(volume: Volume, path: tuple[str, ...]) -> Slots:
     return slots.compress(volume.slots["active"][slots])
 
 
-def _place(turn: Memory) -> tuple[float, int, int]:
-    """Its values of the columns in `_ORDER`."""
-    return turn.said_at.timestamp(), turn.turn or 0, turn.order
-
-
 class ProjectCache:
     """Read it only while `Store.reading` holds it still, unless you are the writer."""
 
@@ -166,26 +158,6 @@ class ProjectCache:
         """One that holds this memory and its chunks."""
         sealed = (volume.index_of(slots) for volume in self.volumes if len(slots := volume.with_ids([memory_id])))
         return next(sealed, self.index)
-
-    def turn_beside(self, turn: Memory, side: Side) -> Memory | None:
-        """The turn of its conversation that was said just before it, or just after."""
-        mark = fingerprint(turn.session) if self.volumes and turn.session and turn.kind == "episode" else 0
-        found: list[tuple[Index | Volume, Slots]] = [
-            (v, v.having("conversation", [mark])) for v in self.volumes if mark
-        ]
-        if not any(len(slots) for _, slots in found):
-            return self.index.turn_beside(turn.id, side) if turn.id in self.held else None
-        found.append((self.index, np.flatnonzero((self.index.slots["session"] == mark) & self.index.slots["used"])))
-        own, sign, nearest = _place(turn), 1 if side == "after" else -1, []
-        for part, slots in found:
-            said, number, order = (sign * (part.slots[name][slots] - at) for name, at in zip(_ORDER, own, strict=True))
-            beyond = np.flatnonzero((said > 0) | (said == 0) & ((number > 0) | (number == 0) & (order > 0)))
-            for first in beyond[np.lexsort((order[beyond], number[beyond], said[beyond]))[:1]]:
-                nearest.append(((said[first], number[first], order[first]), part, slots[first : first + 1]))
-        if not nearest:
-            return None
-        _, part, slots = min(nearest, key=itemgetter(0))
-        return next(part.memories(slots))
 
     def unseal(self, memory_ids: Collection[str]) -> None:
         """The volumes' copies of these turns no longer count."""

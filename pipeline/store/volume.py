@@ -158,13 +158,14 @@ class Volume:
         """These turns with their chunks, ready to be ranked."""
         places = np.unique(slots).tolist()
         rows, memories, vectors = self._chunks(places, ["words"])
-        numbers, words = rows["number"].to_numpy(), [text.split() for text in rows["words"].to_pylist()]
+        numbers = np.concatenate([np.arange(self._starts[slot + 1] - self._starts[slot]) for slot in places])
+        words = [text.split() for text in rows["words"].to_pylist()]
         index = Index()
         index.put(memories)
         index.add_chunks(
             ChunkColumns(
                 owners=[memories[place].id for place in (np.cumsum(numbers == 0) - 1).tolist()],
-                numbers=numbers,
+                numbers=numbers.astype(np.int32),
                 embedded=np.full(len(rows), self.is_comparable),
                 vectors=vectors if self.is_comparable else vectors[:0],
                 terms=np.array([int(word) for some in words for word in some], np.uint32),
@@ -230,7 +231,7 @@ class Volume:
     def _chunks(self, slots: list[int], columns: list[str]) -> tuple[Any, list[Memory], NDArray[np.float32]]:
         """These turns' rows, the turns themselves, and a vector for each row."""
         offsets = [row for slot in slots for row in range(*self._starts[slot : slot + 2].tolist())]
-        rows = self._take(offsets, ["body", "number", "vector", *columns])
+        rows = self._take(offsets, ["body", "vector", *columns])
         vectors = pc.list_flatten(rows["vector"]).to_numpy().astype(np.float32).reshape(len(rows), -1)
         return rows, list(self._decoded(slots, rows).values()), vectors
 

@@ -12,8 +12,8 @@ from pipeline.store.draft import Draft
 AT_ONCE, REAL_VECTORS, NOISE = 5000, 20, 0.02
 
 
-def fill(worker, project, texts, place=lambda number: {}, **fields):
-    """`place` gives the fields that differ from one memory to the next."""
+def fill(worker, project, texts, place=lambda number: {}, known=None, **fields):
+    """`place` gives the fields that differ from one memory to the next, and `known` real vectors, by their texts."""
     rng, texts, centres = np.random.default_rng(0), enumerate(texts), None
     fields = {"project": project, "kind": "fact", "confidence": 0.8, "speaker": "import", "said_at": now()} | fields
     worker.store.cache(project)  # As an import does. Only a cached project is sealed.
@@ -24,7 +24,7 @@ def fill(worker, project, texts, place=lambda number: {}, **fields):
         vectors = centres[rng.integers(len(centres), size=len(chunks))]
         vectors += NOISE * rng.standard_normal(vectors.shape, np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
-        draft = Draft(worker.store, worker.models, dict(zip(chunks, vectors, strict=True)), lambda: None)
+        draft = Draft(worker.store, worker.models, known or dict(zip(chunks, vectors, strict=True)), lambda: None)
         for memory in memories:
             draft.change("created", "imported", "import", memory)
         draft.commit()

@@ -20,6 +20,7 @@ from pipeline.errors import Fault
 from pipeline.language.keywords import term
 from pipeline.language.text_matcher import vocabulary
 from pipeline.store import migrate, repair, sealing, store, volumes
+from pipeline.store.beside import turn_beside
 from pipeline.store.table import Table, connect
 from pipeline.store.volume import Volume
 from tests.support.released import unpack
@@ -154,7 +155,7 @@ def test_every_turn_has_the_same_neighbours(plain, sealed):
     caches = [worker.store.cache("shop") for worker in (plain, sealed)]
     for memory in caches[0].held.values():
         for side in ("before", "after"):
-            assert len({getattr(cache.turn_beside(memory, side), "id", None) for cache in caches}) == 1
+            assert len({getattr(turn_beside(cache, memory, side), "id", None) for cache in caches}) == 1
 
 
 @settings(max_examples=25)
