@@ -125,10 +125,8 @@ def one_round(product, number):
     entry = tool("memory_archive", id=memory)["entry"]
     clock("A bare Python start", subprocess.run, [sys.executable, "-c", "pass"])
     commands = ["search", prompt], ["recall", prompt], ["history", memory[:8]], ["save", key], ["undo", entry[:8]]
-    for command in (
-        *commands,
-        *([name] for name in ("list", "rules", "review", "catalog", "projects", "status", "usage")),
-    ):
+    listings = "list", "rules", "review", "catalog", "projects", "status", "usage"
+    for command in (*commands, *([name] for name in listings)):
         clock(f"`{command[0]}` command", product.cli, *command)
     clock("`list --file` command", product.cli, "list", "--kind", "episode", "--file", "src/app.py")
     tool("memory_delete", ", preview", id=memory)
