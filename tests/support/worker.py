@@ -48,7 +48,7 @@ class PromptWriter(Writer):
 
 class InProcessWorker:
     def __init__(self, folder, models):
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         self.home, self.models, self.turns = Home(folder), models, 0
         self.restart()
 
